@@ -1,0 +1,71 @@
+"""Fast gradient boosting with your own loss and any mix of weak learners."""
+
+import importlib
+from typing import Any
+
+from plugboost import init, line_searchers, links, losses, registry
+from plugboost.component import Component, check_names, check_number, require
+from plugboost.ensemble import Ensemble, Term
+from plugboost.estimators import BoostingClassifier, BoostingRanker, BoostingRegressor
+from plugboost.foreign import EstimatorLearner, EstimatorStep
+from plugboost.hookspecs import hookimpl
+from plugboost.learners import Data, LeafProposal, Learner, Proposal, Proposer, Sample
+from plugboost.line import Line
+from plugboost.line_searchers import LineSearcher
+from plugboost.losses import Loss
+from plugboost.metrics import Metric
+from plugboost.model import Model, neg_loss
+from plugboost.selectors import Selector
+from plugboost.steps import Step
+from plugboost.table.view import View
+from plugboost.team import Team
+
+__all__ = [
+    "BoostingClassifier",
+    "BoostingRanker",
+    "BoostingRegressor",
+    "Component",
+    "Data",
+    "Ensemble",
+    "EstimatorLearner",
+    "EstimatorStep",
+    "LeafProposal",
+    "Learner",
+    "Line",
+    "LineSearcher",
+    "Loss",
+    "Metric",
+    "Model",
+    "Proposal",
+    "Proposer",
+    "Sample",
+    "Selector",
+    "Step",
+    "Team",
+    "Term",
+    "View",
+    "check_names",
+    "check_number",
+    "hookimpl",
+    "init",
+    "line_searchers",
+    "links",
+    "losses",
+    "neg_loss",
+    "registry",
+    "require",
+]
+
+# What is built on the core loads on first use: the module, and the name in it if any.
+_ON_DEMAND = {
+    "compare": ("plugboost.comparison", "compare"),
+    "testing": ("plugboost.testing", None),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module 'plugboost' has no attribute {name!r}")
+    module, attribute = _ON_DEMAND[name]
+    found = importlib.import_module(module)
+    return getattr(found, attribute) if attribute else found

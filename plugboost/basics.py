@@ -1,0 +1,29 @@
+"""The core's own components, registered as any plugin's are."""
+
+from plugboost import line_searchers, losses, selectors
+from plugboost.hookspecs import hookimpl
+
+
+@hookimpl
+def plugboost_losses() -> dict[str, type]:
+    return {"l2": losses.L2, "l1": losses.L1, "log_loss": losses.CrossEntropy}
+
+
+@hookimpl
+def plugboost_line_searchers() -> dict[str, type]:
+    return {
+        "none": line_searchers.NoSearch,
+        "newton": line_searchers.Newton,
+        "scalar": line_searchers.Scalar,
+        "leaf": line_searchers.Leaf,
+    }
+
+
+@hookimpl
+def plugboost_selectors() -> dict[str, type]:
+    return {
+        "held_out": selectors.HeldOut,
+        "train": selectors.Train,
+        "cycle": selectors.Cycle,
+        "random": selectors.Random,
+    }

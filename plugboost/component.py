@@ -1,0 +1,112 @@
+"""What all pluggable components share: parameters, and the text that can stand for one."""
+
+import ast
+import copy
+import difflib
+import importlib
+import inspect
+import numbers
+import re
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any, Self
+
+MAX_SPEC_LENGTH = 10_000
+_SPEC = re.compile(r"\s*((?:[\w.-]+:)?[\w.-]+)\s*(\(.*\))?\s*", re.DOTALL)
+
+
+class Component:
+    """An object whose constructor's arguments are its parameters, as in scikit-learn."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in keywords(type(self)) if hasattr(self, name)}
+
+    def set_params(self, **params: Any) -> Self:
+        check_names(params, keywords(type(self)), f"keyword of {type(self).__name__}")
+        type(self).__init__(self, **(self.get_params(deep=False) | params))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.deepcopy(self)
+
+    def __repr__(self) -> str:
+        defaults = keywords(type(self))
+        changed = [
+            f"{name}={value!r}"
+            for name, value in self.get_params(deep=False).items()
+            if name not in defaults or repr(value) != repr(defaults[name].default)
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The named parameters of a function or constructor."""
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+def takes_any_keyword(function: Callable[..., Any]) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
+
+
+def parse(spec: str) -> tuple[str, dict[str, Any]]:
+    """Split ``"quantile(alpha=0.9)"`` into a name and literal keywords. Nothing is evaluated."""
+    if len(spec) > MAX_SPEC_LENGTH:
+        raise ValueError(f"A component's text is limited to {MAX_SPEC_LENGTH:,} characters.")
+    problem = f"Cannot read {spec!r}: write a name, or name(keyword=literal, ...)."
+    match = _SPEC.fullmatch(spec)
+    if match is None:
+        raise ValueError(problem)
+    try:
+        call = ast.parse("f" + (match[2] or "()"), mode="eval").body
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
+            given = {k.arg: ast.literal_eval(k.value) for k in call.keywords if k.arg}
+            if len(given) == len(call.keywords):
+                return match[1], given
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError) as error:
+        raise ValueError(problem) from error
+    raise ValueError(problem)
+
+
+def check_names(given: Iterable[Any], known: Iterable[Any], what: str, note: str = "") -> None:
+    """Refuse the first of `given` that is not `known`, and offer the nearest ones."""
+    known = list(known)
+    for name in given:
+        if name not in known:
+            options = [str(option) for option in known]
+            near = difflib.get_close_matches(str(name), options)
+            hint = f"Did you mean {' or '.join(map(repr, near))}?"
+            listing = f"Known: {', '.join(options[:30]) or 'none'}."
+            raise ValueError(f"Unknown {what}: {name!r}. {hint if near else listing}{note}")
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float,
+    high: float = float("inf"),
+    *,
+    integer: bool = False,
+    above: bool = False,
+) -> None:
+    """Refuse a parameter outside ``[low, high]``, or outside ``(low, high]`` with `above`."""
+    limits = f"{'above' if above else 'at least'} {low:,}"
+    limits += f" and at most {high:,}" if high < float("inf") else ""
+    problem = f"{name} must be {'an integer' if integer else 'a number'} {limits}, not {value!r}."
+    kind = numbers.Integral if integer else numbers.Real
+    if isinstance(value, bool) or not isinstance(value, kind):
+        raise TypeError(problem)
+    number = float(value)
+    if not low <= number <= high or number == float("inf") or (above and number == low):
+        raise ValueError(problem)
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module} ({error}). In a clone of plugboost, run: "
+            f'pip install ".[{extra}]" (the extra plugboost[{extra}])'
+        ) from error

@@ -1,0 +1,102 @@
+"""The fitted model: a start value and a list of steps."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plugboost.steps import Step
+from plugboost.table.view import View
+from plugboost.team import Team
+
+BLOCK_ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One summand of a model: ``step.predict(view(X)) * scale``."""
+
+    view: View
+    step: Step
+    scale: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Raw scores as a sum of terms. It never changes, so threads can share it.
+
+    Attributes:
+        start: The constant first guess, one value an output.
+        init: The terms of a first guess that is not constant.
+        rounds: The terms of each kept round, one for each fold.
+    """
+
+    start: np.ndarray
+    init: Sequence[Term] = ()
+    rounds: Sequence[Sequence[Term]] = field(default=(), repr=False)
+
+    @classmethod
+    def average(cls, ensembles: Sequence["Ensemble"]) -> "Ensemble":
+        """The mean of ensembles that have the same number of rounds."""
+        if len(ensembles) == 1:
+            return ensembles[0]
+
+        def merge(parts: Sequence[Sequence[Term]]) -> list[Term]:
+            return [replace(t, scale=t.scale / len(ensembles)) for part in parts for t in part]
+
+        rounds = zip(*(ensemble.rounds for ensemble in ensembles), strict=True)
+        return cls(
+            np.mean([ensemble.start for ensemble in ensembles], axis=0),
+            merge([ensemble.init for ensemble in ensembles]),
+            [merge(parts) for parts in rounds],
+        )
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for terms in (self.init, *self.rounds) for term in terms]
+
+    @cached_property
+    def packed(self) -> list[tuple[View, Sequence[Step]]]:
+        """The terms in the fewest steps, scales included, for each view: a derived cache."""
+        groups: dict[tuple[View, type[Step]], list[Term]] = defaultdict(list)
+        for term in self.terms:
+            groups[term.view, type(term.step)].append(term)
+        return [
+            (view, kind.pack([t.step for t in terms], [t.scale for t in terms]))
+            for (view, kind), terms in groups.items()
+        ]
+
+    def predict(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
+        """Raw scores, without the offset, for the matrix that the schema made of a table."""
+        packed = self.packed
+        raw = np.empty((X.shape[0], len(self.start)), order="F")
+        raw[:] = self.start
+
+        def add(rows: slice) -> None:
+            for view, steps in packed:
+                seen = view(X[rows])
+                for step in steps:
+                    raw[rows] += step.predict(seen)
+
+        blocks = [slice(first, first + BLOCK_ROWS) for first in range(0, len(raw), BLOCK_ROWS)]
+        if len(blocks) == 1:
+            add(blocks[0])
+        else:
+            with Team(n_jobs) as team:
+                team.map(add, blocks)
+        return raw
+
+    def stages(self, X: Any) -> Iterator[np.ndarray]:
+        """Raw scores after the first guess and after each round, each in a new array."""
+        seen = {view: view(X) for view in {term.view for term in self.terms}}
+        raw = np.tile(self.start, (X.shape[0], 1))
+        for terms in (self.init, *self.rounds):
+            for term in terms:
+                raw += term.step.predict(seen[term.view]).reshape(raw.shape) * term.scale
+            yield raw.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "packed"}

@@ -1,0 +1,43 @@
+"""Constant first guesses for ``init_estimator``, in the units of the predictions."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from plugboost.component import check_number
+
+
+class ConstantEstimator(BaseEstimator):
+    """Predicts one statistic of the target for every row."""
+
+    def statistic(self, y: np.ndarray, weight: np.ndarray | None) -> Any:
+        return np.average(y, axis=0, weights=weight)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.constant_ = self.statistic(np.asarray(y, dtype=np.float64), sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.full((np.shape(X)[0], *np.shape(self.constant_)), self.constant_)
+
+
+class MeanEstimator(ConstantEstimator):
+    """The mean."""
+
+
+class PriorProbabilityEstimator(ConstantEstimator):
+    """Each class's share of the rows, from 0/1 or one-hot targets."""
+
+
+class QuantileEstimator(ConstantEstimator):
+    """The `alpha` quantile."""
+
+    def __init__(self, alpha: float = 0.5) -> None:
+        self.alpha = alpha
+
+    def statistic(self, y: np.ndarray, weight: np.ndarray | None) -> Any:
+        check_number("alpha", self.alpha, 0, 1)
+        if weight is None:
+            return np.quantile(y, self.alpha, axis=0)
+        return np.quantile(y, self.alpha, axis=0, weights=weight, method="inverted_cdf")

@@ -1,0 +1,172 @@
+"""Line searchers: how far to go along a proposed step."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from plugboost.component import Component, check_number
+from plugboost.line import Line, find_minima
+from plugboost.objective.forms import one_hot
+
+
+class LineSearcher(Component):
+    """Define `search`; or, as in StarBoost, `fit` and `update`. Each fold and learner gets a copy."""
+
+    def search(self, line: Line) -> Any:
+        """A step length, one for each output, or new leaf values: see `Line`."""
+        y = one_hot(line.targets.y, line.objective.form.n_classes).reshape(len(line.raw), -1)
+        rows, answers = line.rows, []
+        for k, direction in enumerate(line.direction[rows].T):
+            columns = y[rows, k % y.shape[1]], line.raw[rows, k], line.gradient[rows, k]
+            searcher = copy.copy(self).fit(*(c.copy() for c in columns), direction.copy())
+            updated = np.asarray(searcher.update(direction.copy()), dtype=np.float64)
+            if line.has_leaves:
+                leaves, values = line.leafy.leaves[rows, k], line.leafy.values[k].copy()
+                values[leaves] = updated
+                implied = values[leaves]
+            else:
+                values = np.sum(updated * direction) / (np.sum(direction**2) or 1.0)
+                implied = values * direction
+            if not np.allclose(implied, updated, rtol=1e-6, atol=0):
+                raise ValueError(
+                    f"{type(self).__name__}.update must rescale the direction or, for a tree, "
+                    "give all rows of a leaf one value."
+                )
+            answers.append(values)
+        return np.array(answers)
+
+    def fit(self, y_true: Any, y_pred: Any, gradient: Any, direction: Any) -> Self:
+        """Learn from one output's columns how to change its `direction`."""
+        raise NotImplementedError(f"{type(self).__name__} must define search(line).")
+
+    def update(self, direction: np.ndarray) -> np.ndarray:
+        """The direction to take instead."""
+        raise NotImplementedError(f"{type(self).__name__} must define search(line).")
+
+
+class NoSearch(LineSearcher):
+    """The step as it was proposed."""
+
+    def search(self, line: Line) -> Any:
+        return 1.0
+
+
+class Newton(LineSearcher):
+    """The minimum of the loss's quadratic model, cut back where that model proves wrong.
+
+    Checking costs an evaluation of the loss, so it is done only for steps longer than any that
+    the model has got right, and for all steps at ever rarer rounds.
+    """
+
+    trusted = 0.0
+
+    def search(self, line: Line) -> Any:
+        by_leaf = line.has_leaves
+        if by_leaf and line.leafy.newton:
+            values = line.leafy.values
+        else:
+            bend = line.sums(line.hessian if by_leaf else line.hessian * line.direction, by_leaf)
+            values = -line.sums(line.gradient, by_leaf) / np.where(bend > 0, bend, np.inf)
+        if by_leaf:
+            size = np.abs(values) / line.objective.spread[:, None]
+        else:
+            longest = np.max(
+                line.team.gather(np.abs(line.direction).max(axis=0, initial=0)), axis=0
+            )
+            size = np.abs(values) * longest / line.objective.spread
+        if line.sample.round in (4, 16, 64) or line.sample.round % 256 == 0:
+            self.trusted = 0.0
+        if size.max() > self.trusted:
+            return self._guard(line, values, size)
+        return 1.0 if by_leaf and line.leafy.newton else values
+
+    def _guard(self, line: Line, values: np.ndarray, size: np.ndarray) -> np.ndarray:
+        doubtful, rate = size > self.trusted, line.learning_rate
+        start, slope = line.sums(line.gradient, values.ndim == 2), line.slope(doubtful)
+        fall = np.abs(start * values)
+        # The share of the initial slope that the shrunken step uses up: `rate`, for a quadratic.
+        # Outputs disturb each other, so a step with little to gain is measured against the mean.
+        with np.errstate(all="ignore"):
+            used = (
+                (slope(values * doubtful * rate) - start) * values / np.maximum(fall, fall.mean())
+            )
+        off = doubtful & ~(used <= 2 * rate + 0.1) & (fall > 0)
+        self.trusted = 0.99 * size[off].min() if off.any() else size.max()
+        overshoots = off & ~(used <= max(1.1, rate + 0.5))
+        if not overshoots.any():
+            return values
+        found = find_minima(line.slope(overshoots), start * overshoots, np.abs(values) * rate, 0.1)
+        return np.where(overshoots, found, values)
+
+
+@dataclass(eq=False, repr=False)
+class Scalar(LineSearcher):
+    """The step length with the lowest loss, for each output, to a relative `tolerance`."""
+
+    tolerance: float = 1e-4
+    stretch = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("tolerance", self.tolerance, 1e-12, 1)
+
+    def proposed(self, line: Line) -> np.ndarray:
+        return np.ones(line.raw.shape[1])
+
+    def search(self, line: Line) -> Any:
+        proposed = self.proposed(line)
+        start, values = line.sums(line.gradient, proposed.ndim == 2), np.zeros(proposed.shape)
+        # Outputs may be coupled, so each is searched with the others held still.
+        for output in range(len(values)):
+            moving = np.zeros(values.shape, dtype=bool)
+            moving[output] = proposed[output] != 0
+            if moving.any():
+                slope = line.slope(moving, exact=self.tolerance < 0.01)
+                guess = np.abs(proposed) * self.stretch
+                values += find_minima(slope, start * moving, guess, self.tolerance)
+        if values.any():  # The next round's first try is this round's usual answer.
+            ratios = np.sort(np.abs(values[values != 0] / proposed[values != 0]))
+            self.stretch = float(
+                np.clip(ratios[len(ratios) // 2], self.stretch / 4, self.stretch * 4)
+            )
+        return values
+
+
+class Leaf(Scalar):
+    """The value with the lowest loss for each leaf; a step without leaves gets one length."""
+
+    def proposed(self, line: Line) -> np.ndarray:
+        return line.leafy.values if line.has_leaves else super().proposed(line)
+
+
+@dataclass(eq=False, repr=False)
+class LeafLineSearcher(LineSearcher):
+    """Gives each leaf the value of ``update_leaf(y_true, y_pred, gradient)`` on its rows."""
+
+    update_leaf: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+
+    def search(self, line: Line) -> Any:
+        if not line.has_leaves:
+            return Scalar().search(line)
+        y = one_hot(line.targets.y, line.objective.form.n_classes).reshape(len(line.raw), -1)
+        rows, values = np.arange(len(y))[line.rows], line.leafy.values.copy()
+        for k, leaves in enumerate(line.leafy.leaves[rows].T):
+            order = np.argsort(leaves, kind="stable")
+            ids, firsts = np.unique(leaves[order], return_index=True)
+            for leaf, own in zip(ids, np.split(rows[order], firsts[1:]), strict=True):
+                columns = y[own, k % y.shape[1]], line.raw[own, k], line.gradient[own, k]
+                values[k, leaf] = self.update_leaf(*columns)
+        return values
+
+
+def automatic(line: Line) -> Any:
+    """What ``line_searcher=None`` means for this loss and this kind of step."""
+    own = line.objective.form.traits.tree_line_searcher
+    if own is not None and line.has_leaves:
+        return own
+    if line.objective.curvature != "none":
+        return Newton()
+    # The learning rate swamps a rough search's error, but on few rows precision is cheap.
+    return Leaf(tolerance=1e-3 if line.team.sum(len(line.raw)) <= 1000 else 0.25)

@@ -1,0 +1,40 @@
+"""Gradient boosting."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from plugboost.selectors import Selector
+from plugboost.team import Team
+from plugboost.training.fold import Fold, Trial
+
+
+def boost(
+    folds: Sequence[Fold], selector: Selector, learning_rate: float, rounds: range, team: Team
+) -> Iterator[Sequence[Trial]]:
+    """Boost the folds in step. Each round yields the steps that it kept: one a fold, or none.
+
+    A plain fit has one fold. The caller stops early by no longer asking for rounds.
+    """
+
+    def attempt(fold: Fold, learner: int, round: int) -> Trial:
+        gradient, hessian = fold.derivatives(round)
+        sample = fold.sample(learner, round)
+        proposal = fold.proposers[learner].propose(gradient, hessian, sample)
+        proposal.take(fold.line_search(learner, proposal, sample))
+        proposal.take(learning_rate)
+        return fold.trial(learner, proposal, selector.judge)
+
+    for round in rounds:
+        trials = {
+            learner: team.map(partial(attempt, learner=learner, round=round), folds)
+            for learner in selector.choose(round)
+        }
+        gains = {
+            learner: sum(trial.gain for trial in tried) / len(folds)
+            for learner, tried in trials.items()
+        }
+        chosen = selector.keep(gains)
+        kept = [] if chosen is None else trials[chosen]
+        for fold, trial in zip(folds, kept, strict=False):
+            fold.accept(trial)
+        yield kept

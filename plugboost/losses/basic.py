@@ -1,0 +1,58 @@
+"""The three losses that the estimators start from."""
+
+from typing import Any
+
+import numpy as np
+
+from plugboost.losses.contract import Loss
+
+
+class L2(Loss):
+    """Half the squared error, ``(raw - y)**2 / 2``. It predicts the mean."""
+
+    link = "identity"
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        return 0.5 * np.square(raw - y)
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+        return raw - y, 1.0
+
+
+class L1(Loss):
+    """The absolute error, ``|raw - y|``. It predicts the median."""
+
+    link = "identity"
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        return np.abs(raw - y)
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+        return np.sign(raw - y), None
+
+
+class CrossEntropy(Loss):
+    """The log loss, ``-log p(y)``, for two classes or many. A regressor's `y` is a probability."""
+
+    link = "softmax"
+    domain = "between 0 and 1"
+
+    def valid(self, y: np.ndarray) -> Any:
+        return (y >= 0) & (y <= 1)
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        if raw.ndim == 1:
+            return np.log1p(np.exp(-np.abs(raw))) + np.maximum(raw, 0) - y * raw
+        shifted = raw - raw.max(axis=1, keepdims=True)
+        return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(y)), y]
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+        if raw.ndim == 1:
+            p = 1 / (1 + np.exp(-raw))
+            return p - y, (1 - p) * p
+        p = np.exp(raw - raw.max(axis=1, keepdims=True))
+        p /= p.sum(axis=1, keepdims=True)
+        # K scores have K - 1 degrees of freedom; Friedman (2001) damps the step to match.
+        hessian = (1 - p) * p * (raw.shape[1] / (raw.shape[1] - 1))
+        p[np.arange(len(y)), y] -= 1
+        return p, hessian

@@ -1,0 +1,67 @@
+"""The contract of a loss."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from plugboost.component import Component
+
+
+class Loss(Component):
+    """What a prediction costs. Only `value` is required.
+
+    With one output, ``y`` and ``raw`` are one-dimensional; with several, ``raw`` has a column for
+    each. In a classifier ``y`` is a label's position in ``classes_``. Further arguments get the
+    ``extra`` columns of their names, and ``group`` gets integer ids, each group's rows together.
+    Never apply sample weights: the core does. Methods may be called on any subset of the rows
+    that `scope` allows, and from several threads at once.
+
+    Attributes:
+        link: The name of the map from raw scores to predictions. Left unset in a classifier, it
+            is the sigmoid for two classes and the softmax for more.
+        scope: What a row's value depends on: that ``"row"`` alone, its ``"group"``, or ``"all"``
+            rows. The last two need `derivatives`, and may take ``weight`` (None if there are no
+            sample weights) to weigh the *other* rows.
+        trust_hessian: Use the hessian as given though it is not the second derivative, as with
+            Fisher information.
+        domain: What `valid` asks of a target, in words.
+        default_init_estimator: The first guess, if it is not to be the best constant.
+        tree_line_searcher: The line searcher for steps with leaves, if not the automatic one.
+    """
+
+    link = "identity"
+    scope = "row"
+    trust_hessian = False
+    domain = "valid"
+    default_init_estimator: Any = None
+    tree_line_searcher: Any = None
+
+    def value(self, y: np.ndarray, raw: np.ndarray, *args: Any, **columns: Any) -> np.ndarray:
+        """Each row's loss."""
+        raise NotImplementedError
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray, *args: Any, **columns: Any) -> Any:
+        """``(gradient, hessian)`` in the shape of `raw`. The hessian may be a number or None."""
+        raise NotImplementedError
+
+    def outputs(self, y: np.ndarray) -> int:
+        """How many raw scores a row has, where neither the link nor the classes decide that."""
+        return 1 if y.ndim == 1 else y.shape[1]
+
+    def valid(self, y: np.ndarray) -> Any:
+        """Which targets the loss is defined for."""
+        return True
+
+    def adapt(self, y: np.ndarray, weight: np.ndarray | None) -> Self:
+        """The loss to train with, for one whose constants depend on the training targets."""
+        return self
+
+    def guess(self, y: np.ndarray) -> Any:
+        """Raw scores from which to search for the best constant, if the usual ones will not do."""
+        return None
+
+
+def defines(loss: object, name: str) -> bool:
+    """Whether a loss has its own `name`, rather than the contract's default."""
+    owners = [loss, *(cls for cls in type(loss).__mro__ if cls is not Loss)]
+    return any(name in getattr(owner, "__dict__", ()) for owner in owners)

@@ -1,0 +1,72 @@
+"""Losses given as plain functions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plugboost import links
+from plugboost.component import Component, check_number
+
+
+@dataclass(eq=False, repr=False)
+class Function(Component):
+    """A function as a loss, with what its signature cannot say."""
+
+    function: Callable[..., Any]
+    link: str | None = None
+    n_outputs: int | None = None
+    native: bool = False
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(
+                "A loss is a name, a plugboost.Loss, a function of (y, raw) or a StarBoost loss, "
+                f"not {self.function!r}."
+            )
+        if self.link is not None:
+            links.get(self.link)
+        if self.n_outputs is not None:
+            check_number("n_outputs", self.n_outputs, 1, integer=True)
+
+
+def from_function(
+    function: Callable[..., Any], link: str | None = None, n_outputs: int | None = None
+) -> Function:
+    """A loss from ``function(y, raw)``, which returns per-row values or ``(grad, hess)``.
+
+    Args:
+        function: The loss or objective.
+        link: By default the identity in a regressor, and the sigmoid or softmax in a classifier.
+        n_outputs: By default what the link, the classes or the columns of ``y`` call for.
+    """
+    return Function(function, link, n_outputs)
+
+
+def from_native(
+    function: Callable[..., Any], link: str | None = None, n_outputs: int | None = None
+) -> Function:
+    """Like `from_function`, for LightGBM's native form ``function(preds, train_data)``."""
+    return Function(function, link, n_outputs, native=True)
+
+
+@dataclass
+class TrainData:
+    """What a native objective may ask of LightGBM's ``Dataset``."""
+
+    label: np.ndarray
+    weight: np.ndarray | None
+    group: np.ndarray | None
+
+    def get_label(self) -> np.ndarray:
+        return self.label
+
+    def get_weight(self) -> np.ndarray | None:
+        return self.weight
+
+    def get_group(self) -> np.ndarray | None:
+        return self.group
+
+    def num_data(self) -> int:
+        return len(self.label)

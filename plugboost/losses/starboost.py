@@ -1,0 +1,57 @@
+"""Losses in StarBoost's form: a call gives the mean loss, and ``gradient`` the slopes.
+
+In a classifier the call gets raw scores while ``gradient`` gets probabilities, and with many
+classes both get one-hot targets.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from plugboost import init
+from plugboost.component import Component
+from plugboost.losses.basic import L1, L2, CrossEntropy
+
+
+class L2Loss(Component):
+    """Half the mean squared error."""
+
+    default_init_estimator = property(lambda self: init.MeanEstimator())
+
+    def __call__(self, y_true: Any, y_pred: Any) -> float:
+        return float(L2().value(np.asarray(y_true), np.asarray(y_pred)).mean())
+
+    def gradient(self, y_true: Any, y_pred: Any) -> np.ndarray:
+        return np.subtract(y_pred, y_true)
+
+
+class L1Loss(Component):
+    """The mean absolute error."""
+
+    default_init_estimator = property(lambda self: init.QuantileEstimator(alpha=0.5))
+
+    def __call__(self, y_true: Any, y_pred: Any) -> float:
+        return float(L1().value(np.asarray(y_true), np.asarray(y_pred)).mean())
+
+    def gradient(self, y_true: Any, y_pred: Any) -> np.ndarray:
+        return np.sign(np.subtract(y_pred, y_true))
+
+
+class LogLoss(Component):
+    """The mean log loss, for two classes or many."""
+
+    default_init_estimator = property(lambda self: init.PriorProbabilityEstimator())
+
+    def __call__(self, y_true: Any, y_pred: Any) -> float:
+        y, raw = np.asarray(y_true), np.asarray(y_pred)
+        if raw.ndim == 1 or raw.shape[1] == 1:
+            y, raw = y.ravel(), raw.ravel()
+        elif y.ndim == 2:
+            y = y.argmax(axis=1)
+        return float(CrossEntropy().value(y, raw).mean())
+
+    def gradient(self, y_true: Any, y_pred: Any) -> np.ndarray:
+        return np.subtract(y_pred, y_true)
+
+
+EQUIVALENTS = {L2Loss: L2, L1Loss: L1, LogLoss: CrossEntropy}

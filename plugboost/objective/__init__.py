@@ -1,0 +1,1 @@
+"""From a loss in any form to checked, weighted, safe derivatives and a start value."""

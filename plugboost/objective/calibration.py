@@ -1,0 +1,181 @@
+"""Before the first round: check a loss, and learn its scale, its start and its curvature."""
+
+import numpy as np
+
+from plugboost.objective import checks
+from plugboost.objective.forms import Form
+from plugboost.objective.objective import Objective, shifted
+from plugboost.objective.start import at_constant, best_constant, guesses
+from plugboost.table.targets import Targets
+from plugboost.team import Team
+
+PROBE_ROWS = 512
+BEFORE = "at the start, before round 1"
+
+
+def sample_rows(targets: Targets, scope: str, size: int) -> slice:
+    """About `size` rows that a loss of this scope can be evaluated on."""
+    if scope == "fixed" or len(targets) <= size:
+        return slice(None)
+    if scope == "group":
+        assert targets.group is not None
+        return slice(np.searchsorted(targets.group, targets.group[size], side="right"))
+    return slice(None, None, -(-len(targets) // size) | 1)
+
+
+@np.errstate(all="ignore")
+def calibrate(
+    form: Form, targets: Targets, team: Team, rows_change: bool = True
+) -> tuple[Objective, np.ndarray]:
+    """The objective for these training rows, and their best constant raw scores.
+
+    Args:
+        form: The loss.
+        targets: The training rows, sorted by group if they have groups.
+        team: Threads and sums.
+        rows_change: Whether the loss will meet any rows but the user's own, in their order.
+    """
+    objective = Objective(form)
+    sample = _probe_sample(objective, targets, team)
+    origin = min(
+        guesses(objective, targets, sample, team), key=lambda c: _rank(objective, sample, c)
+    )
+    raw = at_constant(objective, sample, origin)
+    objective.spread = _spread(objective, sample, raw)
+    if objective.scope == "row":
+        objective.scope = checks.find_scope(objective, sample, _jitter(objective, raw))
+    full = at_constant(objective, targets, origin)
+
+    def check_finite(rows: slice) -> None:
+        found = checks.answer(objective, targets[rows], full[rows])
+        objective.check_finite(found, "gradient", targets[rows], BEFORE)
+
+    objective.over(check_finite, len(targets), team)
+    checks.check_scope(objective, rows_change)
+    if objective.scope == "fixed":
+        sample, raw = targets, full
+    checks.check_gradient(objective, sample, _jitter(objective, raw), BEFORE)
+    checks.check_sign(objective, sample, raw)
+    shift = best_constant(objective, targets, full, team)
+    if shift.any():
+        raw = raw + shift
+        objective.spread = _spread(objective, sample, raw)
+    _choose_curvature(objective, sample, raw)
+    hessian = np.broadcast_to(objective.derivatives(sample, raw, BEFORE)[1], raw.shape)
+    weight, n_rows = team.sum(np.array([targets.total_weight, len(targets)], dtype=float))
+    objective.unit = hessian.sum(axis=0) / sample.total_weight * (weight / n_rows)
+    return objective, origin + shift
+
+
+def _probe_sample(objective: Objective, targets: Targets, team: Team) -> Targets:
+    """The same few rows on every process, with the extreme targets among them."""
+    rows = np.arange(len(targets))[sample_rows(targets, objective.scope, PROBE_ROWS)]
+    if objective.scope != "group" and targets.y.ndim == 1 and len(rows):
+        rows = np.union1d(rows, [targets.y.argmin(), targets.y.argmax()])
+    sample = Targets.join(team.gather(targets[rows]))
+    try:
+        checks.answer(objective, sample, np.zeros((len(sample), objective.form.n_outputs)))
+    except (ValueError, IndexError):  # If all rows fail as well, the caller hears of it then.
+        objective.scope = "fixed"
+        return targets
+    return sample
+
+
+def _rank(objective: Objective, sample: Targets, constant: np.ndarray) -> tuple[int, float]:
+    """How poor a guess is: by its undefined rows, then its loss or how one-sided its slopes are."""
+    raw = at_constant(objective, sample, constant)
+    has_value = objective.form.value is not None
+    found = objective.values(sample, raw) if has_value else objective.gradient(sample, raw)
+    finite = np.isfinite(found)
+    found = sample.weigh(np.where(finite, found, 0))
+    lopsided = np.abs(found.sum(axis=0)).sum() / (np.abs(found).sum() or 1)
+    return int((~finite).sum()), found.sum() if has_value else lopsided
+
+
+def _jitter(objective: Objective, raw: np.ndarray) -> np.ndarray:
+    return raw + np.random.default_rng(0).uniform(-1, 1, raw.shape) * objective.spread
+
+
+def _spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:
+    """For each output, the power of two over which the slope changes by about its own size."""
+    form = objective.form
+    spread = np.ones(form.n_outputs)
+    if form.n_classes or objective.scope in ("group", "all"):
+        return spread
+    here = None if form.derivatives else objective.values(sample, raw)
+
+    def bends(output: int, by: float) -> bool:
+        up, down = (checks.answer(objective, sample, shifted(raw, output, b)) for b in (by, -by))
+        up, down = (
+            (up[:, output], down[:, output])
+            if here is None
+            else (up[:, 0] - here, here - down[:, 0])
+        )
+        change, size = np.abs(up - down), np.abs(up + down)
+        known = np.isfinite(change)
+        return known.mean() < 0.9 or 2 * change[known].sum() > size[known].sum()
+
+    y = sample.y.reshape(len(sample), -1)
+    for output in range(form.n_outputs):
+        gaps = np.abs(y - np.median(y, axis=0))[:, output % y.shape[1]]
+        in_units = objective.link.name in ("identity", "sort", "normal", "student_t")
+        if in_units and not (objective.link.n_outputs and output):
+            usual = np.median(gaps[gaps > 0]) if gaps.any() else np.abs(y).max() or 1.0
+            spread[output] = 2.0 ** np.round(np.log2(usual))
+        # Walk from the guess to where the answer turns; with ties at a kink it may never turn.
+        by, bent = spread[output], bends(output, spread[output])
+        for _ in range(14):
+            other = by / 4 if bent else by * 4
+            if bends(output, other) != bent:
+                spread[output] = min(by, other) * 2
+                break
+            by = other
+    return spread
+
+
+def _choose_curvature(objective: Objective, sample: Targets, raw: np.ndarray) -> None:
+    """Take the given hessian if it is right, a numerical one if it is a guide, or else none."""
+    form = objective.form
+    points = [raw, _jitter(objective, raw)]
+    size = np.nanmean(np.abs(objective.gradient(sample, points[1])), axis=0)
+    constant = np.where(size > 0, size, 1.0) / objective.spread
+    given = None
+    if form.derivatives is not None:
+        hessians = [objective.given(sample, point)[1] for point in points]
+        if hessians[0] is not None:
+            given = np.vstack([np.broadcast_to(hessian, raw.shape) for hessian in hessians])
+    objective.curvature, factor = "given", np.ones(form.n_outputs)
+    if given is not None and form.traits.trust_hessian:
+        pass
+    elif objective.scope != "row":
+        # One row's curvature cannot be measured alone, but the mean can.
+        measured = checks.secant_curvature(objective, sample, raw, 1.0)
+        if given is None or np.ptp(given) == 0 or not measured > 0:
+            objective.curvature, factor = "none", constant
+        elif not 0.2 < (ratio := measured / (np.abs(given) * objective.spread**2).mean()) < 5:
+            factor = factor * ratio
+    else:
+        gradients, hessians = zip(*(objective.numerical(sample, p) for p in points), strict=True)
+        true = np.vstack(hessians)
+        curved = np.abs(true) > 1e-7 * constant
+        convex = (curved & (true > 0))[~np.isnan(true)].mean() >= 0.99
+        if not convex or _flattens(gradients[0], hessians[0]):
+            objective.curvature, factor = "none", constant
+        else:
+            ratios = np.nan_to_num((0 if given is None else given) / true)
+            ratio = np.median(ratios, axis=0)
+            agree = np.abs(ratios - ratio) < 0.25 * ratio
+            if given is None or (given < 0).any() or agree.mean() < 0.95:
+                objective.curvature = "numerical"
+            else:  # Authors double a hessian on purpose, to damp the step.
+                factor = np.where((ratio > 0.8) & (ratio < 2.2), 1.0, 1 / ratio)
+    objective.factor = factor
+
+
+def _flattens(gradient: np.ndarray, hessian: np.ndarray) -> bool:
+    """Whether the worst rows have the least curvature, so that Newton steps would chase them."""
+    if gradient.shape[1] > 4:
+        return False
+    worst = np.abs(gradient) >= np.quantile(np.abs(gradient), 0.75, axis=0)
+    pairs = zip(hessian.T, worst.T, strict=True)
+    return any(rows.any() and np.median(own[rows]) < 0.4 * np.median(own) for own, rows in pairs)

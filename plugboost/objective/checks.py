@@ -1,0 +1,105 @@
+"""Probes that refuse a loss that cannot work, and say why."""
+
+import numpy as np
+
+from plugboost.objective.forms import CLOSURE_ADVICE
+from plugboost.objective.objective import KINKED_STEP, Objective, shifted
+from plugboost.table.targets import Targets
+from plugboost.team import Team
+
+MAX_PROBED_OUTPUTS = 4
+
+
+def answer(objective: Objective, targets: Targets, raw: np.ndarray) -> np.ndarray:
+    """What the loss computes by itself for each row: its gradient, or failing that its value."""
+    if objective.form.derivatives is not None:
+        return objective.gradient(targets, raw)
+    return objective.values(targets, raw)[:, None]
+
+
+def find_scope(objective: Objective, targets: Targets, raw: np.ndarray) -> str:
+    """Whether each row's answer survives dropping, and failing that reordering, the others."""
+    whole = answer(objective, targets, raw)
+    order = np.random.default_rng(0).permutation(len(targets))
+    for scope, rows in (("row", order[: len(order) // 2 + 1]), ("all", order)):
+        try:
+            part = answer(objective, targets[rows], raw[rows])
+        except Exception:  # The loss cannot work on these rows, whichever way it says so.
+            continue
+        noise = 1e-9 * np.median(np.nan_to_num(np.abs(whole)))
+        if np.allclose(part, whole[rows], rtol=1e-6, atol=noise, equal_nan=True):
+            return scope
+    return "fixed"
+
+
+def check_scope(objective: Objective, rows_change: bool) -> None:
+    """Refuse a loss that looks beyond its row, where the fit relies on that it does not."""
+    if objective.scope != "row" and objective.form.derivatives is None:
+        raise ValueError(
+            f"The loss {objective.name} couples rows: a row's value depends on other rows or on "
+            "its position, so its derivatives cannot be found from its values. Compute constants "
+            f"such as a mean beforehand, or give its (gradient, hessian). {CLOSURE_ADVICE}"
+        )
+    if objective.scope == "fixed" and rows_change:
+        raise ValueError(
+            f"The loss {objective.name} works only on all the training rows in their order, but "
+            f"this fit holds out, drops, reorders or adds rows. {CLOSURE_ADVICE}"
+        )
+
+
+def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by: float) -> float:
+    """How the gradient rises when all scores move `by` spreads, each its own way."""
+    move = np.random.default_rng(0).choice([-by, by], raw.shape) * objective.spread
+    rise = objective.gradient(targets, raw + move) - objective.gradient(targets, raw - move)
+    return float(np.nan_to_num(rise * move, posinf=0, neginf=0).mean() / (2 * by * by))
+
+
+def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
+    """Refuse a gradient that falls as the scores rise: it leads away from every minimum."""
+    if all(secant_curvature(objective, targets, raw, by) < 0 for by in (1.0, 4.0, 0.25)):
+        fix = "return the gradient of the loss, not its negative (for squared error, raw - y)"
+        raise ValueError(
+            f"The sign of the loss {objective.name} is flipped, so training would make it worse: "
+            f"{fix if objective.form.derivatives else 'return a cost, where lower is better'}."
+        )
+
+
+def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when: str) -> None:
+    """Refuse a gradient that is not, but for a positive factor, the slope of the loss's value."""
+    form = objective.form
+    if form.derivatives is None or (form.value is None and form.mean is None):
+        return
+    gradient = objective.gradient(targets, raw)
+    flipped = f"The sign of the gradient of the loss {objective.name} is flipped {when}"
+    if form.value is None or objective.scope != "row":
+        move, team = np.nan_to_num(np.sign(gradient)) * objective.spread / 16, Team(1)
+        plain = Targets(targets.y, targets.index, None, None, targets.group, targets.extra)
+        if objective.mean(plain, raw - move, team) > objective.mean(plain, raw + move, team):
+            raise ValueError(f"{flipped}: a step against it raises the loss.")
+        return
+    here = objective.values(targets, raw)
+    for output in range(min(form.n_outputs, MAX_PROBED_OUTPUTS)):
+        step, given = objective.step(raw, output), gradient[:, output]
+        step = max(step, objective.spread[output] * KINKED_STEP * 16)
+        # At a kink, anything between the slopes on its two sides is a right gradient.
+        sides = [
+            (objective.values(targets, shifted(raw, output, by)) - here) / by
+            for by in (-step, step)
+        ]
+        slope, slack = (sides[0] + sides[1]) / 2, np.abs(sides[1] - sides[0])
+        clear = np.abs(slope) > 8 * slack + 1e-13 * np.abs(here) / step
+        clear &= np.isfinite(given) & (np.abs(slope) > 1e-4 * np.nanmedian(np.abs(slope)))
+        if clear.sum() < 5:
+            continue
+        ratios = given[clear] / slope[clear]
+        factor = np.median(ratios)
+        wrong = np.abs(ratios - factor) > (0.05 + slack[clear] / np.abs(slope[clear])) * abs(factor)
+        if factor > 0 and wrong.mean() <= 0.05:
+            continue
+        row = np.flatnonzero(clear)[np.argmax(wrong) if factor > 0 else np.argmin(ratios)]
+        problem = f"The gradient of the loss {objective.name} is not the slope of its value {when}"
+        raise ValueError(
+            f"{flipped if factor < 0 else problem}: at row {targets.index[row]} (y={targets.y[row]}, "
+            f"raw={raw[row, output]:.6g}) expected {slope[row] * (abs(factor) or 1):.6g}, "
+            f"found {given[row]:.6g}."
+        )

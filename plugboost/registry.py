@@ -1,0 +1,137 @@
+"""Discovery of plugins, and look-up of components by name."""
+
+import copy
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import pluggy
+
+from plugboost import hookspecs
+from plugboost.component import check_names, keywords, parse, takes_any_keyword
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One registered component."""
+
+    kind: str
+    name: str
+    cls: Any
+    package: str
+    version: str
+
+    @property
+    def full_name(self) -> str:
+        """The name that stays unambiguous when two packages claim `name`."""
+        return f"{self.package}:{self.name}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A plugin that could not be loaded."""
+
+    plugin: str
+    package: str
+    version: str
+    reason: str
+
+
+@functools.cache
+def discover() -> tuple[tuple[Entry, ...], tuple[Failure, ...]]:
+    """Load every plugin, each on its own so that a broken one takes nothing else down."""
+    found: list[Entry] = []
+    failures = []
+    for point in metadata.entry_points(group="plugboost"):
+        package, version = _origin(point.dist)
+        try:
+            found += [Entry(*claim, package, version) for claim in _claims(point.load())]
+        except (Exception, SystemExit) as error:
+            reason = f"{type(error).__name__}: {error}"
+            failures.append(Failure(point.name, package, version, reason))
+    return tuple(dict.fromkeys(found)), tuple(failures)
+
+
+@functools.cache
+def _origin(distribution: metadata.Distribution | None) -> tuple[str, str]:
+    return (distribution.name, distribution.version) if distribution else ("unknown", "")
+
+
+def _claims(plugin: object) -> Iterator[tuple[str, str, Any]]:
+    manager = pluggy.PluginManager("plugboost")
+    manager.add_hookspecs(hookspecs)
+    manager.register(plugin)
+    manager.check_pending()
+    for kind, hook in hookspecs.HOOKS.items():
+        caller = getattr(manager.hook, hook)
+        if hasattr(plugin, hook) and not caller.get_hookimpls():
+            raise TypeError(f"{hook} lacks the decorator @plugboost.hookimpl")
+        for answer in caller():
+            if not isinstance(answer, dict):
+                raise TypeError(f"{hook} must return a dict of name to class, not {answer!r}")
+            for name, cls in answer.items():
+                if not (isinstance(name, str) and callable(cls)):
+                    raise TypeError(f"{hook} must map names to classes, not {name!r} to {cls!r}")
+                yield kind, name, cls
+
+
+@functools.cache
+def entries(kind: str) -> tuple[Entry, ...]:
+    """All components of one kind, such as ``"loss"``."""
+    return tuple(entry for entry in discover()[0] if entry.kind == kind)
+
+
+def find(kind: str, name: str) -> Entry:
+    """The component registered as ``name`` or ``package:name``."""
+    matches = [entry for entry in entries(kind) if name in (entry.name, entry.full_name)]
+    if len(matches) > 1:
+        choices = " or ".join(repr(entry.full_name) for entry in matches)
+        raise ValueError(f"Several plugins claim the {kind} {name!r}. Choose one: {choices}.")
+    if not matches:
+        note = "".join(
+            f" The plugin {failure.plugin!r} of {failure.package} failed to load, and may "
+            f"be the one that has it ({failure.reason})."
+            for failure in discover()[1]
+        )
+        check_names([name], [entry.name for entry in entries(kind)], kind, note)
+    return matches[0]
+
+
+def resolve(kind: str, spec: Any) -> Any:
+    """A fresh component from a name or a name with keywords; any other object as it is."""
+    if isinstance(spec, type):
+        raise TypeError(f"The {kind} {spec.__name__} is a class; pass {spec.__name__}().")
+    if not isinstance(spec, str):
+        return spec
+    name, given = parse(spec)
+    cls = find(kind, name).cls
+    known = keywords(cls)
+    # Every learner can be held to some columns, whether or not its constructor knows that.
+    held = kind == "learner" and "columns" in given and "columns" not in known
+    columns = given.pop("columns") if held else None
+    if not takes_any_keyword(cls):
+        check_names(given, known, f"keyword of the {kind} {name!r}")
+    component = cls(**given)
+    if held:
+        component.columns = columns
+    return component
+
+
+def build(kind: str, spec: Any, contract: type) -> Any:
+    """Like `resolve`, but a private copy, which must meet the `contract`."""
+    component = resolve(kind, spec)
+    if not isinstance(component, contract):
+        raise TypeError(f"A {kind} is a name or a plugboost.{contract.__name__}, not {spec!r}.")
+    return copy.deepcopy(component)
+
+
+def label(kind: str, spec: Any) -> str:
+    """What results and messages call a component."""
+    if isinstance(spec, str):
+        return spec.strip().removeprefix("plugboost:")
+    for entry in entries(kind):
+        if type(spec) is entry.cls:
+            return entry.name
+    return getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)

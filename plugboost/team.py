@@ -1,0 +1,103 @@
+"""The threads of one fit or prediction, and the reductions through which rows meet."""
+
+import functools
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self, TypeVar
+
+import joblib
+import numpy as np
+
+from plugboost.component import check_number
+
+T = TypeVar("T")
+CHUNK_CELLS = 65_536
+
+
+class Team:
+    """Runs work on threads, and combines results across processes.
+
+    On one machine the reductions do nothing. A cluster overrides `sum`, `gather`, `rank` and
+    `size`; all its workers then make the same calls in the same order. Threads belong to one
+    team and end with it, so nothing is shared between fits or inherited by a fork.
+    """
+
+    rank = 0
+    size = 1
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.n_threads = count_threads(n_jobs)
+        self._pool = ThreadPoolExecutor(max(self.n_threads - 1, 1), "plugboost")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def sum(self, values: Any) -> Any:
+        """The elementwise total of a number or array over all processes."""
+        return values
+
+    def gather(self, item: T) -> list[T]:
+        """Every process's small `item`, in order of rank."""
+        return [item]
+
+    def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
+        """Start `work` on another thread, when one is free."""
+        return self._pool.submit(work, *args)
+
+    def map(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """``[work(item) for item in items]`` on all threads, the caller's included."""
+        if self.n_threads == 1 or len(items) < 2:
+            return [work(item) for item in items]
+        waiting = deque(enumerate(items))
+        results: list[Any] = [None] * len(items)
+
+        def drain() -> None:
+            try:
+                while True:
+                    try:
+                        position, item = waiting.popleft()
+                    except IndexError:
+                        return
+                    results[position] = work(item)
+            finally:
+                waiting.clear()
+
+        helpers = [self.submit(drain) for _ in range(min(self.n_threads, len(items)) - 1)]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return results
+
+    def total(self, work: Callable[[slice], Any], n_rows: int, width: int = 1) -> Any:
+        """The sum of ``work(chunk)`` over the chunks of all processes' rows."""
+        return self.sum(functools.reduce(np.add, self.map(work, chunks(n_rows, width))))
+
+
+@functools.lru_cache(maxsize=64)
+def chunks(n_rows: int, width: int = 1) -> tuple[slice, ...]:
+    """Cache-sized runs of rows. They ignore the thread count, so sums over them do too."""
+    count = max(-(-n_rows // max(CHUNK_CELLS // width, 4096)), 1)
+    return tuple(slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count))
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """How many threads `n_jobs` means; -1 is all cores, -2 all but one."""
+    cores = _cores(os.getpid())
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets this in its workers
+        return min(cores, int(limit)) if limit.isdigit() and int(limit) else cores
+    check_number("n_jobs", n_jobs, -1024, 1024, integer=True)
+    if n_jobs == 0:
+        raise ValueError("n_jobs must not be 0: give a number of threads, or -1 for all cores.")
+    return int(n_jobs) if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+
+
+@functools.cache
+def _cores(pid: int) -> int:
+    return joblib.cpu_count()

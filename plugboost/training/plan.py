@@ -1,0 +1,118 @@
+"""An estimator's parameters, resolved and checked against the table before any training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plugboost import registry
+from plugboost.foreign import as_learner
+from plugboost.learners import Data, Learner
+from plugboost.objective.forms import Form
+from plugboost.table.schema import Schema, as_list
+from plugboost.table.view import VALUE, View
+from plugboost.team import Team
+from plugboost.training.problem import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A learner of the mix, with the features that it may use."""
+
+    name: str
+    learner: Learner
+    features: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that the folds of one fit share.
+
+    Attributes:
+        monotone: For each feature, 1, -1 or 0.
+        rows_change: Whether the loss will meet any rows but the user's own, in their order.
+    """
+
+    schema: Schema
+    form: Form
+    members: list[Member]
+    init_estimator: Any
+    line_searcher: Any
+    monotone: np.ndarray
+    learning_rate: float
+    row_sampling: float
+    col_sampling: float
+    seed: int
+    rows_change: bool
+
+    @cached_property
+    def is_monotone(self) -> bool:
+        return bool(self.monotone.any())
+
+
+def read_monotone(monotone: Any, schema: Schema, form: Form) -> np.ndarray:
+    """A direction for each feature, from a dict by name or position."""
+    directions = np.zeros(len(schema.features), dtype=np.int8)
+    if monotone is None:
+        return directions
+    if not isinstance(monotone, Mapping):
+        raise TypeError(f"monotone must be a dict such as {{'age': 1}}, not {monotone!r}.")
+    for key, direction in monotone.items():
+        feature = schema.feature(key, "monotone")
+        if direction not in (-1, 0, 1):
+            raise ValueError(f"monotone[{key!r}] must be 1, -1 or 0, not {direction!r}.")
+        if direction and schema.columns[schema.features[feature]].kind == "category":
+            raise ValueError(f"monotone names {key!r}, a category, whose levels have no order.")
+        directions[feature] = direction
+    if directions.any() and form.n_outputs > 1:
+        raise ValueError(
+            f"monotone needs a loss with one output, but {form.name} has {form.n_outputs} here."
+        )
+    return directions
+
+
+def read_members(
+    specs: Any, is_tree: bool, schema: Schema, monotone: np.ndarray, rows: Rows, team: Team
+) -> list[Member]:
+    """The learners, each refused by name if it cannot honour what this fit asks."""
+    members: list[Member] = []
+    for spec in as_list(specs):
+        learner = as_learner(spec, is_tree)
+        name = registry.label("learner", spec)
+        if name == "EstimatorLearner":
+            name = type(spec.estimator).__name__
+        if any(member.name == name for member in members):
+            name = f"{name} #{len(members) + 1}"
+        if rows.targets.weight is not None and "weights" not in learner.takes:
+            raise ValueError(f"The learner {name} does not take sample_weight.")
+        if team.size > 1 and "cluster" not in learner.takes:
+            raise ValueError(f"The learner {name} cannot be trained on a cluster.")
+        features = np.arange(len(schema.features))
+        if learner.columns is not None:
+            keys = as_list(learner.columns)
+            features = np.unique([schema.feature(key, f"columns of {name}") for key in keys])
+        if "monotone" not in learner.takes and len(features):
+            features = features[monotone[features] == 0]
+        if not len(features):
+            raise ValueError(
+                f"The learner {name} has no column to use: it is held to none, or cannot honour "
+                "the monotone constraints on those that it has."
+            )
+        members.append(Member(name, learner, features))
+    if not members:
+        raise ValueError("base_estimator is an empty list; a mix needs at least one learner.")
+    return members
+
+
+def view_for(
+    member: Member, plan: Plan, rows: Rows, unit: np.ndarray, derivatives: Any, team: Team
+) -> tuple[View, Data]:
+    """A learner's view, and the rows as seen through it."""
+    levels = plan.schema.levels
+    view = View.learn(rows.X, levels, member.features, member.learner.takes, member.name)
+    levels = np.where(view.level == VALUE, levels[view.source], 0)
+    monotone = np.where(view.level == VALUE, plan.monotone[view.source], 0).astype(np.int8)
+    weight = rows.targets.weight
+    return view, Data(view(rows.X), levels, monotone, weight, unit, *derivatives, plan.seed, team)

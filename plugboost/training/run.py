@@ -1,0 +1,139 @@
+"""One run of the loop: its curves, when it stops, and the model that it leaves."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from plugboost.ensemble import Ensemble
+from plugboost.loop import boost
+from plugboost.objective.calibration import sample_rows
+from plugboost.selectors import Selector
+from plugboost.team import Team
+from plugboost.training.fold import Fold, Scores, Trial
+from plugboost.training.problem import Rows
+from plugboost.training.scoring import Scorer
+
+CURVE_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Watch:
+    """What a run measures, and when it stops.
+
+    Attributes:
+        patience: Stop after this many rounds without a new best, and keep the best round.
+        deadline: Stop at this reading of `time.perf_counter`.
+        report: Told each round's row of the history; stops the run by returning True.
+    """
+
+    eval_sets: Sequence[Rows] = ()
+    scorers: Sequence[Scorer] = ()
+    patience: int | None = None
+    deadline: float | None = None
+    report: Callable[["Run"], bool] = lambda run: False
+    began: float = field(default_factory=time.perf_counter)
+
+
+class Run:
+    """Boosts some folds, and can at any moment give the model so far.
+
+    Attributes:
+        history: A row for the start and for each round.
+        followed: The curve that decides which round is best.
+        best: The position in `history` of the best round so far.
+    """
+
+    def __init__(self, folds: Sequence[Fold], watch: Watch, team: Team, first: int = 0) -> None:
+        self.folds, self.watch, self.team, self.first = folds, watch, team, first
+        self.choices: list[int | None] = []
+        self.history: list[dict[str, Any]] = []
+        self._terms: list[list[Any]] = []
+        self._starts = [fold.model for fold in folds]
+        fold = folds[0]
+        self._curve_rows = sample_rows(fold.targets, fold.objective.scope, CURVE_ROWS)
+        self._train = Scores.at(
+            fold.objective, fold.targets[self._curve_rows], team, fold.raw[self._curve_rows].copy()
+        )
+        self._evals, self._on_evals = [], []
+        for rows in watch.eval_sets:
+            raw = sum(each.predict(rows) for each in folds) / len(folds)
+            self._evals.append(Scores.at(fold.objective, rows.targets, team, raw))
+            self._on_evals.append([each.watch(rows.X) for each in folds])
+        self._names = [f"eval{i + 1 if i else ''}" for i in range(len(self._evals))]
+        where = self._names[-1] if self._evals else "train" if fold.held is None else "validation"
+        scorer = watch.scorers[0] if watch.scorers else None
+        self.followed = f"{where}_{scorer.name if scorer else 'loss'}"
+        self._sign = -1 if scorer and scorer.higher_is_better else 1
+        self.best = 0
+        self._record(None)
+
+    def boost(self, selector: Selector, n_rounds: int) -> None:
+        """Go on until round `n_rounds`, unless something stops the run before."""
+        plan, watch = self.folds[0].plan, self.watch
+        selector.start(len(plan.members), plan.seed)
+        rounds = range(self.first, n_rounds)
+        for kept in boost(self.folds, selector, plan.learning_rate, rounds, self.team):
+            self._terms.append([trial.term for trial in kept])
+            self.choices.append(kept[0].learner if kept else None)
+            self._follow(kept)
+            self._record(plan.members[kept[0].learner].name if kept else None)
+            stale = watch.patience is not None and len(self.choices) - self.best >= watch.patience
+            late = watch.deadline is not None and time.perf_counter() > watch.deadline
+            if watch.report(self) or stale or late:
+                break
+
+    def _follow(self, kept: Sequence[Trial]) -> None:
+        if not kept:
+            return
+        self._train = self._train.moved_to(self.folds[0].raw[self._curve_rows].copy(order="F"))
+        for i, (scores, outputs) in enumerate(zip(self._evals, self._on_evals, strict=True)):
+            move = sum(on(t.learner, t.term) for on, t in zip(outputs, kept, strict=True))
+            self._evals[i] = scores.moved_to(scores.raw + move / len(kept))
+
+    def _record(self, learner: str | None) -> None:
+        row = {
+            "round": self.first + len(self.history),
+            "learner": learner,
+            "seconds": time.perf_counter() - self.watch.began,
+            "train_loss": self._train.loss,
+        }
+        watched = {name: [scores] for name, scores in zip(self._names, self._evals, strict=True)}
+        if self.folds[0].held is not None:
+            watched["validation"] = [fold.held for fold in self.folds if fold.held is not None]
+        if not watched and self.watch.scorers:
+            watched["train"] = [self._train]
+        for name, parts in watched.items():
+            row[f"{name}_loss"] = sum(part.loss for part in parts) / len(parts)
+            for scorer in self.watch.scorers:
+                values = [scorer.score(part.targets, part.raw) for part in parts]
+                row[f"{name}_{scorer.name}"] = sum(values) / len(parts)
+        value = row[self.followed]
+        if self.watch.patience is not None and np.isnan(value):
+            raise ValueError(
+                f"Cannot stop early on {self.followed}: it is NaN in round {row['round']}."
+            )
+        self.history.append(row)
+        if self._sign * value < self._sign * self.history[self.best][self.followed]:
+            self.best = len(self.history) - 1
+
+    def release(self) -> None:
+        """Free the folds' memory. The history and the model remain."""
+        self.folds, self._on_evals = [], []
+
+    @property
+    def n_kept(self) -> int:
+        """How many of this run's rounds the model has, dropped steps included."""
+        return len(self.history) - 1 if self.watch.patience is None else self.best
+
+    def model(self) -> Ensemble:
+        """The mean of the folds' models."""
+        rounds = [terms for terms in self._terms[: self.n_kept] if terms]
+        return Ensemble.average(
+            [
+                replace(start, rounds=[*start.rounds, *([terms[i]] for terms in rounds)])
+                for i, start in enumerate(self._starts)
+            ]
+        )

@@ -1,0 +1,161 @@
+"""Each form of metric behind one interface: a function of the targets and the raw scores."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plugboost import registry
+from plugboost.binding import Caller
+from plugboost.component import check_names, parse
+from plugboost.links import flat
+from plugboost.losses.contract import Loss
+from plugboost.losses.functions import Function
+from plugboost.metrics import Metric
+from plugboost.objective.calibration import sample_rows
+from plugboost.objective.forms import Form, one_hot, read_loss
+from plugboost.objective.objective import Objective
+from plugboost.table.targets import Targets
+from plugboost.team import Team
+
+NEEDS = ("predictions", "labels", "raw", "distribution")
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A metric, ready to call with ``(targets, raw)``."""
+
+    name: str
+    higher_is_better: bool
+    score: Callable[[Targets, np.ndarray], float]
+
+
+def read_metric(spec: Any, form: Form, targets: Targets, classes: np.ndarray | None) -> Scorer:
+    """A scorer from a metric, a loss or a function, for a model with the loss `form`."""
+    kind = "metric"
+    if isinstance(spec, str):
+        name = parse(spec)[0]
+        known = {
+            k: [n for e in registry.entries(k) for n in (e.name, e.full_name)]
+            for k in ("metric", "loss")
+        }
+        kind = "loss" if name in known["loss"] and name not in known["metric"] else "metric"
+    metric, name = registry.resolve(kind, spec), registry.label(kind, spec)
+    if isinstance(metric, Loss | Function) or hasattr(metric, "gradient"):
+        return _from_loss(read_loss(spec, targets, form.n_classes), form)
+    if not isinstance(metric, Metric):
+        if not callable(metric):
+            raise TypeError(f"A metric is a name, a Metric, a loss or a function, not {spec!r}.")
+        return _from_function(metric, name, form, targets, classes)
+    check_names([metric.needs], NEEDS, f"`needs` of the metric {name}")
+    task = "classification" if form.n_classes else "regression"
+    if (metric.task or ("classification" if metric.needs == "labels" else task)) != task:
+        raise ValueError(f"The metric {name} does not suit {task}.")
+    if metric.needs == "distribution" and form.link.distribution is None:
+        raise ValueError(
+            f"The metric {name} needs a distribution, which {form.name} does not give."
+        )
+    call = Caller(metric.value, targets, f"The metric {name}", weighs=True)
+    return Scorer(
+        name,
+        metric.higher_is_better,
+        lambda targets, raw: float(call(targets.y, _answer(metric.needs, form, raw), targets)),
+    )
+
+
+def _answer(needs: str, form: Form, raw: np.ndarray) -> Any:
+    if needs == "labels":
+        return label_positions(raw)
+    if needs == "distribution":
+        assert form.link.distribution is not None
+        return form.link.distribution(raw)
+    return flat(raw if needs == "raw" else form.link.predict(raw)).copy()
+
+
+def label_positions(raw: np.ndarray) -> np.ndarray:
+    """The likeliest class of each row."""
+    return (raw[:, 0] > 0).astype(np.intp) if raw.shape[1] == 1 else raw.argmax(axis=1)
+
+
+def _from_loss(metric: Form, model: Form) -> Scorer:
+    objective, team = Objective(metric, chunked=False), Team(1)
+    same = (metric.link, metric.n_outputs) == (model.link, model.n_outputs)
+    width = 1 if model.link.n_outputs else model.n_outputs
+    if not same and (metric.link.n_outputs or metric.n_outputs != width):
+        raise ValueError(f"The loss {metric.name} cannot score the predictions of {model.name}.")
+
+    def score(targets: Targets, raw: np.ndarray) -> float:
+        raw = raw if same else metric.link.inverse(model.link.predict(raw))
+        return objective.mean(targets, raw, team)
+
+    return Scorer(metric.name, False, score)
+
+
+def _from_function(
+    function: Callable[..., Any], name: str, form: Form, targets: Targets, classes: Any
+) -> Scorer:
+    """Find what a function takes, and its direction, by scoring good and bad predictions."""
+    call = Caller(function, targets, f"The metric {name}", weighs=True)
+    sample = _varied_sample(targets, form)
+    good, bad = _good_and_bad(sample, form)
+    failure: Exception | None = None
+    options = itertools.product([False, True], ["predictions", "labels"])
+    for named, needs in options if form.n_classes else [(False, "predictions")]:
+
+        def answer(
+            targets: Targets, raw: np.ndarray, named: bool = named, needs: str = needs
+        ) -> Any:
+            y, pred = targets.y.copy(), _answer(needs, form, raw)
+            if named:
+                y, pred = classes[y.astype(np.intp)], classes[pred] if needs == "labels" else pred
+            return call(y, pred, targets)
+
+        try:
+            with np.errstate(all="ignore"):
+                best, worst = answer(sample, good), answer(sample, bad)
+        except (ValueError, TypeError, IndexError) as error:
+            failure = failure or error
+            continue
+        if isinstance(best, tuple) and len(best) == 3:
+            if best[1] != worst[1] or needs == "labels" or not form.n_classes:
+                return Scorer(str(best[0]), bool(best[2]), lambda *at, f=answer: float(f(*at)[1]))
+        elif np.ndim(best):
+            raise ValueError(f"The metric {name} must return one number, not {np.shape(best)}.")
+        elif best < worst or best > worst:
+            return Scorer(name, bool(best > worst), lambda *at, f=answer: float(f(*at)))
+    if failure is not None:
+        raise ValueError(f"The metric {name} failed on trial predictions: {failure}") from failure
+    raise ValueError(
+        f"The metric {name} scores good and bad predictions alike, so its direction is unknown. "
+        "Return (name, value, higher_is_better)."
+    )
+
+
+def _varied_sample(targets: Targets, form: Form) -> Targets:
+    """Few rows, but with every class among them."""
+    if targets.group is not None:
+        return targets
+    rows = np.arange(len(targets))[sample_rows(targets, "row", 1000)]
+    if form.n_classes:
+        rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
+    return targets[rows]
+
+
+def _good_and_bad(sample: Targets, form: Form) -> tuple[np.ndarray, np.ndarray]:
+    """Raw scores that are nearly right, and ones that are as wrong in order as in value."""
+    shape = (len(sample), form.n_outputs)
+    if form.n_classes:
+        good = 4 * one_hot(sample.y, form.n_classes).reshape(shape) - 2
+        good += np.random.default_rng(0).uniform(-0.1, 0.1, shape)
+        return good, -good
+    y = sample.y.reshape(len(sample), -1)
+    y = y if y.shape[1] == form.n_outputs else y[:, :1]
+    survival = sample.y.ndim == 2 and form.n_outputs == 1  # A high score means an early event.
+    truth = np.broadcast_to(-y / (y.max() or 1) if survival else form.link.inverse(y), shape).copy()
+    if form.link.n_outputs:
+        truth[:, 1:] = 0
+    ranks = truth.argsort(axis=0, kind="stable").argsort(axis=0)
+    reverse = np.take_along_axis(np.sort(truth, axis=0)[::-1], ranks, axis=0)
+    return truth + (reverse - truth) / 100, reverse + truth.std(axis=0) / 2
