@@ -1,0 +1,48 @@
+"""The catalogue of losses and metrics, written on the contracts that any plugin has."""
+
+import plugboost as pb
+from plugboost_losses.counts import Gamma, Poisson, Tweedie
+from plugboost_losses.crps import CRPS
+from plugboost_losses.distributions import LogNormal, NegativeBinomial, Normal, StudentT
+from plugboost_losses.focal import Focal
+from plugboost_losses.metrics import AUC, F1, MAE, R2, RMSE, Accuracy, AveragePrecision, Brier
+from plugboost_losses.ranking import NDCG, LambdaRank
+from plugboost_losses.regression import MAPE, Expectile, Huber, Quantile
+from plugboost_losses.survival import Concordance, Cox
+
+
+@pb.hookimpl
+def plugboost_losses() -> dict[str, type]:
+    return {
+        "huber": Huber,
+        "quantile": Quantile,
+        "expectile": Expectile,
+        "mape": MAPE,
+        "poisson": Poisson,
+        "gamma": Gamma,
+        "tweedie": Tweedie,
+        "focal": Focal,
+        "normal": Normal,
+        "lognormal": LogNormal,
+        "student_t": StudentT,
+        "negative_binomial": NegativeBinomial,
+        "cox": Cox,
+        "lambdarank": LambdaRank,
+    }
+
+
+@pb.hookimpl
+def plugboost_metrics() -> dict[str, type]:
+    return {
+        "rmse": RMSE,
+        "mae": MAE,
+        "r2": R2,
+        "accuracy": Accuracy,
+        "f1": F1,
+        "auc": AUC,
+        "average_precision": AveragePrecision,
+        "brier": Brier,
+        "crps": CRPS,
+        "c_index": Concordance,
+        "ndcg": NDCG,
+    }

@@ -1,0 +1,64 @@
+"""The continuous ranked probability score, in closed form for each distribution."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+import plugboost as pb
+
+
+class CRPS(pb.Metric):
+    """``E|X - y| - E|X - X'| / 2``, for independent draws from a row's distribution.
+
+    It is in the target's units, and is the absolute error for a forecast with no spread. The
+    closed forms are in Jordan, Krueger and Lerch (2019), "Evaluating probabilistic forecasts
+    with scoringRules".
+    """
+
+    needs = "distribution"
+    task = "regression"
+
+    def value(self, y: np.ndarray, pred: Any, weight: np.ndarray | None = None) -> float:
+        pb.check_names([pred.dist.name], _FORMS, "distribution for crps")
+        return float(np.average(_FORMS[pred.dist.name](y, *pred.args, **pred.kwds), weights=weight))
+
+
+def _normal(y: np.ndarray, loc: Any = 0.0, scale: Any = 1.0) -> np.ndarray:
+    z = (y - loc) / scale
+    return scale * (z * (2 * special.ndtr(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
+
+
+def _lognormal(y: np.ndarray, s: Any, scale: Any = 1.0) -> np.ndarray:
+    z, mean = np.log(y / scale) / s, scale * np.exp(s**2 / 2)
+    tails = special.ndtr(z - s) - special.ndtr(-s / np.sqrt(2))
+    return y * (2 * special.ndtr(z) - 1) - 2 * mean * tails
+
+
+def _student_t(y: np.ndarray, df: Any, loc: Any = 0.0, scale: Any = 1.0) -> np.ndarray:
+    z = (y - loc) / scale
+    miss = z * (2 * special.stdtr(df, z) - 1) + 2 * stats.t.pdf(z, df) * (df + z**2) / (df - 1)
+    betas = special.beta(0.5, df - 0.5) / special.beta(0.5, df / 2) ** 2
+    return scale * (miss - 2 * np.sqrt(df) / (df - 1) * betas)
+
+
+def _negative_binomial(y: np.ndarray, n: Any, p: Any) -> np.ndarray:
+    mean = n * (1 - p) / p
+    below, biased_below = stats.nbinom.cdf(y, n, p), stats.nbinom.cdf(y - 1, n + 1, p)
+    miss = y * (2 * below - 1) - mean * (2 * biased_below - 1)
+    # The published form of E|X - X'| / 2 is a hypergeometric function that scipy cannot evaluate
+    # for large n. This is its integral over the characteristic function at u = cot(t / 2), by
+    # the trapezoid rule in log(u), about the place where the integrand turns.
+    ratio, half_gap, step = 4 * (1 - p) / p**2, 0.0, 0.5
+    for log_u in np.arange(-16, 16, step):
+        u = np.exp(log_u) * np.sqrt(1 + ratio * n)
+        half_gap -= np.expm1(-n * np.log1p(ratio / (1 + u**2))) * u * step / (2 * np.pi)
+    return miss - half_gap
+
+
+_FORMS: dict[str, Any] = {
+    "norm": _normal,
+    "lognorm": _lognormal,
+    "t": _student_t,
+    "nbinom": _negative_binomial,
+}

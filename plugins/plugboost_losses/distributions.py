@@ -1,0 +1,128 @@
+"""Negative log-likelihoods, with a raw score for each parameter of a distribution.
+
+The hessian is the Fisher information, so a Newton step follows the natural gradient, as in Duan
+and others (2020), "NGBoost". The links of the same names say what each raw score means.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+import plugboost as pb
+
+LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+
+
+def _columns(*columns: Any) -> np.ndarray:
+    return np.array(np.broadcast_arrays(*columns)).T
+
+
+class Normal(pb.Loss):
+    """``log(sigma) + z**2 / 2 + log(2 pi) / 2``, with ``z = (y - mu) / sigma``."""
+
+    link = "normal"
+    trust_hessian = True
+
+    def guess(self, y: np.ndarray) -> Any:
+        return [y.mean(), np.log(y.std() or 1.0)]
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        mu, log_sigma = raw.T
+        return log_sigma + np.square((y - mu) * np.exp(-log_sigma)) / 2 + LOG_ROOT_TWO_PI
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+        mu, log_sigma = raw.T
+        precision = np.exp(-2 * log_sigma)
+        pull = (mu - y) * precision
+        return _columns(pull, 1 - pull * (mu - y)), _columns(precision, 2.0)
+
+
+class LogNormal(Normal):
+    """`Normal` on ``log(y)``, plus ``log(y)``: for positive amounts with a long right tail."""
+
+    link = "lognormal"
+    domain = "positive"
+
+    def valid(self, y: np.ndarray) -> Any:
+        return y > 0
+
+    def guess(self, y: np.ndarray) -> Any:
+        return super().guess(np.log(y))
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        log_y = np.log(y)
+        return super().value(log_y, raw) + log_y
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+        return super().derivatives(np.log(y), raw)
+
+
+class StudentT(pb.Loss):
+    """``log(sigma * sqrt(nu) * B(nu / 2, 1 / 2)) + (nu + 1) / 2 * log(1 + z**2 / nu)``.
+
+    Lange, Little and Taylor (1989), "Robust statistical modeling using the t distribution".
+    On light tails the likelihood would send `nu` to infinity, whence no gradient brings it back,
+    so a quadratic penalty holds ``log(nu - 1)`` near -4 to 4: `nu` from 1.02 to 56.
+    """
+
+    link = "student_t"
+    trust_hessian = True
+
+    def guess(self, y: np.ndarray) -> Any:
+        return [np.median(y), np.log(np.abs(y - np.median(y)).mean() or 1.0), 1.0]
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        mu, log_sigma, shape = raw.T
+        nu, z = 1 + np.exp(shape), (y - mu) * np.exp(-log_sigma)
+        norm = log_sigma + np.log(nu) / 2 + special.betaln(nu / 2, 0.5)
+        excess = shape - np.clip(shape, -4, 4)
+        return norm + (nu + 1) / 2 * np.log1p(z**2 / nu) + excess**2 / 2
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+        mu, log_sigma, shape = raw.T
+        nu, sigma = 1 + np.exp(shape), np.exp(log_sigma)
+        z = (y - mu) / sigma
+        pull = (nu + 1) * z / (nu + z**2)
+        in_nu = special.digamma(nu / 2) - special.digamma((nu + 1) / 2)
+        in_nu += np.log1p(z**2 / nu) + (1 - pull * z) / nu
+        excess = shape - np.clip(shape, -4, 4)
+        gradient = _columns(-pull / sigma, 1 - pull * z, in_nu * (nu - 1) / 2 + excess)
+        # The shape's information vanishes faster than its gradient; a bound keeps steps finite.
+        bound = 1 / (nu + 8) + (excess != 0)
+        return gradient, _columns((nu + 1) / (nu + 3) / sigma**2, 2 * nu / (nu + 3), bound)
+
+
+class NegativeBinomial(pb.Loss):
+    """``log((r + y) * B(r, y + 1)) - r * log(p) - y * log(1 - p)``, with ``p = r / (r + mu)``.
+
+    For counts with mean `mu` and variance ``mu + mu**2 / r``: Lawless (1987), "Negative binomial
+    and mixed Poisson regression". Counts that vary no more than Poisson ones would send `r` to
+    infinity, so a quadratic penalty on ``log(r)`` sets in at ``r = 1000 * (y + 1)``.
+    """
+
+    link = "negative_binomial"
+    domain = "whole numbers, zero or positive"
+    trust_hessian = True
+
+    def valid(self, y: np.ndarray) -> Any:
+        return (y >= 0) & (y == np.round(y))
+
+    def guess(self, y: np.ndarray) -> Any:
+        return [np.log(y.mean() or 1.0), 0.0]
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        log_mu, log_r = raw.T
+        r, odds = np.exp(log_r), log_r - log_mu
+        norm = np.log(r + y) + special.betaln(r, y + 1)
+        excess = np.maximum(log_r - np.log(1000 * (y + 1)), 0)
+        return norm - r * special.log_expit(odds) - y * special.log_expit(-odds) + excess**2 / 2
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+        mu, r = np.exp(raw).T
+        p = r / (r + mu)
+        in_r = special.digamma(r) - special.digamma(r + y) + np.log1p(mu / r)
+        excess = np.maximum(np.log(r / (1000 * (y + 1))), 0)
+        gradient = _columns(p * (mu - y), r * in_r - p * (mu - y) + excess)
+        # The size's information is about (1 - p)**2 / 2; without the square, steps stay finite.
+        return gradient, _columns(p * mu, mu / (r + mu) / 2 + (excess > 0))

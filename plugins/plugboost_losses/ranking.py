@@ -1,0 +1,103 @@
+"""Ranking within groups. The target is a relevance grade: 0 for none, and higher for more."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import plugboost as pb
+
+
+@dataclass(eq=False, repr=False)
+class _Graded(pb.Component):
+    """The settings of a discounted cumulative gain."""
+
+    k: int | None
+    gain: str = "exponential"
+
+    def __post_init__(self) -> None:
+        if self.k is not None:
+            pb.check_number("k", self.k, 1, integer=True)
+        pb.check_names([self.gain], ["exponential", "linear"], "gain")
+
+    def _lists(self, y: np.ndarray, scores: np.ndarray, group: np.ndarray) -> tuple[Any, ...]:
+        """What the kernels take: gains, scores, the groups' bounds, and each place's discount."""
+        if y.ndim != 1 or scores.shape != y.shape or y.min() < 0:
+            raise ValueError("Ranking needs one grade of zero or more, and one score, a row.")
+        bounds = np.concatenate([[0], np.flatnonzero(np.diff(group)) + 1, [len(y)]])
+        sizes = np.diff(bounds)
+        gains = np.array(y, dtype=np.float64)
+        if self.gain == "exponential":
+            # Only ratios within a group matter, so large grades can be kept from overflowing.
+            top = np.repeat(np.maximum.reduceat(y, bounds[:-1]), sizes) if y.max() > 60 else 0.0
+            gains = np.exp2(gains - top) - np.exp2(-top)
+        discounts = 1 / np.log2(np.arange(sizes.max()) + 2.0)
+        k = min(self.k or len(y), len(y))
+        return gains, np.array(scores, dtype=np.float64), bounds, discounts, k
+
+    def _by_group(self, y: np.ndarray, scores: np.ndarray, group: np.ndarray) -> tuple[Any, Any]:
+        """Each group's NDCG, and the groups' bounds."""
+        from plugboost_losses.kernels import ndcg
+
+        lists = self._lists(y, scores, group)
+        return ndcg(*lists), lists[2]
+
+
+@dataclass(eq=False, repr=False)
+class NDCG(_Graded, pb.Metric):
+    """The sum of ``gain / log2(1 + place)`` over the top `k`, as a share of the best possible.
+
+    Jarvelin and Kekalainen (2002), "Cumulated gain-based evaluation of IR techniques". It is
+    averaged over groups, each with its rows' mean weight. Tied scores share their places, so the
+    order of the rows does not matter. A group with nothing relevant scores 1, as in LightGBM.
+
+    Args:
+        k: The places that count, or None for all.
+        gain: ``"exponential"`` for ``2**y - 1``, or ``"linear"`` for `y`.
+    """
+
+    k: int | None = 10
+    higher_is_better = True
+
+    def value(
+        self, y: np.ndarray, pred: np.ndarray, group: np.ndarray, weight: Any = None
+    ) -> float:
+        scores, bounds = self._by_group(y, pred, group)
+        if weight is not None:
+            weight = np.add.reduceat(weight, bounds[:-1]) / np.diff(bounds)
+        return float(np.average(scores, weights=weight))
+
+
+@dataclass(eq=False, repr=False)
+class LambdaRank(_Graded, pb.Loss):
+    """A row's value is ``1 - NDCG`` of its group, which moves in jumps and so has no slope.
+
+    In its place, each pair pulls as a logistic loss on its scores' difference would, times the
+    change in NDCG if the two swapped: Burges (2010), "From RankNet to LambdaRank to LambdaMART".
+    A pair's weight is the mean of its rows'.
+
+    Args:
+        k: Only pairs with a row in the top `k` pull, so the cost is `k` times the rows.
+        gain: As in `NDCG`.
+    """
+
+    k: int | None = 30
+    link = "identity"
+    scope = "group"
+    domain = "relevance grades of zero or more"
+    trust_hessian = True
+
+    def valid(self, y: np.ndarray) -> Any:
+        return y >= 0
+
+    def value(self, y: np.ndarray, raw: np.ndarray, group: np.ndarray) -> np.ndarray:
+        scores, bounds = self._by_group(y, raw, group)
+        return np.repeat(1 - scores, np.diff(bounds))
+
+    def derivatives(
+        self, y: np.ndarray, raw: np.ndarray, group: np.ndarray, weight: Any = None
+    ) -> Any:
+        from plugboost_losses.kernels import lambdas
+
+        weight = np.ones(len(y)) if weight is None else np.array(weight, dtype=np.float64)
+        return lambdas(*self._lists(y, raw, group), weight)
