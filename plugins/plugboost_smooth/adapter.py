@@ -1,0 +1,54 @@
+"""scikit-learn's linear models as weak learners whose steps are plain coefficients."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import plugboost as pb
+from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.steps import add_up
+
+# These predict ``X @ coef_ + intercept_``. Generalised linear models do not, and a subclass may not.
+CLAIMED = """ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso
+LassoCV LassoLars LassoLarsCV LassoLarsIC LinearRegression OrthogonalMatchingPursuit
+OrthogonalMatchingPursuitCV QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor"""
+
+
+@dataclass(eq=False)
+class Coefficients(pb.Step):
+    """``X @ coef + intercept``. `mean` has each column's mean over the training rows."""
+
+    mean: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray
+
+    @serial_blas()
+    def predict(self, X: Any) -> np.ndarray:
+        return X @ self.coef + self.intercept
+
+    @classmethod
+    def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
+        return [cls(steps[0].mean, *add_up(list(zip(steps, scales, strict=True))))]
+
+
+class LinearModel(pb.EstimatorLearner):
+    """Fits a clone of a linear model each round, and keeps only its coefficients."""
+
+    @staticmethod
+    def claims(estimator: Any) -> bool:
+        name, module = type(estimator).__name__, sys.modules.get("sklearn.linear_model")
+        return name in CLAIMED.split() and type(estimator) is getattr(module, name, None)
+
+    def proposal(self, step: pb.EstimatorStep, data: pb.Data) -> pb.Proposal:
+        coef = np.zeros((data.X.shape[1], len(step.estimators)))
+        used = slice(None) if step.columns is None else step.columns
+        coef[used] = np.column_stack([np.ravel(e.coef_) for e in step.estimators])
+        intercept = np.hstack([e.intercept_ for e in step.estimators]).astype(np.float64)
+        weight = np.ones(data.X.shape[0]) if data.weight is None else data.weight
+        with serial_blas():
+            mean = data.X.T @ (weight / weight.sum())
+        plain = Coefficients(mean, coef * step.factor, intercept * step.factor)
+        return pb.Proposal(plain, plain.predict(data.X))

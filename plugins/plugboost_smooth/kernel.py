@@ -1,0 +1,167 @@
+"""The learner ``kernel``: Nyström ridge regression, in a metric that is learned from the target."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+import plugboost as pb
+from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.curves import Curves, Evidence, place_knots, some_rows
+from plugboost_smooth.projection import Projection, precision, row_weights
+from plugboost_smooth.spline import blend
+
+SHAPES = ("gaussian", "laplace")
+MAX_CELLS = 64_000_000
+MAX_INPUTS = 256
+MAX_LEVELS = 32
+N_KNOTS = 16
+METRIC_ROWS = 3000
+METRIC_LANDMARKS = 200
+SOFTEN = 1e-3
+OPT = dict(power=0.5, floor=0.02, ml2=0.1, rel=0.0, diag=0.0)
+
+
+def distances(Z: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Squared distances between rows, as one matrix product."""
+    left = np.column_stack([Z, (Z * Z).sum(axis=1), np.ones(len(Z), Z.dtype)])
+    right = np.column_stack([-2 * points, np.ones(len(points)), (points * points).sum(axis=1)])
+    return left @ right.astype(Z.dtype).T
+
+
+def similarity(squared: np.ndarray, shape: str) -> np.ndarray:
+    """The kernel at these squared distances, in place.
+
+    The Laplace kernel's tip is rounded off, or the root would magnify rounding errors there.
+    """
+    if shape == "laplace":
+        squared += SOFTEN
+        np.sqrt(np.abs(squared, out=squared), out=squared)
+    np.negative(squared, out=squared)
+    # Products of smaller values would be subnormal, which is very slow.
+    return np.exp(np.maximum(squared, -30, out=squared), out=squared)
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Each row's `similarity` to some `points`, at its place ``inputs.features(X) @ embedding``."""
+
+    inputs: Curves
+    embedding: np.ndarray
+    points: np.ndarray
+    shape: str
+
+    def features(self, X: Any, dtype: Any = np.float64) -> np.ndarray:
+        Z = (self.inputs.features(X) @ self.embedding).astype(dtype)
+        return similarity(distances(Z, self.points), self.shape)
+
+
+@dataclass(eq=False, repr=False)
+class Kernel(pb.Learner):
+    """A smooth function of all columns together. It ignores ``col_sampling``.
+
+    Args:
+        shape: ``"gaussian"``, ``exp(-d**2)``, or the rougher ``"laplace"``, ``exp(-d)``.
+        n_landmarks: How many training rows the function is built on. Above 125,000 rows they
+            become fewer, down to 64, to bound the memory.
+        width: The kernel's width, relative to the typical distance between two rows.
+        l2: The penalty on the function's norm, in average rows.
+        metric_passes: How often to fit a small model and stretch the directions in which it varies.
+    """
+
+    shape: str = "gaussian"
+    n_landmarks: int = 512
+    width: float = 1.0
+    l2: float = 0.3
+    metric_passes: int = 3
+    takes = frozenset({"missing", "infinity", "categories", "weights"})
+
+    def __post_init__(self) -> None:
+        pb.check_names([self.shape], SHAPES, "kernel shape")
+        pb.check_number("n_landmarks", self.n_landmarks, 1, 8192, integer=True)
+        pb.check_number("width", self.width, 0, above=True)
+        pb.check_number("l2", self.l2, 0)
+        pb.check_number("metric_passes", self.metric_passes, 0, 100, integer=True)
+
+    @serial_blas()
+    def prepare(self, data: pb.Data) -> pb.Proposer:
+        n_rows, rng = data.X.shape[0], np.random.default_rng(data.seed)
+        n_landmarks = min(self.n_landmarks, n_rows, max(MAX_CELLS // n_rows, 64))
+        rows = rng.permutation(n_rows)[: max(METRIC_ROWS, n_landmarks)]
+        weight = None if data.weight is None else data.weight[rows]
+        few = replace(data, X=data.X[rows], gradient=data.gradient[rows], weight=weight)
+        evidence = Evidence(few)
+        inputs, embedding = _inputs(few, evidence)
+        features = inputs.features(few.X)
+        Z = features @ embedding
+        # Every row's features sum to the number of columns, so this shifts all rows alike.
+        embedding, Z = embedding - Z.mean(axis=0) / len(inputs.columns), Z - Z.mean(axis=0)
+        metric = _learn_metric(Z, evidence, self.metric_passes) / self.width
+        points = np.unique(Z[:n_landmarks], axis=0) @ metric
+        basis = Landmarks(inputs, embedding @ metric, points, self.shape)
+        penalty = self.l2 * similarity(distances(points, points), self.shape)
+        dtype = precision(n_rows * len(points))
+        return Projection(data, basis, penalty, dtype, max_joint=len(points))
+
+
+def _inputs(data: pb.Data, evidence: Evidence) -> tuple[Curves, np.ndarray]:
+    """Curves, and a matrix that takes their features to coordinates of about unit spread."""
+    knots, maps, shares = [], [], []
+    for column, x in enumerate(data.X.T):
+        if data.levels[column]:
+            codes, counts, share = evidence.levels(column)
+            own = np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]])
+            coordinates = np.eye(len(own) + 1)[:, : max(len(own), 1)]
+        else:
+            ordered = np.sort(x)
+            own = place_knots(ordered, N_KNOTS)
+            coordinates = np.zeros((len(own) + 1, 1 + np.isnan(ordered[-1])))
+            coordinates[:-1, 0] = blend(own, ordered) if len(own) > 1 else 0
+            coordinates[-1, 1:] = 1
+            share = evidence.between(np.searchsorted(own[::2], x), len(own) + 1)[1]
+        knots.append(own)
+        maps.append(coordinates * share ** OPT["rel"])
+        shares.append(share)
+    order = np.argsort(-np.array(shares), kind="stable")
+    columns = np.sort(order[np.cumsum([maps[i].shape[1] for i in order]) <= MAX_INPUTS])
+    inputs = Curves.at(columns, data.levels, [knots[i] for i in columns])
+    return inputs, linalg.block_diag(*(maps[i] for i in columns))
+
+
+def _learn_metric(Z: np.ndarray, evidence: Evidence, passes: int) -> np.ndarray:
+    """A linear map of `Z` after which two rows are typically at distance 1.
+
+    Each pass fits a kernel model, and takes the mean outer product of its slopes as the next
+    metric: the recursive feature machine of Radhakrishnan et al. (2024).
+    """
+
+    def normalised(metric: np.ndarray) -> np.ndarray:
+        return metric / (np.sqrt(2 * (metric * (covariance @ metric)).sum()) or 1.0)
+
+    covariance = Z.T @ Z / len(Z)
+    metric = normalised(np.eye(Z.shape[1]))
+    Z = Z.astype(np.float32)
+    root = np.sqrt(evidence.weight).astype(np.float32)[:, None]
+    target = evidence.pull.astype(np.float32) / np.maximum(root, 1e-15)
+    m = min(METRIC_LANDMARKS, len(Z))
+    for _ in range(passes):
+        placed = Z @ metric.astype(np.float32)
+        K = similarity(distances(placed, placed[:m]), "gaussian")
+        centred = (K - K.mean(axis=0)) * root
+        system = (centred.T @ centred).astype(np.float64)
+        system += OPT["ml2"] * K[:m] + np.diag(1e-6 * np.abs(system).sum(axis=0) + 1e-4)
+        coef = np.linalg.solve(system, centred.T @ target).astype(np.float32)
+        outer = np.zeros(metric.shape)
+        some = slice(max(len(Z) // coef.shape[1], 200))
+        for own in coef.T:
+            slopes = K[some] @ (own[:, None] * placed[:m]) - (K[some] @ own)[:, None] * placed[some]
+            outer += slopes.T @ slopes
+        outer = metric @ outer @ metric.T
+        outer = (1 - OPT["diag"]) * outer + OPT["diag"] * np.diag(np.diag(outer))
+        values, vectors = np.linalg.eigh(outer)
+        if not values[-1] > 0:
+            break
+        values = np.maximum(values / values.mean(), 0) ** (2 * OPT["power"]) + OPT["floor"]
+        metric = normalised(vectors * np.sqrt(values))
+    return metric

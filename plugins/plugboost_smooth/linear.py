@@ -1,0 +1,155 @@
+"""The learner ``linear``: ridge regression, which carries a trend beyond the training rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import plugboost as pb
+from plugboost_smooth.curves import (
+    LARGEST,
+    SAMPLE_ROWS,
+    Curves,
+    Evidence,
+    dense,
+    shrink_levels,
+    some_rows,
+)
+from plugboost_smooth.projection import Projection
+from plugboost_smooth.steps import blocks
+
+WILD = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Standardised numbers, then flags for their gaps, then the levels of categories.
+
+    A number's feature is ``(clip(x, low, high) - centre) / scale``, or 0 where that is not finite.
+
+    Attributes:
+        numbers: The columns of X that hold numbers. The next four arrays describe them.
+        n_full: How many of them, the first, are mostly not zero. Only those are centred, so that
+            sparse input stays sparse.
+        gapped: The columns of X that get a flag for NaN and infinity.
+    """
+
+    numbers: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    n_full: int
+    gapped: np.ndarray
+    categories: Curves
+
+    @cached_property
+    def source(self) -> np.ndarray:
+        """The column of X that each feature is made from."""
+        return np.concatenate([self.numbers, self.gapped, self.categories.source])
+
+    def features(self, X: Any, dtype: Any = np.float64) -> Any:
+        parts: list[Any]
+        if sparse.issparse(X):
+            full, thin = X[:, self.numbers[: self.n_full]], X[:, self.numbers[self.n_full :]]
+            thin.data = self._standardise(thin.data, thin.indices + self.n_full)
+            flags = X[:, self.gapped]
+            flags.data = ~np.isfinite(flags.data)
+            parts = [self._standardise(full.toarray(), slice(self.n_full)), thin, flags]
+        else:
+            numbers = self._standardise(X[:, self.numbers], slice(None))
+            parts = [numbers, ~np.isfinite(X[:, self.gapped])]
+        if len(self.categories.columns):
+            parts.append(self.categories.features(X))
+        if not any(map(sparse.issparse, parts)):
+            return np.hstack(parts, dtype=dtype)
+        return sparse.hstack([sparse.csr_array(part, dtype=dtype) for part in parts], format="csr")
+
+    def _standardise(self, x: np.ndarray, at: Any) -> np.ndarray:
+        z = (np.clip(x, self.low[at], self.high[at]) - self.centre[at]) / self.scale[at]
+        return np.where(np.isfinite(x), z, 0.0)
+
+
+@dataclass(eq=False, repr=False)
+class Linear(pb.Learner):
+    """A slope for each number and a shrunken value for each level, fitted jointly.
+
+    Args:
+        l2: The penalty on standardised slopes, in average rows.
+        reach: How far a line goes on beyond its column's training values, as a multiple of their
+            range, before it turns flat. By default it has no end.
+    """
+
+    l2: float = 1.0
+    reach: float | None = None
+    takes = frozenset({"missing", "infinity", "categories", "weights", "sparse", "cluster"})
+
+    def __post_init__(self) -> None:
+        pb.check_number("l2", self.l2, 0)
+        if self.reach is not None:
+            pb.check_number("reach", self.reach, 0)
+
+    def prepare(self, data: pb.Data) -> pb.Proposer:
+        evidence, columns = Evidence(data), np.flatnonzero(data.levels)
+        found = [evidence.levels(column) for column in columns]
+        categories = Curves.at(columns, data.levels, [codes for codes, _, _ in found])
+        basis = self._lines(data, categories, evidence.n_rows)
+        penalty = np.concatenate(
+            [np.full(len(basis.numbers) + len(basis.gapped), float(self.l2))]
+            + [np.full(len(codes) + 1, shrink_levels(share)) for codes, _, share in found]
+        )
+        matrix = sparse.diags_array(penalty, format="csr")
+        return Projection(data, basis, matrix, np.float64, basis.source)
+
+    def _lines(self, data: pb.Data, categories: Curves, n_rows: int) -> Lines:
+        n_gaps, n_nonzero, size, least, most = _survey(data)
+        is_number, is_full = data.levels == 0, 2 * n_nonzero > n_rows - n_gaps
+        full = np.flatnonzero(is_number & is_full)
+        centre, scale = np.zeros(len(size)), np.where(size > 0, size, 1.0)
+        low, high = np.full(len(size), -LARGEST), np.full(len(size), LARGEST)
+        rows = some_rows(data.X.shape[0], SAMPLE_ROWS // data.team.size, data.seed)
+        sample = np.concatenate(data.team.gather(dense(data.X[rows][:, full])))
+        for column, x in zip(full, sample.T, strict=True):
+            x = np.sort(x[np.abs(x) < LARGEST]).astype(np.float64)
+            if not len(x):
+                continue
+            # A value a hundred ranges out is a code or a slip, and would flatten the line.
+            first, last = x[len(x) // 50 + (len(x) > 9)], x[-1 - len(x) // 50 - (len(x) > 9)]
+            margin = WILD * (last - first) or np.inf
+            x = x[(x >= first - margin) & (x <= last + margin)]
+            if least[column] < first - margin:
+                least[column] = low[column] = x[0]
+            if most[column] > last + margin:
+                most[column] = high[column] = x[-1]
+            centre[column] = x[len(x) // 2]
+            scale[column] = np.abs(x - centre[column]).mean() or scale[column]
+        if self.reach is not None:
+            low = np.maximum(low, least - self.reach * (most - least))
+            high = np.minimum(high, most + self.reach * (most - least))
+        numbers = np.concatenate([full, np.flatnonzero(is_number & ~is_full)])
+        described = (part[numbers] for part in (centre, scale, low, high))
+        gapped = np.flatnonzero(is_number & (n_gaps > 0))
+        return Lines(numbers, *described, len(full), gapped, categories)  # type: ignore[call-arg]
+
+
+def _survey(data: pb.Data) -> tuple[np.ndarray, ...]:
+    """Each column's gaps, values other than zero, their mean size, and its least and most."""
+    X, team, width = data.X, data.team, data.X.shape[1]
+    sums, least, most = np.zeros((3, width)), np.full(width, np.inf), np.full(width, -np.inf)
+    for rows in blocks(X.shape[0], 16_384):
+        entries = sparse.coo_array(X[rows])
+        known = np.isfinite(entries.data)
+        x = np.clip(entries.data[known].astype(np.float64), -LARGEST, LARGEST)
+        columns = entries.col[known]
+        sums[0] += np.bincount(entries.col[~known], minlength=width)
+        sums[1] += np.bincount(columns, x != 0, width)
+        sums[2] += np.bincount(columns, np.abs(x), width)
+        np.minimum.at(least, columns, x)
+        np.maximum.at(most, columns, x)
+    n_gaps, n_nonzero, total = team.sum(sums)
+    least, most = np.min(team.gather(least), axis=0), np.max(team.gather(most), axis=0)
+    has_zero = (n_gaps + n_nonzero < team.sum(X.shape[0])) | (n_nonzero == 0)
+    least[has_zero], most[has_zero] = np.minimum(least, 0)[has_zero], np.maximum(most, 0)[has_zero]
+    return n_gaps, n_nonzero, total / np.maximum(n_nonzero, 1), least, most

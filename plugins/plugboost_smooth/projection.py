@@ -1,0 +1,181 @@
+"""Ridge regression of each round's gradient on a fixed basis, factorised once.
+
+The projection weighs rows by their sample weight, not by the round's hessian, which is why one
+factorisation serves every round and output. The line search then gives the step its length.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+import plugboost as pb
+from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.steps import Basis, Expansion, blocks
+
+MAX_JOINT = 1024
+MAX_ITERATIONS = 8
+LANES = 8
+SMALL_CELLS = 100_000
+
+
+def row_weights(data: pb.Data) -> np.ndarray:
+    """Sample weights with a mean of 1, so that a penalty counts in average rows."""
+    if data.weight is None:
+        return np.ones(data.X.shape[0])
+    return data.weight * (data.team.sum(len(data.weight)) / data.team.sum(data.weight.sum()))
+
+
+def precision(n_cells: int) -> Any:
+    """Single precision halves the time and memory of a large design; predictions stay double."""
+    return np.float32 if n_cells > SMALL_CELLS else np.float64
+
+
+class Design:
+    """Some rows' features, in blocks. Sums over them do not depend on the number of threads."""
+
+    def __init__(self, basis: Basis, X: Any, dtype: Any, team: pb.Team) -> None:
+        self.team, self.dtype = team, dtype
+        self.rows = blocks(X.shape[0])
+        self.parts = team.map(lambda rows: basis.features(X[rows], dtype), self.rows)
+        self.transposed = [part.T for part in self.parts]
+
+    def total(self, work: Callable[[int], Any]) -> Any:
+        """The sum of ``work(block)`` over all processes' blocks, with few terms held at once."""
+        lanes = [range(i, len(self.parts), LANES) for i in range(min(LANES, len(self.parts)))]
+        add = self.team.map(lambda lane: sum(work(i).astype(np.float64) for i in lane), lanes)
+        return self.team.sum(sum(add))
+
+    def times(self, coef: np.ndarray) -> np.ndarray:
+        size = np.abs(coef).max(axis=0, initial=1e-300)
+        coef = (coef / size).astype(self.dtype)
+        return np.concatenate(self.team.map(lambda part: part @ coef, self.parts)) * size
+
+    def dot(self, values: np.ndarray) -> np.ndarray:
+        """Each feature's sum of products with each column of `values`."""
+        size = np.max(self.team.gather(np.abs(values).max(axis=0, initial=1e-300)), axis=0)
+        values = (values / size).astype(self.dtype)
+        return self.total(lambda i: self.transposed[i] @ values[self.rows[i]]) * size
+
+    def squares(self, weight: np.ndarray) -> np.ndarray:
+        return self.total(lambda i: self.transposed[i] ** 2 @ weight[self.rows[i]])
+
+    def gram(self, weight: np.ndarray, mean: np.ndarray, among: Any) -> np.ndarray:
+        """The weighted products of the centred features `among`."""
+        root, mean = np.sqrt(weight).astype(self.dtype), mean[among]
+
+        def products(i: int) -> np.ndarray:
+            part, own = self.parts[i][:, among], root[self.rows[i], None]
+            if sparse.issparse(part) and 16 * part.nnz < np.prod(part.shape):
+                part = (part * own.astype(np.float64)).tocsr()
+                cross = np.outer(part.T @ own[:, 0] - mean * weight[self.rows[i]].sum() / 2, mean)
+                return (part.T @ part).toarray() - cross - cross.T
+            part = (part.toarray() if sparse.issparse(part) else part) - mean.astype(self.dtype)
+            part *= own
+            return part.T @ part
+
+        return self.total(products)
+
+
+class Projection(pb.Proposer):
+    """Proposes the ridge fit of the gradient.
+
+    Args:
+        penalty: A dense or sparse matrix: the penalty is ``coef @ penalty @ coef``.
+        source: The column that each feature is made from, so that column samples can be honoured.
+        max_joint: How many features are factorised together. Those with the least mass, such as
+            rare levels, are brought in by conjugate gradients.
+    """
+
+    @serial_blas()
+    def __init__(
+        self,
+        data: pb.Data,
+        basis: Basis,
+        penalty: Any,
+        dtype: Any,
+        source: np.ndarray | None = None,
+        max_joint: int = MAX_JOINT,
+    ) -> None:
+        self.basis, self.penalty, self.source, self.team = basis, penalty, source, data.team
+        self.design = design = Design(basis, data.X, dtype, data.team)
+        self.weight = row_weights(data)
+        self.n_rows = data.team.sum(len(self.weight))
+        self.mean = design.dot(self.weight[:, None])[:, 0] / self.n_rows
+        self.joint: Any = slice(None)
+        self.diagonal = None
+        if len(self.mean) > max_joint:
+            mass = np.maximum(design.squares(self.weight) - self.n_rows * self.mean**2, 0)
+            self.joint = np.sort(np.argsort(-mass, kind="stable")[:max_joint])
+            self.diagonal = mass + penalty.diagonal() + 1e-9
+        self.system = design.gram(self.weight, self.mean, self.joint)
+        # Rounding in the products must not make the system indefinite.
+        rounding = 8 * np.finfo(dtype).eps * np.abs(self.system).sum(axis=0) + 1e-9
+        own = penalty[self.joint][:, self.joint]
+        self.system += own.toarray() if sparse.issparse(own) else own
+        self.system[np.diag_indices_from(self.system)] += rounding
+        self.factor = linalg.cho_factor(self.system, check_finite=False)
+
+    @serial_blas()
+    def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
+        step = self.fit(gradient, hessian, sample)
+        return pb.Proposal(step, self._output(self.design, step))
+
+    def fit(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> Expansion:
+        if sample.rows is not None:
+            drawn = np.zeros((len(gradient), 1))
+            drawn[sample.rows] = 1
+            gradient, hessian = gradient * drawn, hessian * drawn
+        curvature = self.team.sum(hessian.sum(axis=0)) / self.n_rows
+        target = gradient / -np.where(curvature > 0, curvature, np.inf)
+        intercept = self.team.sum(target.sum(axis=0)) / self.n_rows
+        pull = self.design.dot(target - self.weight[:, None] * intercept)
+        allowed = None
+        if sample.columns is not None and self.source is not None:
+            allowed = np.isin(self.source, sample.columns)
+        return Expansion(self.basis, self.mean, self._solve(pull, allowed), intercept)
+
+    def _solve(self, pull: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+        joint, factor = self.joint, self.factor
+        if allowed is not None:
+            inside = allowed[joint]
+            joint = np.arange(len(pull))[joint][inside]
+            factor = linalg.cho_factor(self.system[np.ix_(inside, inside)], check_finite=False)
+        rest = np.zeros(len(pull)) if self.diagonal is None else 1 / self.diagonal
+        rest = (rest if allowed is None else rest * allowed)[:, None]
+
+        def roughly(residual: np.ndarray) -> np.ndarray:
+            coef = residual * rest
+            coef[joint] = linalg.cho_solve(factor, residual[joint], check_finite=False)
+            return coef
+
+        return roughly(pull) if self.diagonal is None else self._refine(pull, roughly)
+
+    def _refine(self, pull: np.ndarray, roughly: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Preconditioned conjugate gradients, for all outputs at once."""
+        size = np.abs(pull).max(axis=0, initial=1e-300)
+        coef, residual = np.zeros(pull.shape), pull / size
+        direction = roughly(residual)
+        first = left = (residual * direction).sum(axis=0)
+        for _ in range(MAX_ITERATIONS):
+            moved = self.design.times(direction) - self.mean @ direction
+            bent = self.design.dot(moved * self.weight[:, None]) + self.penalty @ direction
+            length = left / np.maximum((direction * bent).sum(axis=0), 1e-300)
+            coef, residual = coef + length * direction, residual - length * bent
+            guess, before = roughly(residual), left
+            left = (residual * guess).sum(axis=0)
+            if (left <= 1e-3 * first).all():
+                break
+            direction = guess + direction * (left / np.maximum(before, 1e-300))
+        return coef * size
+
+    @staticmethod
+    @serial_blas()
+    def _output(design: Design, step: Expansion) -> np.ndarray:
+        return np.asfortranarray(design.times(step.coef) + (step.intercept - step.mean @ step.coef))
+
+    @serial_blas()
+    def watch(self, X: Any) -> Callable[[Any], np.ndarray]:
+        design = Design(self.basis, X, self.design.dtype, self.team)
+        return lambda step: self._output(design, step)

@@ -1,0 +1,83 @@
+"""The learner ``spline``: an additive model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+import plugboost as pb
+from plugboost_smooth.curves import (
+    SAMPLE_ROWS,
+    Curves,
+    Evidence,
+    place_knots,
+    shrink_levels,
+    some_rows,
+)
+from plugboost_smooth.projection import Projection, precision
+
+KNOTS_IN_ALL = 512
+
+
+@dataclass(eq=False, repr=False)
+class Spline(pb.Learner):
+    """One penalised curve for each number and a shrunken value for each level, fitted jointly.
+
+    Args:
+        n_knots: The most knots of a curve. Wide tables get fewer, down to 6.
+        smoothing: The penalty on a curve's bending, in average rows.
+    """
+
+    n_knots: int = 32
+    smoothing: float = 1.0
+    takes = frozenset({"missing", "infinity", "categories", "weights"})
+
+    def __post_init__(self) -> None:
+        pb.check_number("n_knots", self.n_knots, 2, 1024, integer=True)
+        pb.check_number("smoothing", self.smoothing, 0)
+
+    def prepare(self, data: pb.Data) -> pb.Proposer:
+        n_rows, width = data.X.shape
+        rows, evidence = some_rows(n_rows, SAMPLE_ROWS, data.seed), Evidence(data)
+        n_numbers = np.count_nonzero(data.levels == 0)
+        n_knots = min(self.n_knots, max(KNOTS_IN_ALL // max(n_numbers, 1), 6))
+        knots, penalties = [], []
+        for column in range(width):
+            if data.levels[column]:
+                own, _, share = evidence.levels(column)
+                penalties.append(sparse.eye_array(len(own) + 1) * shrink_levels(share))
+            else:
+                x = np.sort(data.X[rows, column])
+                own = place_knots(x, n_knots)
+                penalties.append(sparse.coo_array(self._roughness(own, x)))
+            knots.append(own)
+        basis = Curves.at(np.arange(width), data.levels, knots)
+        penalty = sparse.block_diag(penalties, format="csr")
+        return Projection(data, basis, penalty, precision(data.X.size // 10), basis.source)
+
+    def _roughness(self, knots: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The penalty on one curve's values at its knots, and on its value for a gap."""
+        penalty = np.eye(len(knots) + 1)
+        if len(knots) > 1:
+            widths = np.diff(blend(knots, x))[:, None]
+            widths /= widths.sum()
+            slopes = np.diff(np.eye(len(knots)), axis=0) / widths
+            bends = np.diff(slopes, axis=0) / np.sqrt((widths[1:] + widths[:-1]) / 2)
+            rough = 1e-2 * bends.T @ bends + slopes.T @ (slopes * widths)
+            # The small ridge centres the curve, so a gap that training never met has no effect.
+            penalty[:-1, :-1] = self.smoothing * rough + 0.1 * np.eye(len(knots)) / len(knots)
+        return penalty
+
+
+def blend(knots: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Knots on a scale half that of the sorted values `x` and half that of their ranks.
+
+    The first keeps a straight line straight; the second tames skew and outliers.
+    """
+    x = x[np.searchsorted(x, knots[0]) : np.searchsorted(x, knots[-1], "right")]
+    ranks = (np.searchsorted(x, knots) + np.searchsorted(x, knots, "right")) / (2 * len(x))
+    centre = x[len(x) // 2]
+    spread = np.quantile(np.abs(x[x != centre] - np.float64(centre)), 0.68)
+    with np.errstate(over="ignore"):
+        scores = np.clip((knots - centre) / spread, -1e100, 1e100)
+    return (3 * np.arcsinh(scores / 3) + (ranks - 0.5) * 12**0.5) / 2
