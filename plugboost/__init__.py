@@ -5,6 +5,7 @@ from typing import Any
 
 from plugboost import init, line_searchers, links, losses, registry
 from plugboost.component import Component, check_names, check_number, require
+from plugboost.cv import BoostingClassifierCV, BoostingRegressorCV
 from plugboost.ensemble import Ensemble, Term
 from plugboost.estimators import BoostingClassifier, BoostingRanker, BoostingRegressor
 from plugboost.foreign import EstimatorLearner, EstimatorStep
@@ -22,8 +23,10 @@ from plugboost.team import Team
 
 __all__ = [
     "BoostingClassifier",
+    "BoostingClassifierCV",
     "BoostingRanker",
     "BoostingRegressor",
+    "BoostingRegressorCV",
     "Component",
     "Data",
     "Ensemble",
@@ -59,6 +62,9 @@ __all__ = [
 # What is built on the core loads on first use: the module, and the name in it if any.
 _ON_DEMAND = {
     "compare": ("plugboost.comparison", "compare"),
+    "load": ("plugboost.model_file", "load"),
+    "ModelFileError": ("plugboost.model_file", "ModelFileError"),
+    "Record": ("plugboost.model_file.record", "Record"),
     "testing": ("plugboost.testing", None),
 }
 
