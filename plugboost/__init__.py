@@ -1,7 +1,7 @@
 """Fast gradient boosting with your own loss and any mix of weak learners."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from plugboost import init, line_searchers, links, losses, registry
 from plugboost.component import Component, check_names, check_number, require
@@ -21,17 +21,24 @@ from plugboost.steps import Step
 from plugboost.table.view import View
 from plugboost.team import Team
 
+if TYPE_CHECKING:
+    from plugboost import testing
+    from plugboost.comparison import Backend, Comparison, Fitted, Task, compare
+
 __all__ = [
+    "Backend",
     "BoostingClassifier",
     "BoostingClassifierCV",
     "BoostingRanker",
     "BoostingRegressor",
     "BoostingRegressorCV",
+    "Comparison",
     "Component",
     "Data",
     "Ensemble",
     "EstimatorLearner",
     "EstimatorStep",
+    "Fitted",
     "LeafProposal",
     "Learner",
     "Line",
@@ -44,11 +51,13 @@ __all__ = [
     "Sample",
     "Selector",
     "Step",
+    "Task",
     "Team",
     "Term",
     "View",
     "check_names",
     "check_number",
+    "compare",
     "hookimpl",
     "init",
     "line_searchers",
@@ -57,10 +66,15 @@ __all__ = [
     "neg_loss",
     "registry",
     "require",
+    "testing",
 ]
 
 # What is built on the core loads on first use: the module, and the name in it if any.
 _ON_DEMAND = {
+    "Backend": ("plugboost.comparison", "Backend"),
+    "Comparison": ("plugboost.comparison", "Comparison"),
+    "Fitted": ("plugboost.comparison", "Fitted"),
+    "Task": ("plugboost.comparison", "Task"),
     "compare": ("plugboost.comparison", "compare"),
     "load": ("plugboost.model_file", "load"),
     "ModelFileError": ("plugboost.model_file", "ModelFileError"),

@@ -1,0 +1,105 @@
+"""One fold's rows as bins, laid out for growing trees."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+import plugboost as pb
+from plugboost_trees.coding import Coder
+from plugboost_trees.edges import learn_coder
+from plugboost_trees.jit import kernel
+from plugboost_trees.machine import address, aligned, u8
+from plugboost_trees.state import BLOCK, CHUNK, FEATURE, STRIDE
+
+BLOCK_FEATURES = 32
+
+
+class Binned:
+    """Bins by row, in blocks of features, for histograms; and by column, for partitions.
+
+    Attributes:
+        features: A `FEATURE` each, and a last one that marks where cells and entries end.
+        arrays: What the kernels read, by its name in a `WORK` record.
+    """
+
+    def __init__(self, data: pb.Data, max_bins: int) -> None:
+        self.coder = coder = learn_coder(data, max_bins)
+        self.n_rows, self.n_features = data.X.shape[0], len(coder.tables)
+        self.sparse = not isinstance(data.X, np.ndarray)
+        self.features = np.zeros(self.n_features + 1, FEATURE)
+        own = self.features[:-1]
+        own["column"], own["categorical"], own["n_edges"] = coder.features.T
+        own["first"] = np.diff(coder.columns, prepend=-1) > 0
+        own["monotone"], own["allowed"] = data.monotone[coder.columns], 1
+        self.features["cell"][1:] = np.cumsum(
+            coder.sizes + 2 if self.sparse else [STRIDE] * len(own)
+        )
+        self.n_cells = int(self.features["cell"][-1]) + 8
+        threads = data.team.n_threads
+        if self.sparse:
+            n_blocks = min(2 * threads, self.n_features)
+        else:  # An equal number for each thread, unless that leaves blocks very narrow.
+            n_blocks = -(-self.n_features // (BLOCK_FEATURES * threads)) * threads
+            n_blocks = min(n_blocks, max(self.n_features // 4, 1))
+        self.blocks = np.zeros(n_blocks, BLOCK)
+        bounds = np.arange(n_blocks + 1) * self.n_features // n_blocks
+        self.blocks["start"], self.blocks["stop"] = bounds[:-1], bounds[1:]
+        self.arrays = {"blocks": self.blocks, "tables": coder.tables}
+        spans = [slice(*pair) for pair in pairwise(bounds.tolist())]
+        self._by_row = (self._store_sparse if self.sparse else self._store_dense)(data, spans)
+
+    def _store_dense(self, data: pb.Data, spans: list[slice]) -> Any:
+        columns = self.arrays["columns"] = code_columns(self.coder, data.X, data.team)
+        # A power of two keeps each row within one cache line.
+        widths = [1 << (span.stop - span.start - 1).bit_length() for span in spans]
+        stores = [aligned(self.n_rows * width, np.uint8) for width in widths]
+        self.blocks["data"], self.blocks["width"] = [address(store) for store in stores], widths
+
+        def transpose(first: int) -> None:
+            n = min(CHUNK, self.n_rows - first)
+            for span, width, store in zip(spans, widths, stores, strict=True):
+                source, target = (
+                    address(columns[span.start, first:]),
+                    address(store[first * width :]),
+                )
+                _transpose(source, self.n_rows, span.stop - span.start, n, target, width)
+
+        data.team.map(transpose, range(0, self.n_rows, CHUNK))
+        return stores
+
+    def _store_sparse(self, data: pb.Data, spans: list[slice]) -> Any:
+        X = data.X.tocsc()[:, self.coder.columns]
+        bins = np.empty((1, X.nnz), np.uint8)
+        # Every column of this matrix is the stored values: a feature codes its own run of them.
+        values = np.broadcast_to(X.data[:, None], (X.nnz, data.X.shape[1]))
+        for feature, (start, stop) in enumerate(pairwise(X.indptr.tolist())):
+            self.coder.code(values[start:stop], bins[:, start:], slice(feature, feature + 1))
+        zeros = code_columns(self.coder, np.zeros((1, data.X.shape[1])), data.team)
+        self.features["zero"][:-1], self.features["entry"] = zeros[:, 0], X.indptr
+        self.arrays |= {"entry_rows": X.indices.astype(np.int32, copy=False), "entry_bins": bins}
+        cells = np.repeat(self.features["cell"][:-1].astype(np.uint32), np.diff(X.indptr)) + bins[0]
+        X = type(X)((cells, X.indices, X.indptr), shape=X.shape)
+        parts = data.team.map(lambda span: X[:, span].tocsr(), spans)
+        stores = [(part.data, part.indptr.astype(np.int64)) for part in parts]
+        self.blocks["data"], self.blocks["starts"] = np.array(
+            [list(map(address, s)) for s in stores]
+        ).T
+        return stores
+
+
+def code_columns(coder: Coder, X: np.ndarray, team: pb.Team) -> np.ndarray:
+    """A dense matrix's bins as ``[feature, row]``."""
+    columns = np.empty((len(coder.tables), len(X)), np.uint8)
+    size = min(CHUNK, max(len(X) // team.n_threads + 1, 1024))
+    team.map(lambda i: coder.code(X[i : i + size], columns[:, i:]), range(0, len(X), size))
+    return columns
+
+
+@kernel
+def _transpose(source: int, stride: int, n_features: int, n: int, target: int, width: int) -> None:
+    for first in range(0, n, 512):
+        for feature in range(n_features):
+            column, cells = u8(source + feature * stride), u8(target + feature)
+            for row in range(first, min(first + 512, n)):
+                cells[row * width] = column[row]

@@ -1,0 +1,45 @@
+"""Compilation with numba, cached on disk where that is possible."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+from numba.core import event
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_kernels = set()
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function, on its first call, to run without the GIL."""
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder is writable, so each process compiles afresh.
+        compiled = numba.njit(**_OPTIONS)(function)
+    _kernels.add(compiled)
+    return compiled
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. Needing no Python wrapper, it compiles sooner."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _Notice(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"] in _kernels:
+            _explain_the_wait()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+@cache
+def _explain_the_wait() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("plugboost: compiling for this machine, once (some seconds)...", file=sys.stderr)
+
+
+event.register("numba:compile", _Notice())

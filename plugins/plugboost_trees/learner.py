@@ -1,0 +1,58 @@
+"""The default weak learner."""
+
+from dataclasses import dataclass
+
+import plugboost as pb
+
+MAX_LEAVES = 131_072
+
+
+@dataclass(eq=False, repr=False)
+class Tree(pb.Learner):
+    """A histogram tree, grown best leaf first. It takes gaps, categories and sparse input.
+
+    Args:
+        max_leaves: The most leaves.
+        max_depth: The most splits above a leaf; None for no limit.
+        min_samples_leaf: The fewest rows in a leaf. Where hessians or weights differ, a row
+            counts in proportion to its hessian among the rows being split, as in LightGBM.
+        max_bins: The most bins of a numeric column, up to 255.
+        l2: Shrinks leaf values, as if each leaf also had this many average rows with no gradient.
+        max_features: The share of columns tried at each split.
+        random_thresholds: Try one random threshold a column, rather than all.
+    """
+
+    max_leaves: int = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    max_bins: int = 255
+    l2: float = 0.0
+    max_features: float = 1.0
+    random_thresholds: bool = False
+
+    takes = frozenset(
+        {"missing", "infinity", "categories", "sparse", "weights", "monotone", "cluster"}
+    )
+
+    def __post_init__(self) -> None:
+        pb.check_number("max_leaves", self.max_leaves, 2, MAX_LEAVES, integer=True)
+        if self.max_depth is not None:
+            pb.check_number("max_depth", self.max_depth, 1, integer=True)
+        pb.check_number("min_samples_leaf", self.min_samples_leaf, 1, 10**9, integer=True)
+        pb.check_number("max_bins", self.max_bins, 2, 255, integer=True)
+        pb.check_number("l2", self.l2, 0)
+        pb.check_number("max_features", self.max_features, 0, 1, above=True)
+        pb.check_names([self.random_thresholds], [False, True], "value of random_thresholds")
+
+    def prepare(self, data: pb.Data) -> pb.Proposer:
+        from plugboost_trees.proposer import TreeProposer
+
+        return TreeProposer(self, data)
+
+
+@dataclass(eq=False, repr=False)
+class Stump(Tree):
+    """A `Tree` with one split, which may set a single row apart."""
+
+    max_leaves: int = 2
+    min_samples_leaf: int = 1

@@ -1,0 +1,112 @@
+"""What kernels need and numba lacks: typed pointers, prefetching and atomics, all portable.
+
+Kernels take the addresses of numpy arrays rather than the arrays. That spares them reference
+counts, which threads would fight over, and a compilation for each layout of each argument.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+_I32, _I64, _BYTES = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
+
+
+def _operation(result: Any, n_arguments: int, emit: Callable[..., Any]) -> Any:
+    """A function of integers, whose LLVM code is ``emit(builder, result type, *arguments)``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = emit(builder, context.get_value_type(result), *arguments)
+        return context.get_dummy_value() if result is types.void else value
+
+    typed = result(*[types.int64] * n_arguments), generate
+    forms = [
+        lambda _: typed,
+        lambda _, a: typed,
+        lambda _, a, b: typed,
+        lambda _, a, b, c: typed,
+        lambda _, a, b, c, d: typed,
+    ]
+    return intrinsic(forms[n_arguments])
+
+
+def _pointer(item: Any) -> Any:
+    return _operation(types.CPointer(item), 1, lambda b, result, at: b.inttoptr(at, result))
+
+
+u8, i32, u32, i64 = map(_pointer, (types.uint8, types.int32, types.uint32, types.int64))
+f32, f64 = map(_pointer, (types.float32, types.float64))
+
+
+def records(dtype: np.dtype) -> Any:
+    """A function from the address of an array of `dtype`, and a position, to that record."""
+
+    def emit(builder: Any, result: Any, at: Any, position: Any) -> Any:
+        return builder.inttoptr(
+            builder.add(at, builder.mul(position, _I64(dtype.itemsize))), result
+        )
+
+    return _operation(numba.from_dtype(dtype), 2, emit)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    return builder.call(function, arguments)
+
+
+def _prefetch(builder: Any, _: Any, at: Any) -> None:
+    where = builder.inttoptr(at, _BYTES)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), where, _I32(0), _I32(3), _I32(1))
+
+
+def _word(builder: Any, at: Any) -> Any:
+    return builder.inttoptr(at, _I64.as_pointer())
+
+
+def _swap_if(builder: Any, _: Any, at: Any, old: Any, new: Any) -> Any:
+    return builder.extract_value(
+        builder.cmpxchg(_word(builder, at), old, new, "acq_rel", "acquire"), 1
+    )
+
+
+def _invoke(builder: Any, _: Any, function: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(_I64, [_I64] * len(arguments))
+    return builder.call(builder.inttoptr(function, kind.as_pointer()), arguments)
+
+
+_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+
+prefetch = _operation(types.void, 1, _prefetch)
+load = _operation(
+    types.int64, 1, lambda b, _, at: b.load_atomic(_word(b, at), "acquire", 8, typ=_I64)
+)
+store = _operation(types.void, 2, lambda b, _, at, v: b.store_atomic(v, _word(b, at), "release", 8))
+increment = _operation(
+    types.void, 1, lambda b, _, at: b.atomic_rmw("add", _word(b, at), _I64(1), "acq_rel")
+)
+swap_if = _operation(types.boolean, 3, _swap_if)
+give_way = _operation(types.void, 0, lambda b, _: _call(b, _YIELD, _I32))
+invoke = _operation(types.int64, 4, _invoke)
+
+
+@intrinsic
+def bits_of(_: Any, value: Any) -> Any:
+    """A float's bits. Positive floats order as these do, and integer maxima vectorise."""
+    return types.int64(types.float64), lambda c, builder, s, args: builder.bitcast(args[0], _I64)
+
+
+def address(array: np.ndarray) -> int:
+    return array.ctypes.data
+
+
+def aligned(size: int, dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 64, np.uint8)
+    return memory[-address(memory) % 64 :][:n_bytes].view(dtype)

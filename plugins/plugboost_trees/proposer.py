@@ -1,0 +1,118 @@
+"""The histogram tree, prepared for one fold."""
+
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import plugboost as pb
+from plugboost_trees.binned import Binned, code_columns
+from plugboost_trees.format import Trees
+from plugboost_trees.grower import Grower
+from plugboost_trees.machine import address
+from plugboost_trees.monotone import TreeProposal
+from plugboost_trees.predictor import add_trees
+from plugboost_trees.replay import add_leaf_values
+from plugboost_trees.state import CHUNK
+
+if TYPE_CHECKING:
+    from plugboost_trees.learner import Tree
+
+MAX_ROWS = 10**9  # More would overflow the fixed-point sums.
+
+
+class _Routed(TreeProposal):
+    def add_to(self, raw: np.ndarray, rows: slice) -> None:
+        if raw.strides[0] != 8 or raw.shape != self.shape or raw.dtype != np.float64:
+            return super().add_to(raw, rows)
+        first, stop, _ = rows.indices(len(raw))
+        values = self.values * self.scale[:, None]
+        leaves, table, out = address(self.leaves) + first, address(values), address(raw) + 8 * first
+        for k in range(len(values)):
+            own = leaves + k * len(raw), table + k * values.strides[0]
+            add_leaf_values(*own, stop - first, out + k * raw.strides[1])
+        return None
+
+
+class TreeProposer(pb.Proposer):
+    def __init__(self, tree: "Tree", data: pb.Data) -> None:
+        self.X, self.team, self.unit, self.l2 = data.X, data.team, data.unit, tree.l2
+        self.monotone = data.monotone if data.monotone.any() else None
+        team = data.team
+        if team.sum(data.X.shape[0]) > MAX_ROWS:
+            raise ValueError(f"The learner tree takes up to {MAX_ROWS:,} rows.")
+        self.binned = Binned(data, tree.max_bins)
+        # With many outputs, a tree for each thread is quicker than all threads on each tree.
+        self.apart = team.size == 1 and len(data.unit) >= 2 * team.n_threads
+        self.growers: SimpleQueue[Grower] = SimpleQueue()
+        for _ in range(team.n_threads if self.apart else 1):
+            grower = Grower(tree, self.binned, team, 1 if self.apart else team.n_threads)
+            self.growers.put(grower)
+        self.routes = grower.routes
+        self._latest: tuple[Any, Any] = None, None
+
+    def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
+        features = self.binned.features
+        features["allowed"] = (
+            1 if sample.columns is None else np.isin(features["column"], sample.columns)
+        )
+        leaves = np.empty(gradient.shape, np.uint8, order="F")
+
+        def grow(k: int) -> Any:
+            grower = self.growers.get()
+            try:
+                seed = sample.seed + (k << 32)
+                return grower.grow(
+                    gradient[:, k], hessian[:, k], self.unit[k], sample, seed, leaves[:, k]
+                )
+            finally:
+                self.growers.put(grower)
+
+        outputs = range(gradient.shape[1])
+        grown = self.team.map(grow, outputs) if self.apart else [grow(k) for k in outputs]
+        if len(grown) == 1:
+            step, totals = grown[0][0], grown[0][2][:, None]
+        else:
+            step = Trees.stack([tree for tree, _, _ in grown])
+            totals = np.zeros((3, len(grown), step.sizes.max() + 1))
+            for k, (_, _, own) in enumerate(grown):
+                totals[:, k, : own.shape[1]] = own
+        if not self.routes:
+            return self._walked(step, gradient, hessian, sample)
+        self._latest = step.splits, [moves for _, moves, _ in grown]
+        return _Routed(step, leaves, self.monotone, totals[2], (totals[0], totals[1]))
+
+    def _walked(self, step: Trees, gradient: Any, hessian: Any, sample: pb.Sample) -> pb.Proposal:
+        """Where replay cannot find the leaves: walk, and correct the values by exact sums."""
+        firsts = range(0, len(gradient), CHUNK)
+        leaves = np.vstack(self.team.map(lambda i: step.leaves(self.X[i : i + CHUNK]), firsts))
+        rows, values = slice(None) if sample.rows is None else sample.rows, step.leaf_values()
+        sums = [
+            [
+                np.bincount(leaves[rows, k], part[rows, k], values.shape[1])
+                for k in range(len(values))
+            ]
+            for part in (gradient, hessian)
+        ]
+        slope, bend = self.team.sum(np.array(sums))
+        if self.monotone is None:
+            values = -slope / np.where(bend > 0, bend + self.l2 * self.unit[:, None], np.inf)
+        return TreeProposal(step.with_values(values), leaves, self.monotone, values, (slope, bend))
+
+    def watch(self, X: Any) -> Callable[[Any], np.ndarray]:
+        if not self.routes or not isinstance(X, np.ndarray):
+            return super().watch(X)
+        bins = code_columns(self.binned.coder, X, self.team)
+
+        def output(step: Trees) -> np.ndarray:
+            splits, moves = self._latest
+            if step.splits is not splits:
+                return step.predict(X)
+            scores, first = np.zeros((len(X), step.n_outputs), order="F"), 0
+            for k, own in enumerate(moves):
+                add_trees(np.array([[0, len(own), 0, first, k]]), own, step.values, bins, scores)
+                first += len(own) + 1
+            return scores
+
+        return output

@@ -1,0 +1,58 @@
+"""The records that the growing kernels share.
+
+A histogram's *cell* is one int64 that holds the fixed-point sums of gradient and hessian, the
+hessian in the low `bits`. One addition updates both, and since integer sums do not depend on
+their order, any number of threads or workers grows the same tree.
+"""
+
+import numpy as np
+
+from plugboost_trees.machine import records
+
+
+def _record(integers: str, floats: str = "", *more: tuple[str, str, tuple[int]]) -> np.dtype:
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype([*fields, *more])
+
+
+# Cells of a dense feature's histogram: 256, and a cache line to keep features out of one set.
+STRIDE = 264
+# Rows in a task of the passes over all rows. Fixed, since float sums do depend on order.
+CHUNK = 16_384
+
+# `cell` is the feature's first in a histogram. `zero` is the bin of a sparse column's zeros, and
+# `entry` its first in the arrays by column. `first` marks a column's first feature.
+FEATURE = _record("column categorical n_edges cell zero entry monotone first allowed")
+
+# Features `start` to `stop` are stored and summed together. A dense block has a row's bins side
+# by side, `width` bytes a row. A sparse one is CSR, with the cells to add to as its `data`.
+BLOCK = _record("start stop data width starts")
+
+# A split: rows of bins up to `bin` go left, and their cells sum to `left`. For a category, the
+# bins in `mask` go right. It fills two cache lines, as each thread writes its own.
+CANDIDATE = _record("feature bin missing_right left", "gain", ("mask", "u4", (22,)))
+
+# A leaf owns `rows[start:stop]`; `count` and `total` cover all processes' rows. `slot` is its
+# histogram, or -1. It hangs from the split `parent`, on the right if `is_right`.
+LEAF = _record("start stop count total depth slot parent is_right", "low high")
+
+# One tree's settings, its arrays' addresses, and the job that its threads are working on.
+WORK = _record(
+    """
+    n_rows n_features n_blocks n_cells sparse n_threads n_slots exchange
+    max_leaves max_depth min_rows random_thresholds constrained
+    features blocks columns entry_rows entry_bins tables
+    gradient hessian sampled n_sampled leaf_ids seed round linger
+    packed rows lefts rights histograms partials free scratch column
+    leaves best candidates ranking splits moves counts sums totals signals
+    bits n_leaves n_free n_levels levels failed
+    job n_slices small large derive
+    """,
+    """
+    l2 min_hessian max_features unit constant
+    gradient_scale hessian_scale
+    """,
+)
+
+feature_at, block_at, candidate_at = records(FEATURE), records(BLOCK), records(CANDIDATE)
+leaf_at, work_at = records(LEAF), records(WORK)
