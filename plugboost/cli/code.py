@@ -1,0 +1,26 @@
+"""Components named on the command line: by a registered name, or as ``FILE.py:NAME``."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+from plugboost import check_names
+
+_IN_FILE = re.compile(r"(.+\.py):(\w+)")
+
+
+def component(spec: str) -> Any:
+    """The object that ``FILE.py:NAME`` names, with a class instantiated; other text as it is."""
+    match = _IN_FILE.fullmatch(spec)
+    if match is None:
+        if spec.endswith(".py"):
+            raise ValueError(f"Name what to use from {spec}, as {spec}:NAME.")
+        return spec
+    path, name = Path(match[1]), match[2]
+    sys.path.append(str(path.parent.absolute()))  # It may import the files beside it.
+    found = runpy.run_path(str(path))
+    public = [key for key, value in found.items() if callable(value) and not key.startswith("__")]
+    check_names([name], found if name in found else public, f"name in {path}")
+    return found[name]() if isinstance(found[name], type) else found[name]

@@ -1,0 +1,29 @@
+"""``plugboost fit``."""
+
+import math
+from argparse import Namespace
+from collections import Counter
+
+from plugboost.cli.output import check_destination, show_json
+from plugboost.cli.problem import read_problem, read_sheet
+
+
+def run(args: Namespace) -> None:
+    check_destination(args.out, args.file)
+    problem = read_problem(read_sheet(args), args)
+    model = problem.model.fit(problem.X, problem.y, sample_weight=problem.weight)
+    model.save(args.out)
+    scores = {
+        name: float(curve[model.n_rounds_])
+        for name, curve in model.history_.items()
+        if name.startswith(("train_", "validation_")) and math.isfinite(curve[model.n_rounds_])
+    }
+    steps = Counter(model.learners_)
+    if args.json:
+        summary = {"model": str(args.out), "task": problem.task, "rows": len(problem.y)}
+        summary |= {"features": model.schema_.names, "rounds": model.n_rounds_}
+        show_json(summary | {"learners": steps, "scores": scores})
+        return
+    mix = ", ".join(f"{count} {name}" for name, count in steps.most_common()) or "no step kept"
+    print(f"Wrote {args.out}: {model.n_rounds_} rounds ({mix}).")
+    print(", ".join(f"{name.replace('_', ' ', 1)} {score:.6g}" for name, score in scores.items()))

@@ -1,0 +1,62 @@
+"""``plugboost new``."""
+
+import keyword
+import re
+from argparse import Namespace
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+from plugboost import registry
+from plugboost.cli.output import show_json
+
+# Where each template goes.
+FILES = {
+    "pyproject.toml.in": "pyproject.toml",
+    "README.md.in": "README.md",
+    "loss.py.in": "src/$module/__init__.py",
+    "test_loss.py.in": "tests/test_$word.py",
+}
+# The import packages that plugboost itself installs, as plugboost_NAME.
+BUNDLED = ("trees", "smooth", "losses", "lightgbm", "xgboost", "sklearn", "dask")
+
+
+def run(args: Namespace) -> None:
+    names = _names(args.name)
+    folder = args.out or Path(names["package"])
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ValueError(f"{folder} already exists; choose another folder with --out.")
+    written = []
+    for template, place in FILES.items():
+        text = resources.files(__package__).joinpath("templates", template).read_text("utf-8")
+        path = folder / Template(place).substitute(names)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(Template(text).substitute(names), encoding="utf-8")
+        written.append(str(path))
+    if args.json:
+        show_json({"folder": str(folder), "files": written})
+        return
+    print(f"Wrote {folder}. Put your formula in {written[2]}; then, in that folder:\n")
+    print(f'  pip install -e ".[test]"\n  pytest\n  plugboost check {args.name}')
+
+
+def _names(name: str) -> dict[str, str]:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name) or len(name) > 60:
+        raise ValueError(
+            f"{name!r} cannot name a loss: use up to 60 letters and digits, starting with a "
+            "letter, with single underscores or hyphens between words."
+        )
+    words = re.split("[-_]", name.lower())
+    word, cls = "_".join(words), "".join(map(str.capitalize, words))
+    package = "-".join(["plugboost", *words])
+    taken = [e.package for e in registry.entries("loss") if e.name == name and e.package != package]
+    if taken or word in BUNDLED:
+        raise ValueError(f"The name {name!r} is taken by {(taken or ['plugboost'])[0]}.")
+    cls += "Loss" * keyword.iskeyword(cls)
+    return {
+        "name": name,
+        "word": word,
+        "cls": cls,
+        "package": package,
+        "module": f"plugboost_{word}",
+    }
