@@ -1,9 +1,8 @@
 """The loops over pairs of rows that numpy cannot do quickly. Importing this imports numba."""
 
-import numba
 import numpy as np
 
-kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+from plugboost_trees import kernel
 
 
 @kernel
