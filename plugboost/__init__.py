@@ -17,7 +17,7 @@ from plugboost.losses import Loss
 from plugboost.metrics import Metric
 from plugboost.model import Model, neg_loss
 from plugboost.selectors import Selector
-from plugboost.steps import Step
+from plugboost.steps import Shared, Step
 from plugboost.table.view import View
 from plugboost.team import Team
 
@@ -50,6 +50,7 @@ __all__ = [
     "Proposer",
     "Sample",
     "Selector",
+    "Shared",
     "Step",
     "Task",
     "Team",

@@ -1,5 +1,6 @@
 """What every fitted estimator can do: predict, and be scored on its own loss."""
 
+import os
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -34,6 +35,8 @@ class Model(BaseEstimator):
         learners_: The name of each kept round's learner.
         n_rounds_: The rounds that the model stands for, those with a dropped step included.
         history_: Equally long lists, with an entry for the start and one for each round run.
+        background_: Made-up rows with each feature's spread in training, against which steps
+            without exact contributions are explained. None if the model has no such step.
     """
 
     schema_: Schema
@@ -43,6 +46,7 @@ class Model(BaseEstimator):
     learners_: list[str]
     n_rounds_: int
     history_: dict[str, list[Any]]
+    background_: np.ndarray | None = None
     n_jobs: int | None
     _defaults: dict[str, Any]
 
@@ -144,6 +148,13 @@ class Model(BaseEstimator):
         if metric is not None:
             return read_metric(metric, form, rows.targets, classes).score(rows.targets, raw)
         return Objective(form, chunked=False).mean(rows.targets, raw, Team(1))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, for `plugboost.load`. A failure leaves `path` as it was."""
+        from plugboost import model_file
+
+        self.check_fitted()
+        model_file.save(self, path)
 
 
 def executor_for(X: Any) -> Any:

@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from plugboost.export.graph import Graph
+    from plugboost.model_file.record import Record
+
 
 class Step:
-    """A fitted function of a learner's view of the table. Only `predict` is required."""
+    """A fitted function of a learner's view of the table. Only `predict` is required.
+
+    `contributions`, `importances` and `to_onnx` are asked of the steps that `pack` returns.
+    """
 
     def predict(self, X: Any) -> np.ndarray:
         """Raw scores of shape ``(rows, outputs)``. May be called from several threads."""
@@ -23,6 +30,50 @@ class Step:
         """As few steps as possible that sum to these, each times its scale per output."""
         return [Scaled(step, scale) for step, scale in zip(steps, scales, strict=True)]
 
+    def to_data(self) -> dict[str, Any] | None:
+        """The step for a model file: a dict of arrays, numbers, text, and lists or dicts of them.
+
+        Wrap in `Shared` what many steps have in common. Register the class in ``plugboost_steps``:
+        a step that is not registered, or that gives None, is saved through skops.
+        """
+        return None
+
+    @classmethod
+    def from_data(cls, record: "Record") -> "Step":
+        """The reverse of `to_data`. Files can lie: raise ValueError for what `predict` relies on."""
+        raise NotImplementedError(f"{cls.__name__} must define from_data(record).")
+
+    def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Exact Shapley values, or None to have them estimated. May run on several threads.
+
+        Columns with equal `sources` come from one column of the user's, as a category's one-hot
+        columns do. They play as one, and their values are added up afterwards.
+
+        Returns:
+            Values of shape ``(rows, columns, outputs)``, and a base value for each output. For
+            each row they sum to `predict`.
+        """
+        return None
+
+    def importances(self, n_columns: int) -> np.ndarray | None:
+        """How much each column does in this step, in any unit; or None to have that estimated."""
+        return None
+
+    def to_onnx(self, graph: "Graph", X: str) -> str | None:
+        """Add `predict` to `graph` and return the result's name; or None if that cannot be done.
+
+        `X` names a matrix of float64, and the result is one of shape ``(rows, outputs)``.
+        """
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """In `Step.to_data`: `data` that is stored once for each `owner`. `Record.part` reads it."""
+
+    owner: Any
+    data: dict[str, Any]
+
 
 @dataclass(eq=False)
 class Scaled(Step):
@@ -33,3 +84,22 @@ class Scaled(Step):
 
     def predict(self, X: Any) -> np.ndarray:
         return np.reshape(self.step.predict(X), (X.shape[0], -1)) * self.scale
+
+    def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        found = self.step.contributions(X, sources)
+        return found and (found[0] * self.scale, found[1] * self.scale)
+
+    def importances(self, n_columns: int) -> np.ndarray | None:
+        found = self.step.importances(n_columns)
+        return None if found is None else found * np.mean(self.scale**2)
+
+    def to_onnx(self, graph: "Graph", X: str) -> str | None:
+        found = self.step.to_onnx(graph, X)
+        return found and graph.op("Mul", found, self.scale)
+
+
+def describe(step: Step) -> str:
+    """What messages call a step: its class, and the class of any estimator that it wraps."""
+    step = step.step if isinstance(step, Scaled) else step
+    inner = getattr(step, "estimators", [getattr(step, "estimator", None)])[0]
+    return type(step).__name__ + ("" if inner is None else f"({type(inner).__name__})")

@@ -33,6 +33,15 @@ class Coefficients(pb.Step):
     def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
         return [cls(steps[0].mean, *add_up(list(zip(steps, scales, strict=True))))]
 
+    def to_data(self) -> dict[str, Any]:
+        return {"mean": self.mean, "coef": self.coef, "intercept": self.intercept}
+
+    @classmethod
+    def from_data(cls, record: "pb.Record") -> pb.Step:
+        from plugboost_smooth import storage
+
+        return storage.read_coefficients(record)
+
 
 class LinearModel(pb.EstimatorLearner):
     """Fits a clone of a linear model each round, and keeps only its coefficients."""

@@ -51,6 +51,17 @@ class Expansion(pb.Step):
             groups[step.basis].append((step, scale))
         return [cls(basis, group[0][0].mean, *add_up(group)) for basis, group in groups.items()]
 
+    def to_data(self) -> dict[str, Any] | None:
+        from plugboost_smooth import storage
+
+        return storage.write_expansion(self)
+
+    @classmethod
+    def from_data(cls, record: "pb.Record") -> pb.Step:
+        from plugboost_smooth import storage
+
+        return storage.read_expansion(record)
+
 
 def add_up(scaled: Sequence[tuple[Any, np.ndarray]]) -> tuple[Any, Any]:
     """The total coefficients and intercept of steps, each times its scale."""

@@ -103,5 +103,20 @@ class Trees(pb.Step):
         """Each row's leaf in each tree, of shape ``(rows, trees)``."""
         return self._predictor.leaves(X)
 
+    def to_data(self) -> dict[str, Any]:
+        from plugboost_trees import storage
+
+        return storage.write(self)
+
+    @classmethod
+    def from_data(cls, record: "pb.Record") -> "Trees":
+        from plugboost_trees import storage
+
+        return storage.read(record)
+
+    def importances(self, n_columns: int) -> np.ndarray:
+        gain = np.nan_to_num(self.splits["gain"], posinf=0).clip(0)
+        return np.bincount(self.splits["feature"], gain, n_columns)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_predictor"}

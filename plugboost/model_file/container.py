@@ -1,0 +1,98 @@
+"""The envelope of a model file: a header, a manifest and array data. No format may change it."""
+
+import hashlib
+import os
+import secrets
+import shutil
+import struct
+import zlib
+from pathlib import Path
+
+MAGIC = b"\x89plugboost\r\n"
+VERSION = 1
+MAX_MANIFEST_BYTES = 2**28
+MAX_DATA_BYTES = 2**33
+
+# The magic, the version, the two lengths, and the SHA-256 of what follows the header.
+_FIELDS = struct.Struct("<12sIQQ32s")
+# The header ends in a CRC of its own, so that a damaged length is not mistaken for a cut.
+HEADER_BYTES = _FIELDS.size + 4
+
+
+class ModelFileError(ValueError):
+    """A file that cannot be loaded as a model."""
+
+
+def header(manifest: bytes, data: bytes, version: int = VERSION) -> bytes:
+    fields = _FIELDS.pack(MAGIC, version, len(manifest), len(data), _digest(manifest, data))
+    return fields + _crc(fields)
+
+
+def write(path: str, manifest: bytes, data: bytes) -> None:
+    """Write beside `path` and rename, so that it always holds a whole file, old or new."""
+    _check_sizes("The model", len(manifest), len(data))
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise ValueError(f"Cannot save to {path!r}: it exists, and is not a regular file.")
+    draft = target.with_name(f".plugboost-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.writelines([header(manifest, data), manifest, data])
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename:
+            error.filename = path
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: str) -> tuple[bytes, bytes]:
+    """The manifest and the data, once they are known to be what was written."""
+    name = repr(path)
+    with open(path, "rb") as file:
+        head = file.read(HEADER_BYTES)
+        if not MAGIC.startswith(head[: len(MAGIC)]):
+            raise ModelFileError(f"{name} is not a plugboost model file, or its start was altered.")
+        if len(head) < HEADER_BYTES:
+            raise ModelFileError(f"{name} is cut short (truncated): it has {len(head)} bytes.")
+        fields = head[: _FIELDS.size]
+        if head[_FIELDS.size :] != _crc(fields):
+            raise ModelFileError(f"{name} was altered or corrupted: its header's checksum differs.")
+        _, version, n_manifest, n_data, digest = _FIELDS.unpack(fields)
+        if version > VERSION:
+            raise ModelFileError(
+                f"{name} is in a later format (version {version}) than this plugboost reads "
+                f"(up to {VERSION}). Upgrade to a newer plugboost."
+            )
+        _check_sizes(name, n_manifest, n_data)
+        size, expected = os.fstat(file.fileno()).st_size, HEADER_BYTES + n_manifest + n_data
+        if size != expected:
+            fault = "is cut short (truncated)" if size < expected else "was altered or corrupted"
+            raise ModelFileError(f"{name} {fault}: it has {size:,} bytes, not {expected:,}.")
+        manifest, data = file.read(n_manifest), file.read(n_data)
+    if _digest(manifest, data) != digest:
+        raise ModelFileError(f"{name} was altered or corrupted: its checksum differs.")
+    return manifest, data
+
+
+def _check_sizes(name: str, n_manifest: int, n_data: int) -> None:
+    if n_manifest > MAX_MANIFEST_BYTES or n_data > MAX_DATA_BYTES:
+        raise ModelFileError(
+            f"{name} claims {n_manifest:,} bytes of manifest and {n_data:,} of arrays. A model "
+            f"file holds up to {MAX_MANIFEST_BYTES:,} and {MAX_DATA_BYTES:,}."
+        )
+
+
+def _digest(manifest: bytes, data: bytes) -> bytes:
+    digest = hashlib.sha256(manifest)
+    digest.update(data)
+    return digest.digest()
+
+
+def _crc(fields: bytes) -> bytes:
+    return zlib.crc32(fields).to_bytes(4, "little")

@@ -1,0 +1,175 @@
+"""What a model file says about a model. Its names are the format's, never those of classes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+import plugboost
+from plugboost import links
+from plugboost.component import keywords
+from plugboost.ensemble import Ensemble, Term
+from plugboost.model_file.parameters import as_text, read_parameter, write_parameter
+from plugboost.model_file.record import Record
+from plugboost.model_file.step_kinds import read_step, write_step
+from plugboost.model_file.values import Reader
+from plugboost.steps import Shared
+from plugboost.table.column import Column
+from plugboost.table.schema import Schema
+from plugboost.table.view import GAP, VALUE, View
+
+ESTIMATORS = {
+    "regressor": "BoostingRegressor",
+    "classifier": "BoostingClassifier",
+    "ranker": "BoostingRanker",
+    "regressor_cv": "BoostingRegressorCV",
+    "classifier_cv": "BoostingClassifierCV",
+}
+COLUMN_KINDS = ("number", "category", "datetime", "zoned datetime", "duration", "empty")
+MAX_LABEL_CELLS = 2**24
+
+
+def describe(model: Any) -> dict[str, Any]:
+    """The manifest's ``model``."""
+    bases = [cls.__name__ for cls in type(model).__mro__ if cls.__module__.startswith("plugboost.")]
+    kinds = [kind for base in bases for kind, name in ESTIMATORS.items() if name == base]
+    if not kinds:
+        raise TypeError(f"Cannot save a {type(model).__name__}: it is no plugboost estimator.")
+    schema, chooser = model.schema_, getattr(model, "_chooser", None)
+    return {
+        "estimator": kinds[0],
+        "parameters": {k: write_parameter(v) for k, v in model.get_params(deep=False).items()},
+        "loss": model.loss_ if isinstance(model.loss_, str) else as_text(model.loss_),
+        "schema": {
+            "columns": [
+                {"name": c.name, "kind": c.kind, "levels": c.levels, "origin": c.origin}
+                for c in schema.columns
+            ],
+            "named": schema.named,
+            "offset": list(schema.offset),
+            "extra": [[name, position] for name, position in schema.extra.items()],
+            "group": schema.group,
+        },
+        "link": model.link_.name,
+        "classes": _write_labels(model.classes_) if is_classifier(model) else None,
+        "ensemble": _write_ensemble(model.ensemble_),
+        "chooser": chooser and _write_ensemble(chooser),
+        "background": model.background_,
+        "learners": model.learners_,
+        "n_rounds": model.n_rounds_,
+        "history": [[name, curve] for name, curve in model.history_.items()],
+    }
+
+
+def rebuild(reader: Reader) -> Any:
+    """The fitted estimator, every piece of it checked against the others."""
+    record = Record(reader.model, reader)
+    cls = getattr(plugboost, ESTIMATORS[record.get("estimator", str)])
+    given, known = record.get("parameters", dict), keywords(cls)
+    model = cls(**{name: read_parameter(value) for name, value in given.items() if name in known})
+    model.loss_ = record.get("loss", str) if record.has("loss") else None
+    model.schema_ = schema = _read_schema(record.record("schema"))
+    model.link_ = link = links.get(record.get("link", str))
+
+    n_outputs = len(record.record("ensemble").array("start", np.float64, (None,)))
+    record.check(n_outputs and link.n_outputs in (None, n_outputs), "the link has other outputs")
+    record.check(len(schema.offset) in (0, 1, n_outputs), "offsets and outputs do not match")
+    record = replace(record, levels=schema.levels, n_outputs=n_outputs)
+    model.ensemble_ = _read_ensemble(record.record("ensemble"))
+    if record.has("chooser"):
+        model._chooser = _read_ensemble(record.record("chooser"))
+    if is_classifier(model):
+        model.classes_ = _read_labels(record.record("classes"))
+        record.check(model.classes_.shape == (max(n_outputs, 2),), "labels and outputs differ")
+    if record.has("background"):
+        shape = (None, record.n_columns)
+        model.background_ = record.array("background", np.float64, shape, finite=False)
+        record.check(0 < len(model.background_) <= 1024, "the background has no rows, or too many")
+
+    model.learners_ = record.list_of("learners", str)
+    model.n_rounds_ = record.get("n_rounds", int)
+    model.history_ = {str(name): list(curve) for name, curve in record.list_of("history", list)}
+    record.check(len(model.learners_) == len(model.ensemble_.rounds), "a round has no learner")
+    return model
+
+
+def _read_schema(record: Record) -> Schema:
+    columns = []
+    for each in record.records("columns"):
+        levels, origin = tuple(each.list_of("levels", str)), each.get("origin", int)
+        column = Column(each.get("name", str), each.get("kind", str), levels, origin)
+        each.check(column.kind in COLUMN_KINDS and abs(origin) <= 2**64, "a column is of no kind")
+        each.check(bool(levels) == (column.kind == "category"), "only categories have levels")
+        columns.append(column)
+    record.check(len({column.name for column in columns}) == len(columns), "names are repeated")
+    offset, extra = record.list_of("offset", int), dict(record.list_of("extra", list))
+    group = record.get("group", int) if record.has("group") else None
+    special = {*offset, *extra.values(), *([] if group is None else [group])}
+    record.check(all(type(p) is int and 0 <= p < len(columns) for p in special), "no such column")
+    features = [position for position in range(len(columns)) if position not in special]
+    record.check(len(features), "there are no features")
+    return Schema(columns, record.get("named", bool), features, offset, extra, group)
+
+
+def _write_labels(labels: np.ndarray) -> dict[str, Any]:
+    if labels.dtype.kind in "OUST":
+        return {"kind": labels.dtype.kind, "values": labels.tolist()}
+    return {"kind": "array", "values": labels}
+
+
+def _read_labels(record: Record) -> np.ndarray:
+    kind = record.get("kind", str)
+    if kind == "array":
+        return record.get("values", np.ndarray)
+    if kind == "O":
+        return np.fromiter(map(record.restore, record.get("values", list)), dtype=object)
+    values = record.list_of("values", {"U": str, "T": str, "S": bytes}[kind])
+    # numpy pads every label to the longest.
+    record.check(len(values) * max(map(len, values)) <= MAX_LABEL_CELLS, "the labels are too long")
+    return np.array(values, dtype=kind)
+
+
+def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
+    def write(term: Term) -> dict[str, Any]:
+        scale = np.asarray(term.scale, np.float64)
+        return {"view": _write_view(term.view), "scale": scale} | write_step(term.step)
+
+    return {
+        "start": np.asarray(ensemble.start, np.float64),
+        "init": [write(term) for term in ensemble.init],
+        "rounds": [{"terms": [write(term) for term in terms]} for terms in ensemble.rounds],
+    }
+
+
+def _read_ensemble(record: Record) -> Ensemble:
+    def read(term: Record) -> Term:
+        view, levels = term.part("view", _read_view)
+        step = read_step(term.get("kind", str), replace(term.record("data"), levels=levels))
+        return Term(view, step, term.array("scale", np.float64, (term.n_outputs,)))
+
+    return Ensemble(
+        record.array("start", np.float64, (record.n_outputs,)),
+        [read(term) for term in record.records("init")],
+        [[read(term) for term in each.records("terms")] for each in record.records("rounds")],
+    )
+
+
+def _write_view(view: View) -> Shared:
+    source, level = np.asarray(view.source, np.int64), np.asarray(view.level, np.int64)
+    return Shared(
+        view, {"source": source, "level": level, "fill": view.fill, "sparse": view.sparse}
+    )
+
+
+def _read_view(record: Record) -> tuple[View, np.ndarray]:
+    """The view, and the number of category levels of each of its columns."""
+    source = record.indices("source", record.n_columns).astype(np.intp)
+    level = record.array("level", np.int64, source.shape)
+    record.check(len(source), "a view has no columns")
+    record.check((level >= GAP) & (level < record.levels[source]), "a view names no such level")
+    fill = None
+    if record.has("fill") or (level != VALUE).any():
+        fill = record.array("fill", np.float64, (3, len(source)), finite=False)
+    view = View(source, level, fill, record.get("sparse", bool))
+    return view, np.where(level == VALUE, record.levels[source], 0)

@@ -1,0 +1,90 @@
+"""An estimator's parameters, as far as they are data. Code is left out, and leaves a marker."""
+
+import importlib
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator
+
+from plugboost import registry
+from plugboost.component import keywords, parse
+from plugboost.losses.starboost import EQUIVALENTS
+
+
+@dataclass(frozen=True, repr=False)
+class NotSaved:
+    """Stands for a parameter that was code, so that a fit fails rather than use a default."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: code is not saved with a model, so give it again with set_params>"
+
+
+def write_parameter(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, list | range):
+        return [write_parameter(item) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": write_parameter(list(value))}
+    if isinstance(value, Mapping):
+        return {"dict": [write_parameter(list(pair)) for pair in value.items()]}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    if (text := as_text(value)) is not None:
+        return text
+    module, name = type(value).__module__.split("."), type(value).__name__
+    if module[0] == "sklearn" and _sklearn_class(module[1], name) is type(value):
+        given = write_parameter(value.get_params(deep=False))
+        return {"sklearn": [module[1], name, given]}
+    if isinstance(value, numbers.Real):
+        return float(value)
+    return {"code": value.name if isinstance(value, NotSaved) else registry.label("loss", value)}
+
+
+def read_parameter(value: Any) -> Any:
+    if isinstance(value, list):
+        return [read_parameter(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((tag, content),) = value.items()
+    if tag == "sklearn":
+        module, name, given = content
+        cls, given = _sklearn_class(module, name), read_parameter(given)
+        # Another release of scikit-learn may lack it; the model predicts all the same.
+        known = cls is not None and given.keys() <= keywords(cls).keys()
+        return cls(**given) if known else NotSaved(name)
+    return {"tuple": tuple, "dict": dict, "code": NotSaved}[tag](read_parameter(content))
+
+
+def as_text(component: Any) -> str | None:
+    """A registered component with literal parameters as ``package:name(keyword=value)``."""
+    component = EQUIVALENTS[type(component)]() if type(component) in EQUIVALENTS else component
+    for entry in registry.discover()[0]:
+        if entry.cls is type(component) and hasattr(component, "get_params"):
+            given = component.get_params(deep=False)
+            if getattr(component, "columns", None) is not None:
+                given["columns"] = component.columns
+            plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in given.items()}
+            text = f"{entry.full_name}({', '.join(f'{k}={v!r}' for k, v in plain.items())})"
+            try:
+                parse(text)
+            except ValueError:
+                return None
+            return text
+    return None
+
+
+def _sklearn_class(module: str, name: str) -> Any:
+    """A public estimator of scikit-learn's, whose constructor only stores its arguments."""
+    if module not in sklearn.__all__ or module in ("experimental", "externals"):
+        return None
+    cls = getattr(importlib.import_module(f"sklearn.{module}"), name, None)
+    return cls if isinstance(cls, type) and issubclass(cls, BaseEstimator) else None

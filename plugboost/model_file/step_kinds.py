@@ -1,0 +1,85 @@
+"""Steps under the names that files know them by: the registered kinds, and the core's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plugboost import links, registry
+from plugboost.foreign import EstimatorLeaves, EstimatorStep
+from plugboost.model_file.container import ModelFileError
+from plugboost.model_file.record import Record
+from plugboost.model_file.values import Foreign
+from plugboost.steps import Step, describe
+from plugboost.training.first_guess import Guess
+
+
+def write_step(step: Step) -> dict[str, Any]:
+    """The step's kind and its data."""
+    name = f"the step {describe(step)}"
+    if type(step) is Guess:
+        data = {"link": step.link, "outputs": step.outputs, "floor": step.floor}
+        return {"kind": "guess", "data": data | {"estimator": Foreign(step.estimator, name)}}
+    if type(step) is EstimatorStep or type(step) is EstimatorLeaves:
+        data = {"estimators": Foreign(step.estimators, name), "columns": step.columns}
+        if isinstance(step, EstimatorStep):
+            return {"kind": "estimators", "data": data | {"factor": step.factor}}
+        return {"kind": "estimator_leaves", "data": data | {"ids": step.ids, "values": step.values}}
+    for entry in registry.entries("step"):
+        if entry.cls is type(step) and (own := step.to_data()) is not None:
+            return {"kind": entry.full_name, "data": own}
+    return {"kind": "object", "data": {"step": Foreign(step, name)}}
+
+
+def read_step(kind: str, record: Record) -> Step:
+    if kind in _CORE:
+        return _CORE[kind](record)
+    for entry in registry.entries("step"):
+        if entry.full_name == kind:
+            return entry.cls.from_data(record)
+    package, _, name = kind[:200].rpartition(":")
+    failures = [f" ({f.reason})" for f in registry.discover()[1] if f.package == package]
+    raise ModelFileError(
+        f"The model has steps of the kind {name!r} from the package {package!r}, which is not "
+        f"installed, is too old, or failed to load{''.join(failures)}."
+    )
+
+
+def _estimators(record: Record, method: str) -> tuple[list[Any], np.ndarray | None]:
+    estimators = record.object("estimators")
+    record.check(len(estimators) == record.n_outputs, "a step has no estimator for some output")
+    record.check(all(hasattr(e, method) for e in estimators), f"an estimator lacks {method}()")
+    columns = record.indices("columns", record.n_columns) if record.has("columns") else None
+    return estimators, columns
+
+
+def _read_estimators(record: Record) -> Step:
+    return EstimatorStep(*_estimators(record, "predict"), record.get("factor", float))
+
+
+def _read_leaves(record: Record) -> Step:
+    ids = record.list_of("ids", np.ndarray)
+    values = record.array("values", np.float64, (record.n_outputs, None))
+    fits = [own.ndim == 1 and 0 < len(own) <= values.shape[1] for own in ids]
+    record.check(len(fits) == record.n_outputs and all(fits), "leaves and values do not match")
+    return EstimatorLeaves(*_estimators(record, "apply"), ids, values)
+
+
+def _read_guess(record: Record) -> Step:
+    link = links.get(record.get("link", str)).name
+    outputs = record.array("outputs", np.float64, (record.n_outputs,))
+    return Guess(record.object("estimator"), link, outputs, record.get("floor", float))
+
+
+def _read_object(record: Record) -> Step:
+    step = record.object("step")
+    record.check(isinstance(step, Step), f"a {type(step).__name__} stands in for a step")
+    return step
+
+
+_CORE: dict[str, Callable[[Record], Step]] = {
+    "estimators": _read_estimators,
+    "estimator_leaves": _read_leaves,
+    "guess": _read_guess,
+    "object": _read_object,
+}
