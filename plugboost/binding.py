@@ -7,7 +7,8 @@ from typing import Any
 from plugboost.component import keywords, takes_any_keyword
 from plugboost.table.targets import Targets
 
-WEIGHT_NAMES = ("weight", "weights", "sample_weight", "w")
+# In order of preference: beside a `sample_weight`, `weights` means something else.
+WEIGHT_NAMES = ("sample_weight", "weight", "weights", "w")
 
 
 def bind(function: Callable[..., Any], extra: Collection[str]) -> tuple[dict[str, str], list[str]]:
@@ -41,7 +42,8 @@ class Caller:
         self.function = function
         self.extra, left = bind(function, targets.extra)
         names = [name for name in optional_names(function) + left if name not in self.extra]
-        self.roles = {name: "weight" for name in names if weighs and name in WEIGHT_NAMES}
+        weights = [name for name in WEIGHT_NAMES if weighs and name in names]
+        self.roles = dict.fromkeys(weights[:1], "weight")
         if "group" in names and targets.group is not None:
             self.roles["group"] = "group"
         for name in left:
@@ -58,6 +60,8 @@ class Caller:
                 )
 
     def __call__(self, y: Any, scores: Any, targets: Targets) -> Any:
+        if not (self.extra or self.roles):
+            return self.function(y, scores)
         given = {name: targets.extra[column] for name, column in self.extra.items()}
         given |= {name: getattr(targets, role) for name, role in self.roles.items()}
         return self.function(y, scores, **given)

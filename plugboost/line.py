@@ -1,6 +1,6 @@
 """The loss along a proposed step, as a line searcher sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,9 +10,11 @@ import numpy as np
 from plugboost.learners import LeafProposal, Proposal, Sample, spread
 from plugboost.objective.objective import Objective
 from plugboost.table.targets import Targets
-from plugboost.team import Team, chunks
+from plugboost.team import CHUNK_CELLS, Team, chunks
 
 ROWS_PER_LEAF = 400
+# Drawing anew each round would cost more than the search, so rounds share these, at an offset.
+_DRAWS = np.random.default_rng(0).random(2 * CHUNK_CELLS)
 
 
 @dataclass(eq=False)
@@ -60,13 +62,32 @@ class Line:
         """The proposed change to `raw`."""
         return self.proposal.direction()
 
+    def _move(self, values: Any) -> np.ndarray:
+        if np.ndim(values) == 2:
+            return spread(values, self.leafy.leaves)
+        return self.direction * values
+
     def loss(self, values: Any) -> float:
         """The mean loss if these values were taken, unshrunk."""
-        move = (
-            spread(values, self.leafy.leaves) if np.ndim(values) == 2 else self.direction * values
-        )
         rows = self.rows if self.objective.scope == "row" else slice(None)
-        return self.objective.mean(self.targets[rows], (self.raw + move)[rows], self.team)
+        moved = self.raw + self._move(values)
+        return self.objective.mean(self.targets[rows], moved[rows], self.team)
+
+    def within_domain(self, values: np.ndarray) -> np.ndarray:
+        """The values, halved until no row would go over halfway to where its loss is undefined."""
+        if not self.objective.bounded:
+            return values
+        for _ in range(40):
+            moved = self.raw + self._move(values * (2 * self.learning_rate))
+            outside = ~np.isfinite(self.objective.values(self.targets, moved))
+            if not self.team.sum(int(outside.sum())):
+                return values
+            blame = np.ones(values.shape)
+            if values.ndim == 2:
+                leaves = self.leafy.leaves[outside]
+                blame = self.team.sum(self._total(np.ones(leaves.shape), leaves, range(len(blame))))
+            values = np.where(blame > 0, values / 2, values)
+        return np.where(blame > 0, 0.0, values)
 
     def sums(self, per_row: np.ndarray, by_leaf: bool) -> np.ndarray:
         """Totals of an array like `gradient`: by leaf, or of its product with `direction`."""
@@ -74,7 +95,7 @@ class Line:
             for known, totals in zip((self.gradient, self.hessian), self.leafy.totals, strict=True):
                 if per_row is known:
                     return totals
-        outputs = np.arange(self.raw.shape[1])
+        outputs = range(self.raw.shape[1])
         n_rows = len(self.raw) if self.sample.rows is None else len(self.sample.rows)
 
         def total(chunk: slice) -> np.ndarray:
@@ -86,9 +107,9 @@ class Line:
     def _basis(self, by_leaf: bool) -> np.ndarray:
         return self.leafy.leaves if by_leaf else self.direction
 
-    def _total(self, per_row: np.ndarray, basis: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    def _total(self, per_row: np.ndarray, basis: np.ndarray, outputs: Sequence[int]) -> np.ndarray:
         if basis.dtype.kind == "f":
-            return (per_row * basis).sum(axis=0)
+            return np.einsum("ik,ik->k", per_row, basis)
         totals = np.zeros(self.leafy.values.shape)
         for k in outputs:
             totals[k] = np.bincount(basis[:, k], per_row[:, k], totals.shape[1])
@@ -104,103 +125,80 @@ class Line:
                 sample of its rows, an error that vanishes as the steps do.
         """
         by_leaf = moving.ndim == 2
-        outputs = np.flatnonzero(moving.any(axis=1) if by_leaf else moving)
+        outputs = np.flatnonzero(moving.any(axis=1) if by_leaf else moving).tolist()
         rows, boost = self._rows_to_search(moving, outputs, exact)
-        targets, raw, basis = self.targets[rows], self.raw[rows], self._basis(by_leaf)[rows]
+        targets, raw = self.targets[rows], _take(self.raw, rows)
+        basis = _take(self._basis(by_leaf), rows)
         basis = basis.astype(np.intp) if by_leaf else basis
         weight = targets.weight if boost is None else targets.weigh(boost)
-        constant: Any = 0.0
+        correction: Any = 0.0
         if boost is not None:
-            estimate = self._total(self.gradient[rows] * boost[:, None], basis, outputs)
-            constant = self.sums(self.gradient, by_leaf) - self.team.sum(estimate)
+            estimate = self._total(_take(self.gradient, rows) * boost[:, None], basis, outputs)
+            correction = self.sums(self.gradient, by_leaf) - self.team.sum(estimate)
+        parts = [
+            (targets[part], raw[part], basis[part], None if weight is None else weight[part, None])
+            for part in self.objective.parts(len(raw), targets.group)
+        ]
 
         def slope(values: np.ndarray) -> np.ndarray:
-            def total(part: slice) -> np.ndarray:
-                move = spread(values, basis[part]) if by_leaf else basis[part] * values
-                move += raw[part]
-                gradient = self.objective.gradient(targets[part], move, outputs)
-                if weight is not None:
-                    gradient = gradient * weight[part, None]
-                return self._total(gradient, basis[part], outputs)
+            def total(part: tuple[Any, ...]) -> np.ndarray:
+                targets, raw, basis, weight = part
+                moved = spread(values, basis) if by_leaf else basis * values
+                moved += raw
+                gradient = self.objective.gradient(targets, moved, outputs)
+                with np.errstate(all="ignore"):
+                    weighted = gradient if weight is None else gradient * weight
+                    return self._total(weighted, basis, outputs)
 
             with np.errstate(all="ignore"):
-                return (
-                    self.team.sum(sum(self.objective.over(total, len(raw), self.team))) + constant
-                )
+                return self.team.sum(sum(self.team.map(total, parts))) + correction
 
         return slope
 
-    def _rows_to_search(self, moving: np.ndarray, outputs: np.ndarray, exact: bool) -> Any:
+    def _rows_to_search(self, moving: np.ndarray, outputs: list[int], exact: bool) -> Any:
         """Rows, and the inverse of each one's chance of being among them (None if certain)."""
-        n_rows = len(self.raw)
         if self.objective.scope != "row":
             if self.sample.rows is None:
                 return slice(None), None
-            return slice(None), np.bincount(self.sample.rows, minlength=n_rows).astype(float)
+            return slice(None), np.bincount(self.sample.rows, minlength=len(self.raw)) * 1.0
+        n_rows = len(self.raw) if self.sample.rows is None else len(self.sample.rows)
         n_moving = np.count_nonzero(moving)
         few = self.team.size == 1 and n_rows < 2 * ROWS_PER_LEAF * n_moving
         if moving.ndim == 1 or exact or (few and 2 * n_moving > moving.size):
             return self.rows, None
-        if self.objective.curvature == "none":
-            mass = self.hessian
-        else:
-            weight = 1.0 if self.targets.weight is None else self.targets.weight[:, None]
-            mass = np.broadcast_to(weight, self.raw.shape)
-        rate = ROWS_PER_LEAF * moving / np.maximum(self.sums(mass, True), 1e-300)
-        parts = chunks(n_rows if self.sample.rows is None else len(self.sample.rows))
+        # Any chances give an unbiased estimate, so a glance at the leaves' sizes is enough.
+        stride = n_rows // (64 * moving.shape[1]) | 1
+        glance = self._among_sampled(slice(None, None, stride))
+        rates = {}
+        for k in outputs:
+            seen = np.bincount(self.leafy.leaves[glance, k], self._mass(glance, k), len(moving[k]))
+            rates[k] = ROWS_PER_LEAF * moving[k] / np.maximum(seen * stride, 1e-200)
 
         def draw(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            rows = part if self.sample.rows is None else self.sample.rows[part]
-            chance = None
-            for k in outputs:
-                own = rate[k].take(self.leafy.leaves[rows, k]) * mass[rows, k]
-                chance = own if chance is None else np.maximum(chance, own)
-            assert chance is not None
-            first = self.sample.round * 7919 % (len(_DRAWS) - len(chance))
+            rows = self._among_sampled(part)
+            chance: Any = None
+            for k, rate in rates.items():
+                own = self._mass(rows, k)
+                own *= rate.take(self.leafy.leaves[rows, k], mode="clip")
+                chance = own if chance is None else np.maximum(chance, own, out=own)
+            first = self.sample.round * 7919 % CHUNK_CELLS
             kept = np.flatnonzero(_DRAWS[first : first + len(chance)] < chance)
             return kept + part.start, 1 / np.minimum(chance[kept], 1)
 
-        kept, boost = map(np.concatenate, zip(*self.team.map(draw, parts), strict=True))
-        return kept if self.sample.rows is None else self.sample.rows[kept], boost
+        kept, boost = map(np.concatenate, zip(*self.team.map(draw, chunks(n_rows)), strict=True))
+        return self._among_sampled(kept), boost
+
+    def _among_sampled(self, positions: Any) -> Any:
+        return positions if self.sample.rows is None else self.sample.rows[positions]
+
+    def _mass(self, rows: Any, output: int) -> np.ndarray:
+        """How much rows may matter to a slope: by their pull now, and a usual one if they move."""
+        weight = 1.0 if self.targets.weight is None else self.targets.weight[rows]
+        mass = np.abs(self.gradient[rows, output])
+        mass += self.objective.pull[output] * weight
+        return mass
 
 
-_DRAWS = np.random.default_rng(0).random(2**17, dtype=np.float32)
-
-
-@np.errstate(all="ignore")
-def find_minima(
-    slope: Callable[[np.ndarray], np.ndarray],
-    start: np.ndarray,
-    guess: np.ndarray,
-    tolerance: float,
-) -> np.ndarray:
-    """Where each of many slopes turns uphill, searched all at once.
-
-    Only a slope's sign steers, so kinks do no harm; where it is undefined counts as uphill.
-
-    Args:
-        slope: Each value's derivative, given all the values.
-        start: The derivatives at zero. Where one is zero, that value stays zero.
-        guess: The size of the first try.
-        tolerance: The width, relative to the value, to which each minimum is bracketed.
-    """
-    active = (start != 0) & (guess > 0)
-    unit = np.where(active, -np.sign(start) * guess, 0.0)
-    scale = np.where(active, -1 / start, 0.0)  # Slopes are rescaled to start at -1.
-    near, far = np.zeros(start.shape), np.where(active, np.inf, 0.0)
-    near_slope, far_slope = np.full(start.shape, -1.0), np.zeros(start.shape)
-    tried = np.ones(start.shape)
-    for _ in range(64):
-        found = slope(tried * unit) * scale
-        downhill = found < -tolerance / 100  # A slope that has all but died has arrived.
-        near, near_slope = np.where(downhill, (tried, found), (near, near_slope))
-        far, far_slope = np.where(downhill, (far, far_slope), (tried, found))
-        if not ((far - near > tolerance * np.maximum(near, 0.125)) & active & (near < 1e12)).any():
-            break
-        tried = np.where(far == np.inf, near * np.maximum(near, 2), (near + far) / 2)
-        tried = np.where(
-            far > 8 * np.maximum(near, 1), np.minimum(tried, np.sqrt(near * far)), tried
-        )
-    between = near + (far - near) * np.minimum(near_slope / (near_slope - far_slope), 1)
-    # A loss that falls without end gets the guess.
-    return unit * np.where(far == np.inf, 1.0, np.where(np.isfinite(between), between, near))
+def _take(columns: np.ndarray, rows: Any) -> np.ndarray:
+    """``columns[rows]``, but quicker, and with each column still contiguous."""
+    return columns[rows] if isinstance(rows, slice) else columns.T.take(rows, axis=1).T

@@ -8,8 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from plugboost.component import Component, check_number
-from plugboost.line import Line, find_minima
+from plugboost.line import Line
+from plugboost.minima import find_minima
 from plugboost.objective.forms import one_hot
+
+MAX_SEARCHED_IN_TURN = 3
 
 
 class LineSearcher(Component):
@@ -17,8 +20,7 @@ class LineSearcher(Component):
 
     def search(self, line: Line) -> Any:
         """A step length, one for each output, or new leaf values: see `Line`."""
-        y = one_hot(line.targets.y, line.objective.form.n_classes).reshape(len(line.raw), -1)
-        rows, answers = line.rows, []
+        y, rows, answers = self._starboost_targets(line), line.rows, []
         for k, direction in enumerate(line.direction[rows].T):
             columns = y[rows, k % y.shape[1]], line.raw[rows, k], line.gradient[rows, k]
             searcher = copy.copy(self).fit(*(c.copy() for c in columns), direction.copy())
@@ -37,6 +39,13 @@ class LineSearcher(Component):
                 )
             answers.append(values)
         return np.array(answers)
+
+    def _starboost_targets(self, line: Line) -> np.ndarray:
+        if line.team.size > 1:
+            raise ValueError(
+                f"{type(self).__name__} needs all rows, so it cannot run on a cluster."
+            )
+        return one_hot(line.targets.y, line.objective.form.n_classes).reshape(len(line.raw), -1)
 
     def fit(self, y_true: Any, y_pred: Any, gradient: Any, direction: Any) -> Self:
         """Learn from one output's columns how to change its `direction`."""
@@ -80,8 +89,9 @@ class Newton(LineSearcher):
         if line.sample.round in (4, 16, 64) or line.sample.round % 256 == 0:
             self.trusted = 0.0
         if size.max() > self.trusted:
-            return self._guard(line, values, size)
-        return 1.0 if by_leaf and line.leafy.newton else values
+            values = self._guard(line, values, size)
+        values = line.within_domain(values)
+        return 1.0 if by_leaf and values is line.leafy.values else values
 
     def _guard(self, line: Line, values: np.ndarray, size: np.ndarray) -> np.ndarray:
         doubtful, rate = size > self.trusted, line.learning_rate
@@ -98,40 +108,45 @@ class Newton(LineSearcher):
         overshoots = off & ~(used <= max(1.1, rate + 0.5))
         if not overshoots.any():
             return values
-        found = find_minima(line.slope(overshoots), start * overshoots, np.abs(values) * rate, 0.1)
+        found = find_minima(line.slope(overshoots), start * overshoots, np.abs(values) * rate, 0.03)
         return np.where(overshoots, found, values)
 
 
 @dataclass(eq=False, repr=False)
 class Scalar(LineSearcher):
-    """The step length with the lowest loss, for each output, to a relative `tolerance`."""
+    """The step length with the lowest loss, for each output.
 
-    tolerance: float = 1e-4
+    Args:
+        tolerance: The share of the step's gain that the search may miss.
+    """
+
+    tolerance: float = 1e-6
     stretch = 1.0
 
     def __post_init__(self) -> None:
         check_number("tolerance", self.tolerance, 1e-12, 1)
 
     def proposed(self, line: Line) -> np.ndarray:
+        """The values to improve on, which give the first try its size."""
         return np.ones(line.raw.shape[1])
 
     def search(self, line: Line) -> Any:
         proposed = self.proposed(line)
         start, values = line.sums(line.gradient, proposed.ndim == 2), np.zeros(proposed.shape)
-        # Outputs may be coupled, so each is searched with the others held still.
-        for output in range(len(values)):
+        size = np.abs(proposed)
+        # Outputs may disturb each other, as a mean and a deviation do, so each is searched with
+        # the others held still. With many, that would take time in the square of their number.
+        outputs = range(len(values)) if len(values) <= MAX_SEARCHED_IN_TURN else [slice(None)]
+        for output in outputs:
             moving = np.zeros(values.shape, dtype=bool)
-            moving[output] = proposed[output] != 0
+            moving[output] = size[output] > 0
             if moving.any():
                 slope = line.slope(moving, exact=self.tolerance < 0.01)
-                guess = np.abs(proposed) * self.stretch
-                values += find_minima(slope, start * moving, guess, self.tolerance)
-        if values.any():  # The next round's first try is this round's usual answer.
-            ratios = np.sort(np.abs(values[values != 0] / proposed[values != 0]))
-            self.stretch = float(
-                np.clip(ratios[len(ratios) // 2], self.stretch / 4, self.stretch * 4)
-            )
-        return values
+                values += find_minima(slope, start * moving, size * self.stretch, self.tolerance)
+        if values.any():  # The next round's first try follows this round's answer.
+            stretch = np.vdot(np.abs(values), np.abs(start)) / np.vdot(size, np.abs(start))
+            self.stretch = min(max(stretch, self.stretch / 4), self.stretch * 4)
+        return line.within_domain(values)
 
 
 class Leaf(Scalar):
@@ -150,7 +165,7 @@ class LeafLineSearcher(LineSearcher):
     def search(self, line: Line) -> Any:
         if not line.has_leaves:
             return Scalar().search(line)
-        y = one_hot(line.targets.y, line.objective.form.n_classes).reshape(len(line.raw), -1)
+        y = self._starboost_targets(line)
         rows, values = np.arange(len(y))[line.rows], line.leafy.values.copy()
         for k, leaves in enumerate(line.leafy.leaves[rows].T):
             order = np.argsort(leaves, kind="stable")
@@ -169,4 +184,4 @@ def automatic(line: Line) -> Any:
     if line.objective.curvature != "none":
         return Newton()
     # The learning rate swamps a rough search's error, but on few rows precision is cheap.
-    return Leaf(tolerance=1e-3 if line.team.sum(len(line.raw)) <= 1000 else 0.25)
+    return Leaf(tolerance=1e-4 if line.team.sum(len(line.raw)) <= 1000 else 0.1)

@@ -35,6 +35,7 @@ class CrossEntropy(Loss):
     """The log loss, ``-log p(y)``, for two classes or many. A regressor's `y` is a probability."""
 
     link = "softmax"
+    trust_hessian = True
     domain = "between 0 and 1"
 
     def valid(self, y: np.ndarray) -> Any:
@@ -50,9 +51,14 @@ class CrossEntropy(Loss):
         if raw.ndim == 1:
             p = 1 / (1 + np.exp(-raw))
             return p - y, (1 - p) * p
-        p = np.exp(raw - raw.max(axis=1, keepdims=True))
-        p /= p.sum(axis=1, keepdims=True)
-        # K scores have K - 1 degrees of freedom; Friedman (2001) damps the step to match.
-        hessian = (1 - p) * p * (raw.shape[1] / (raw.shape[1] - 1))
+        p = raw - raw.max(axis=1, keepdims=True)
+        np.exp(p, out=p)
+        p *= 1 / p.sum(axis=1, keepdims=True)
+        hessian = (1 - p) * p * class_damping(raw.shape[1])
         p[np.arange(len(y)), y] -= 1
         return p, hessian
+
+
+def class_damping(n_classes: int | None) -> float:
+    """K scores have K - 1 degrees of freedom; Friedman (2001) raises the hessian to match."""
+    return n_classes / (n_classes - 1) if n_classes and n_classes > 2 else 1.0

@@ -13,13 +13,20 @@ from plugboost.component import Component
 from plugboost.losses.basic import L1, L2, CrossEntropy
 
 
+class SquaredError(L2):
+    """`L2Loss` by row."""
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        return np.square(raw - y)
+
+
 class L2Loss(Component):
-    """Half the mean squared error."""
+    """The mean squared error. Its gradient is half the true one, which makes it the residual."""
 
     default_init_estimator = property(lambda self: init.MeanEstimator())
 
     def __call__(self, y_true: Any, y_pred: Any) -> float:
-        return float(L2().value(np.asarray(y_true), np.asarray(y_pred)).mean())
+        return float(SquaredError().value(np.asarray(y_true), np.asarray(y_pred)).mean())
 
     def gradient(self, y_true: Any, y_pred: Any) -> np.ndarray:
         return np.subtract(y_pred, y_true)
@@ -54,4 +61,5 @@ class LogLoss(Component):
         return np.subtract(y_pred, y_true)
 
 
-EQUIVALENTS = {L2Loss: L2, L1Loss: L1, LogLoss: CrossEntropy}
+# What a fit uses in their place: the same losses, by row and on raw scores.
+EQUIVALENTS = {L2Loss: SquaredError, L1Loss: L1, LogLoss: CrossEntropy}

@@ -1,11 +1,16 @@
 """Before the first round: check a loss, and learn its scale, its start and its curvature."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
+from plugboost.links import flat
+from plugboost.losses.basic import class_damping
 from plugboost.objective import checks
-from plugboost.objective.forms import Form
+from plugboost.objective.forms import Form, trial_call
 from plugboost.objective.objective import Objective, shifted
-from plugboost.objective.start import at_constant, best_constant, guesses
+from plugboost.objective.start import IN_UNITS, at_constant, best_constant, guesses
 from plugboost.table.targets import Targets
 from plugboost.team import Team
 
@@ -42,43 +47,57 @@ def calibrate(
     )
     raw = at_constant(objective, sample, origin)
     objective.spread = _spread(objective, sample, raw)
-    if objective.scope == "row":
-        objective.scope = checks.find_scope(objective, sample, _jitter(objective, raw))
+    objective.scope = checks.find_scope(objective, sample, _jitter(objective, raw))
+    objective.bounded = checks.is_bounded(objective, sample, raw)
     full = at_constant(objective, targets, origin)
 
     def check_finite(rows: slice) -> None:
         found = checks.answer(objective, targets[rows], full[rows])
         objective.check_finite(found, "gradient", targets[rows], BEFORE)
 
-    objective.over(check_finite, len(targets), team)
+    objective.over(check_finite, len(targets), team, targets.group)
     checks.check_scope(objective, rows_change)
     if objective.scope == "fixed":
         sample, raw = targets, full
     checks.check_gradient(objective, sample, _jitter(objective, raw), BEFORE)
+    checks.check_slope(objective, sample, raw, _jitter(objective, raw))
     checks.check_sign(objective, sample, raw)
     shift = best_constant(objective, targets, full, team)
+    objective.start = origin + shift
     if shift.any():
         raw = raw + shift
         objective.spread = _spread(objective, sample, raw)
     _choose_curvature(objective, sample, raw)
+    # A loss that looks beyond its row may have another scale on fewer rows.
+    if objective.scope != "row":
+        sample, raw = targets, full + shift
+    _measure_unit(objective, targets, sample, raw, team)
+    return objective, objective.start
+
+
+def _measure_unit(
+    objective: Objective, targets: Targets, sample: Targets, raw: np.ndarray, team: Team
+) -> None:
     hessian = np.broadcast_to(objective.derivatives(sample, raw, BEFORE)[1], raw.shape)
-    weight, n_rows = team.sum(np.array([targets.total_weight, len(targets)], dtype=float))
-    objective.unit = hessian.sum(axis=0) / sample.total_weight * (weight / n_rows)
-    return objective, origin + shift
+    mean = team.sum(hessian.sum(axis=0)) / team.sum(sample.total_weight)
+    objective.unit = mean * team.sum(targets.total_weight) / team.sum(len(targets))
 
 
 def _probe_sample(objective: Objective, targets: Targets, team: Team) -> Targets:
     """The same few rows on every process, with the extreme targets among them."""
-    rows = np.arange(len(targets))[sample_rows(targets, objective.scope, PROBE_ROWS)]
+    rows = np.arange(*sample_rows(targets, objective.scope, PROBE_ROWS).indices(len(targets)))
     if objective.scope != "group" and targets.y.ndim == 1 and len(rows):
         rows = np.union1d(rows, [targets.y.argmin(), targets.y.argmax()])
-    sample = Targets.join(team.gather(targets[rows]))
+    sample, form = Targets.join(team.gather(targets[rows])), objective.form
     try:
-        checks.answer(objective, sample, np.zeros((len(sample), objective.form.n_outputs)))
-    except (ValueError, IndexError):  # If all rows fail as well, the caller hears of it then.
+        checks.answer(objective, sample, np.zeros((len(sample), form.n_outputs)))
+        return sample
+    except (ValueError, LookupError):
         objective.scope = "fixed"
-        return targets
-    return sample
+    formula = form.derivatives or form.value
+    assert formula is not None
+    trial_call(form.name, formula, targets, flat(np.zeros((len(targets), form.n_outputs))))
+    return targets
 
 
 def _rank(objective: Objective, sample: Targets, constant: np.ndarray) -> tuple[int, float]:
@@ -100,7 +119,7 @@ def _spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarra
     """For each output, the power of two over which the slope changes by about its own size."""
     form = objective.form
     spread = np.ones(form.n_outputs)
-    if form.n_classes or objective.scope in ("group", "all"):
+    if form.n_classes or objective.scope == "group":
         return spread
     here = None if form.derivatives else objective.values(sample, raw)
 
@@ -118,19 +137,29 @@ def _spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarra
     y = sample.y.reshape(len(sample), -1)
     for output in range(form.n_outputs):
         gaps = np.abs(y - np.median(y, axis=0))[:, output % y.shape[1]]
-        in_units = objective.link.name in ("identity", "sort", "normal", "student_t")
-        if in_units and not (objective.link.n_outputs and output):
-            usual = np.median(gaps[gaps > 0]) if gaps.any() else np.abs(y).max() or 1.0
-            spread[output] = 2.0 ** np.round(np.log2(usual))
-        # Walk from the guess to where the answer turns; with ties at a kink it may never turn.
-        by, bent = spread[output], bends(output, spread[output])
-        for _ in range(14):
-            other = by / 4 if bent else by * 4
-            if bends(output, other) != bent:
-                spread[output] = min(by, other) * 2
-                break
-            by = other
+        usual = np.median(gaps[gaps > 0]) if gaps.any() else np.abs(y).max() or 1.0
+        # The scores are in the target's units, or on a scale such as a logarithm's, whatever
+        # the link says. Walk from the likelier size to where the answer turns, then the other.
+        sizes = [2.0 ** np.round(np.log2(usual)), 1.0]
+        if objective.link.name not in IN_UNITS or (objective.link.n_outputs and output):
+            del sizes[0]
+        least = 1024 * np.spacing(np.abs(raw[:, output]).max())  # Less is lost to rounding.
+        turns = (_turn(partial(bends, output), size, least) for size in sizes)
+        spread[output] = next(filter(None, turns), max(sizes[0], least))
     return spread
+
+
+def _turn(bends: Callable[[float], bool], by: float, least: float) -> float | None:
+    """The distance near `by` at which a loss begins to bend. With ties at a kink there is none."""
+    bent = bends(by)
+    for _ in range(14):
+        other = by / 4 if bent else by * 4
+        if min(by, other) < least:
+            break
+        if bends(other) != bent:
+            return min(by, other) * 2
+        by = other
+    return None
 
 
 def _choose_curvature(objective: Objective, sample: Targets, raw: np.ndarray) -> None:
@@ -138,7 +167,8 @@ def _choose_curvature(objective: Objective, sample: Targets, raw: np.ndarray) ->
     form = objective.form
     points = [raw, _jitter(objective, raw)]
     size = np.nanmean(np.abs(objective.gradient(sample, points[1])), axis=0)
-    constant = np.where(size > 0, size, 1.0) / objective.spread
+    objective.pull = np.where(size > 0, size, 1.0)
+    constant = objective.pull / objective.spread
     given = None
     if form.derivatives is not None:
         hessians = [objective.given(sample, point)[1] for point in points]
@@ -166,9 +196,9 @@ def _choose_curvature(objective: Objective, sample: Targets, raw: np.ndarray) ->
             ratio = np.median(ratios, axis=0)
             agree = np.abs(ratios - ratio) < 0.25 * ratio
             if given is None or (given < 0).any() or agree.mean() < 0.95:
-                objective.curvature = "numerical"
-            else:  # Authors double a hessian on purpose, to damp the step.
-                factor = np.where((ratio > 0.8) & (ratio < 2.2), 1.0, 1 / ratio)
+                objective.curvature, ratio = "numerical", factor
+            # Rounding takes the noise of the measurement out of a factor such as 1 or 2.
+            factor = class_damping(form.n_classes) / np.array([float(f"{r:.3g}") for r in ratio])
     objective.factor = factor
 
 

@@ -1,7 +1,10 @@
 """Probes that refuse a loss that cannot work, and say why."""
 
+from functools import partial
+
 import numpy as np
 
+from plugboost.losses.contract import Loss
 from plugboost.objective.forms import CLOSURE_ADVICE
 from plugboost.objective.objective import KINKED_STEP, Objective, shifted
 from plugboost.table.targets import Targets
@@ -19,6 +22,9 @@ def answer(objective: Objective, targets: Targets, raw: np.ndarray) -> np.ndarra
 
 def find_scope(objective: Objective, targets: Targets, raw: np.ndarray) -> str:
     """Whether each row's answer survives dropping, and failing that reordering, the others."""
+    offered_groups = objective.scope == "group" and not isinstance(objective.form.loss, Loss)
+    if objective.scope != "row" and not offered_groups:
+        return objective.scope
     whole = answer(objective, targets, raw)
     order = np.random.default_rng(0).permutation(len(targets))
     for scope, rows in (("row", order[: len(order) // 2 + 1]), ("all", order)):
@@ -28,8 +34,16 @@ def find_scope(objective: Objective, targets: Targets, raw: np.ndarray) -> str:
             continue
         noise = 1e-9 * np.median(np.nan_to_num(np.abs(whole)))
         if np.allclose(part, whole[rows], rtol=1e-6, atol=noise, equal_nan=True):
-            return scope
-    return "fixed"
+            return "group" if offered_groups and scope == "all" else scope
+    return "group" if offered_groups else "fixed"
+
+
+def is_bounded(objective: Objective, targets: Targets, raw: np.ndarray) -> bool:
+    """Whether the loss has no value on the other side of zero, or far out."""
+    if objective.form.value is None or objective.scope != "row":
+        return False
+    reach = np.abs(raw) + 64 * objective.spread
+    return any(not np.isfinite(objective.values(targets, far)).all() for far in (reach, -reach))
 
 
 def check_scope(objective: Objective, rows_change: bool) -> None:
@@ -54,9 +68,28 @@ def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by
     return float(np.nan_to_num(rise * move, posinf=0, neginf=0).mean() / (2 * by * by))
 
 
+def check_slope(objective: Objective, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> None:
+    """Refuse a value that changes only in jumps, such as a count of errors."""
+    if objective.form.derivatives is None:
+        changed = objective.values(targets, raw) != objective.values(targets, moved)
+        sloped = objective.gradient(targets, moved).any(axis=1)
+        sloped |= objective.gradient(targets, (raw + moved) / 2).any(axis=1)
+        if changed.sum() >= 20 and sloped[changed].mean() < 0.05:
+            raise ValueError(
+                f"The loss {objective.name} is flat between jumps, so it has no gradient to "
+                "follow. Train on a loss with a slope, and give this one as eval_metric."
+            )
+
+
 def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
-    """Refuse a gradient that falls as the scores rise: it leads away from every minimum."""
-    if all(secant_curvature(objective, targets, raw, by) < 0 for by in (1.0, 4.0, 0.25)):
+    """Refuse a gradient that falls as the scores rise: it leads away from every minimum.
+
+    A loss that is not convex may do that nearby, but seen from afar it must lead back.
+    """
+    distances = [0.25, 1.0, 4.0, 16.0, 64.0]
+    rises = np.array([by * secant_curvature(objective, targets, raw, by) for by in distances])
+    clear = rises[np.abs(rises) > 1e-6 * np.abs(rises[:3]).max()]
+    if rises[:3].min() < 0 and clear[-1] < 0 and (clear < 0).mean() > 0.5:
         fix = "return the gradient of the loss, not its negative (for squared error, raw - y)"
         raise ValueError(
             f"The sign of the loss {objective.name} is flipped, so training would make it worse: "
@@ -72,9 +105,14 @@ def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when
     gradient = objective.gradient(targets, raw)
     flipped = f"The sign of the gradient of the loss {objective.name} is flipped {when}"
     if form.value is None or objective.scope != "row":
-        move, team = np.nan_to_num(np.sign(gradient)) * objective.spread / 16, Team(1)
         plain = Targets(targets.y, targets.index, None, None, targets.group, targets.extra)
-        if objective.mean(plain, raw - move, team) > objective.mean(plain, raw + move, team):
+        mean, uphill = (
+            partial(objective.mean, plain, team=Team(1)),
+            np.nan_to_num(np.sign(gradient)),
+        )
+        # A ranking measure moves in jumps, so that one short step could mislead.
+        moves = (uphill * objective.spread * share for share in (1 / 16, 1 / 4, 1))
+        if all(mean(raw - move) > mean(raw + move) for move in moves):
             raise ValueError(f"{flipped}: a step against it raises the loss.")
         return
     here = objective.values(targets, raw)
@@ -99,7 +137,7 @@ def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when
         row = np.flatnonzero(clear)[np.argmax(wrong) if factor > 0 else np.argmin(ratios)]
         problem = f"The gradient of the loss {objective.name} is not the slope of its value {when}"
         raise ValueError(
-            f"{flipped if factor < 0 else problem}: at row {targets.index[row]} (y={targets.y[row]}, "
-            f"raw={raw[row, output]:.6g}) expected {slope[row] * (abs(factor) or 1):.6g}, "
-            f"found {given[row]:.6g}."
+            f"{flipped if factor < 0 else problem}: at row {targets.index[row]} "
+            f"(y={targets.y[row]}, raw={raw[row, output]:.6g}) expected "
+            f"{slope[row] * (abs(factor) or 1):.6g}, found {given[row]:.6g}."
         )

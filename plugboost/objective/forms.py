@@ -15,8 +15,10 @@ from plugboost.losses.contract import Loss, defines
 from plugboost.losses.functions import Function, TrainData
 from plugboost.losses.starboost import EQUIVALENTS
 from plugboost.table.targets import Targets, refuse_rows
+from plugboost.team import Team
 
 MAX_OUTPUTS = 2_000
+ADAPT_ROWS = 100_000
 Formula = Callable[[np.ndarray, np.ndarray, Targets], Any]
 CLOSURE_ADVICE = (
     "If it uses an array from outside, with one entry a training row, put that column in X, list "
@@ -45,8 +47,15 @@ class Form:
     mean: Formula | None = None
 
 
-def read_loss(spec: Any, targets: Targets, n_classes: int | None, adapt: bool = True) -> Form:
+def read_loss(
+    spec: Any, targets: Targets, n_classes: int | None, adapt: bool = True, team: Team | None = None
+) -> Form:
     """Tell which form a loss is in, and check that it suits the targets."""
+    if team is not None and team.size > 1:  # All processes must come to the same loss.
+        stride = -(-team.sum(len(targets)) // ADAPT_ROWS)
+        form = read_loss(spec, Targets.join(team.gather(targets[::stride])), n_classes, adapt)
+        check_targets(form, targets)
+        return form
     loss = registry.resolve("loss", spec)
     if type(loss) in EQUIVALENTS:
         loss = EQUIVALENTS[type(loss)]()
@@ -106,8 +115,8 @@ def check_targets(form: Form, targets: Targets) -> None:
 
 
 def _from_starboost(loss: Any, name: str, targets: Targets, n_classes: int | None) -> Form:
-    form = _blank(loss, name, getattr(loss, "link", None) if defines(loss, "link") else None,
-                  Loss().outputs(targets.y), n_classes)  # fmt: skip
+    link = loss.link if defines(loss, "link") else None
+    form = _blank(loss, name, link, Loss().outputs(targets.y), n_classes)
     form.traits.default_init_estimator = getattr(loss, "default_init_estimator", None)
     form.traits.tree_line_searcher = getattr(loss, "tree_line_searcher", None)
 
@@ -128,44 +137,65 @@ def one_hot(y: np.ndarray, n_classes: int | None) -> np.ndarray:
     return (y[:, None] == np.arange(n_classes)).astype(np.float64)
 
 
+def is_pair(answer: Any, shape: tuple[int, ...]) -> bool:
+    """Whether a loss's answer is a gradient and a hessian, for raw scores of this shape."""
+    if isinstance(answer, tuple | list):
+        return len(answer) == 2 and (isinstance(answer, tuple) or np.ndim(answer[0]) > 0)
+    return np.shape(answer) == (2, *shape)
+
+
 def _from_function(loss: Function, name: str, targets: Targets, n_classes: int | None) -> Form:
+    """Call the function once, to see whether it gives values or derivatives."""
     form = _blank(loss, name, loss.link, loss.n_outputs or Loss().outputs(targets.y), n_classes)
     if loss.n_outputs not in (None, form.n_outputs):
         raise ValueError(f"The loss {name} needs n_outputs={form.n_outputs}, not {loss.n_outputs}.")
-    extra, left = ({}, []) if loss.native else bind(loss.function, targets.extra)
-    optional = [n for n in optional_names(loss.function) if n in (*WEIGHT_NAMES, "group")]
-    further = left + [n for n in optional if n not in extra]
-    roles = {n: "group" if n == "group" or i else "weight" for i, n in enumerate(further)}
-    call = partial(_call_objective, loss, extra, roles)
     raw = links.flat(np.random.default_rng(0).random((len(targets), form.n_outputs)))
-    unclear = [n for n in left if n not in (*WEIGHT_NAMES, "group")]
-    ambiguous = len(further) > 2 or (unclear and set(targets.extra) - set(extra.values()))
-    answer = None
-    if not ambiguous:
+    extra, roles = ({}, {}) if loss.native else _lightgbm_arguments(loss.function, targets)
+    call, answer = partial(_call_objective, loss, extra, roles or {}), None
+    if roles is not None:
         try:
-            with np.errstate(all="ignore"):
-                answer = call(targets.y, raw, targets)
-        except (ValueError, IndexError, TypeError) as error:
-            if not left or targets.group is not None or "group" not in roles.values():
-                raise ValueError(
-                    f"The loss {name} failed on {len(targets)} rows, with y of shape "
-                    f"{targets.y.shape} and raw of shape {raw.shape}: {error}. {CLOSURE_ADVICE}"
-                ) from error
-    if isinstance(answer, tuple | list) and len(answer) == 2 and np.ndim(answer[0]):
+            answer = trial_call(name, call, targets, raw)
+        except ValueError:
+            if not roles:  # Otherwise its arguments may only mean something else.
+                raise
+    if is_pair(answer, raw.shape):
         weighted = targets.weight is not None and _applies_weights(call, targets, raw, answer)
         form.derivatives = partial(_unweighted, call) if weighted else call
-        takes_group = loss.native or "group" in roles.values()
+        if targets.group is not None and (loss.native or "group" in (roles or {}).values()):
+            form.traits.scope = "group"
     elif loss.native:
-        raise ValueError(
-            f"The objective {name} must return (grad, hess), each of shape {raw.shape}."
-        )
+        raise ValueError(f"The objective {name} must return (grad, hess) of shape {raw.shape}.")
     else:
         caller = Caller(loss.function, targets, f"The loss {name}", weighs=False)
         form.value = lambda y, raw, targets: caller(y.copy(), raw.copy(order="K"), targets)
-        takes_group = False
-    if takes_group and targets.group is not None:
-        form.traits.scope = "group"
     return form
+
+
+def trial_call(name: str, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
+    """A formula's answer, or its failure with what is likeliest to have caused that."""
+    try:
+        with np.errstate(all="ignore"):
+            return formula(targets.y, raw, targets)
+    except (ValueError, LookupError, TypeError) as error:
+        raise ValueError(
+            f"The loss {name} failed with y of shape {targets.y.shape} and raw of shape "
+            f"{raw.shape}: {str(error).strip()}. {CLOSURE_ADVICE}"
+        ) from error
+
+
+def _lightgbm_arguments(
+    function: Callable[..., Any], targets: Targets
+) -> tuple[dict[str, str], dict[str, str] | None]:
+    """The arguments that get extra columns, and the others' roles: None if those are ambiguous."""
+    extra, left = bind(function, targets.extra)
+    known = (*WEIGHT_NAMES, "group")
+    further = left + [n for n in optional_names(function) if n in known and n not in extra]
+    unused = set(targets.extra) - set(extra.values())
+    if len(further) > 2 or (unused and set(left) - set(known)):
+        return extra, None
+    by_place = dict(zip(further, ("weight", "group"), strict=False))
+    by_name = dict.fromkeys(WEIGHT_NAMES, "weight") | {"group": "group"}
+    return extra, {name: by_name.get(name, role) for name, role in by_place.items()}
 
 
 def _call_objective(
@@ -182,7 +212,7 @@ def _call_objective(
     if targets.group is not None and (roles or loss.native):
         sizes = np.diff(np.flatnonzero(np.diff(targets.group, prepend=-1, append=-1)))
     if loss.native:
-        return loss.function(raw, TrainData(y, targets.weight, sizes))
+        return loss.function(raw, TrainData(y, copy.copy(targets.weight), sizes))
     given: dict[str, Any] = {name: targets.extra[column] for name, column in extra.items()}
     for name, role in roles.items():
         given[name] = sizes if role == "group" else targets.weigh(np.ones(len(y)))

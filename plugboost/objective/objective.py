@@ -1,18 +1,26 @@
 """A loss as the loop uses it: its values and derivatives, however few of them it gives."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from plugboost.links import flat
-from plugboost.objective.forms import Form, Formula, one_hot
+from plugboost.losses.contract import Loss
+from plugboost.objective.forms import Form, Formula, is_pair, one_hot
 from plugboost.table.targets import Targets, refuse_rows
 from plugboost.team import Team, chunks
 
 # Finite differences step this share of `Objective.spread`: wide enough to keep rounding out of
 # a second difference, and narrow where the loss may have kinks. Powers of two add exactly.
 SMOOTH_STEP, KINKED_STEP = 2.0**-10, 2.0**-16
+GROUP_CHUNK_ROWS = 8192
+
+
+class ShapeError(ValueError):
+    """A loss answered in the wrong shape."""
 
 
 class Objective:
@@ -27,6 +35,9 @@ class Objective:
             a loss whose curvature is no guide, which gets a constant and a line search.
         factor: What a given hessian is multiplied by; with no curvature, the constant.
         unit: For each output, a row's mean weighted hessian at the start.
+        pull: For each output, the mean size of the gradient at the start.
+        bounded: Whether the loss is undefined for some raw scores, as a logarithm is below zero.
+        start: The constant raw scores with the lowest loss.
     """
 
     def __init__(self, form: Form, chunked: bool = True) -> None:
@@ -34,7 +45,9 @@ class Objective:
         self.form, self.name, self.link = form, form.name, form.link
         self.scope = form.traits.scope
         self.curvature = "none"
-        self.spread, self.factor, self.unit = np.ones((3, form.n_outputs))
+        self.bounded = False
+        self.spread, self.factor, self.unit, self.pull = np.ones((4, form.n_outputs))
+        self.start = np.zeros(form.n_outputs)
 
     def _call(self, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
         scores = flat(raw).view()
@@ -50,7 +63,7 @@ class Objective:
         if values.shape == raw.shape and raw.shape[1] > 1:
             return values.sum(axis=1)
         if values.shape != raw.shape[:1]:
-            raise ValueError(
+            raise ShapeError(
                 f"The loss {self.name} must return one value a row, of shape {raw.shape[:1]}, not "
                 f"{'a single number, such as a mean' if not values.ndim else values.shape}."
             )
@@ -60,31 +73,36 @@ class Objective:
         """The loss's own gradient, and its hessian as an array, a number or None."""
         assert self.form.derivatives is not None
         answer, shape = self._call(self.form.derivatives, targets, raw), flat(raw).shape
-        if not isinstance(answer, tuple | list) or len(answer) != 2:
-            raise ValueError(
+        if not is_pair(answer, shape):
+            raise ShapeError(
                 f"The loss {self.name} must give (gradient, hessian) of shape {shape}."
             )
 
         def checked(what: str, part: Any) -> np.ndarray:
             part = np.asarray(part, dtype=np.float64)
             if part.shape != shape:
-                raise ValueError(
+                raise ShapeError(
                     f"The {what} of the loss {self.name} must have shape {shape}, not {part.shape}."
                 )
             return part.reshape(raw.shape)
 
         gradient, hessian = answer
-        is_plain = hessian is None or np.ndim(hessian) == 0
+        is_plain = hessian is None or isinstance(hessian, float) or np.ndim(hessian) == 0
         return checked("gradient", gradient), hessian if is_plain else checked("hessian", hessian)
 
     def step(self, raw: np.ndarray, output: int) -> float:
         """The step of finite differences."""
         share = KINKED_STEP if self.curvature == "none" else SMOOTH_STEP
-        return max(self.spread[output] * share, 16 * np.spacing(abs(raw[:1, output].sum())))
+        return max(self.spread[output] * share, 16 * math.ulp(raw[0, output]) if len(raw) else 0)
 
     def _around(self, targets: Targets, raw: np.ndarray, output: int) -> tuple[Any, Any, float]:
+        """The values a step above and below. At the edge of a domain, one side serves for both."""
         step = self.step(raw, output)
         up, down = (self.values(targets, shifted(raw, output, by)) for by in (step, -step))
+        if self.bounded and not np.isfinite(up - down).all():
+            twice = 2 * self.values(targets, raw)
+            up = np.where(np.isfinite(up), up, twice - down)
+            down = np.where(np.isfinite(down), down, twice - up)
         return up, down, step
 
     def gradient(
@@ -93,11 +111,11 @@ class Objective:
         """The unweighted gradient; only the columns in `outputs` are sure to be filled."""
         if self.form.derivatives is not None:
             return self.given(targets, raw)[0]
-        gradient = np.zeros_like(raw)
+        gradient = np.zeros(raw.shape, order="F")
         with np.errstate(all="ignore"):
             for output in range(raw.shape[1]) if outputs is None else outputs:
                 up, down, step = self._around(targets, raw, output)
-                gradient[:, output] = (up - down) * (0.5 / step)
+                np.multiply(up - down, 0.5 / step, out=gradient[:, output])
         return gradient
 
     @np.errstate(all="ignore")
@@ -107,15 +125,15 @@ class Objective:
         if self.form.derivatives is not None:
             gradient = self.gradient(targets, raw)
             for output in range(raw.shape[1]):
-                step = self.step(raw, output) / 64
+                step = max(self.step(raw, output) / 64, math.ulp(raw[:1, output].sum()) * 16)
                 moved = self.gradient(targets, shifted(raw, output, step))
                 hessian[:, output] = (moved[:, output] - gradient[:, output]) / step
             return gradient, hessian
-        gradient, here = np.empty_like(raw), self.values(targets, raw)
+        gradient, twice = np.empty_like(raw), 2 * self.values(targets, raw)
         for output in range(raw.shape[1]):
             up, down, step = self._around(targets, raw, output)
-            gradient[:, output] = (up - down) * (0.5 / step)
-            hessian[:, output] = ((up - here) + (down - here)) / step / step
+            np.multiply(up - down, 0.5 / step, out=gradient[:, output])
+            np.multiply(up + down - twice, step**-2, out=hessian[:, output])
         return gradient, hessian
 
     def derivatives(self, targets: Targets, raw: np.ndarray, when: str = "") -> tuple[Any, Any]:
@@ -147,8 +165,7 @@ class Objective:
         if (self.factor != 1).any():
             hessian = hessian * self.factor
         if low <= 0:
-            unit = self.unit * len(targets) / targets.total_weight
-            hessian = np.where(hessian == 0, 1e-9 * unit, np.abs(hessian))
+            hessian = np.maximum(np.abs(hessian), 1e-12 * self.pull / self.spread)
         return hessian
 
     def check_finite(self, values: np.ndarray, what: str, targets: Targets, when: str) -> None:
@@ -157,31 +174,42 @@ class Objective:
             problem = f"The loss {self.name} gave a NaN or infinite {what} {when}".strip()
             refuse_rows(~np.isfinite(values), targets.index, problem)
 
-    def over(self, work: Callable[[slice], Any], n_rows: int, team: Team) -> list[Any]:
-        """``work(rows)`` on all rows: in chunks, on all threads, if the loss allows that."""
-        if self.scope != "row" or not self.chunked:
-            return [work(slice(0, n_rows))]
-        return team.map(work, chunks(n_rows, self.form.n_outputs))
+    def parts(self, n_rows: int, group: np.ndarray | None = None) -> Sequence[slice]:
+        """Runs of rows that the loss can be called on apart, on several threads."""
+        if self.chunked and self.scope == "row":
+            return chunks(n_rows, self.form.n_outputs)
+        # A function that takes groups has not promised to look no further.
+        if self.scope == "group" and isinstance(self.form.loss, Loss) and group is not None:
+            cuts = np.searchsorted(group, group[GROUP_CHUNK_ROWS::GROUP_CHUNK_ROWS]).tolist()
+            edges = [*sorted({0, *cuts}), n_rows]
+            return [slice(*ends) for ends in itertools.pairwise(edges)]
+        return [slice(0, n_rows)]
+
+    def over(
+        self, work: Callable[[slice], Any], n_rows: int, team: Team, group: Any = None
+    ) -> list[Any]:
+        """``work(rows)`` for each of the `parts`."""
+        return team.map(work, self.parts(n_rows, group))
 
     def average(
         self, per_row: Callable[[Targets, slice], Any], targets: Targets, team: Team
     ) -> Any:
         """The weighted mean of ``per_row(targets[rows], rows)`` over all processes' rows."""
 
-        def total(rows: slice) -> np.ndarray:
+        def total(rows: slice) -> Any:
             part = targets[rows]
-            return np.append(part.weigh(per_row(part, rows)).sum(axis=0), part.total_weight)
+            with np.errstate(all="ignore"):
+                return part.weigh(per_row(part, rows)).sum(axis=0)
 
-        totals = team.sum(sum(self.over(total, len(targets), team)))
-        return totals[:-1] / totals[-1]
+        totals = sum(self.over(total, len(targets), team, targets.group))
+        return np.atleast_1d(team.sum(totals) / team.sum(targets.total_weight))
 
     def mean(self, targets: Targets, raw: np.ndarray, team: Team) -> float:
-        """The weighted mean loss."""
+        """The weighted mean loss: infinite if a row is outside a `bounded` loss's domain."""
         if self.form.mean is not None and targets.weight is None and team.size == 1:
             return float(self._call(self.form.mean, targets, raw))
-        return float(
-            self.average(lambda part, rows: self.values(part, raw[rows]), targets, team)[0]
-        )
+        mean = self.average(lambda part, rows: self.values(part, raw[rows]), targets, team)[0]
+        return math.inf if self.bounded and not math.isfinite(mean) else float(mean)
 
     def mean_after(
         self, targets: Targets, raw: np.ndarray, mean: float, moved: np.ndarray, team: Team

@@ -1,7 +1,8 @@
 """The constant raw scores with the lowest loss."""
 
+import itertools
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import optimize
@@ -9,6 +10,9 @@ from scipy import optimize
 from plugboost.objective.objective import Objective, shifted
 from plugboost.table.targets import Targets
 from plugboost.team import Team
+
+# The links whose (first) raw score is in the units of the target.
+IN_UNITS = ("identity", "sort", "normal", "student_t")
 
 
 def add_offset(raw: np.ndarray, offset: np.ndarray | None, link_outputs: int | None) -> np.ndarray:
@@ -37,7 +41,7 @@ def guesses(
         totals = team.sum(np.bincount(targets.y, targets.weight, form.n_classes).astype(float))
         return [link.inverse(totals / totals.sum())]
     y = targets.y.reshape(len(targets), -1)
-    if objective.scope != "row" or y.shape[1] not in (1, form.n_outputs):
+    if objective.scope == "group" or y.shape[1] not in (1, form.n_outputs):
         return [zero]
     mean = objective.average(lambda _, rows: y[rows], targets, team)
     centres = [link.inverse(mean), link.inverse(np.median(sample.y, axis=0, keepdims=True).ravel())]
@@ -46,9 +50,12 @@ def guesses(
     if sample.offset is not None:
         shift = sample.offset.mean(axis=0)[: 1 if link.n_outputs else None]
         centres = [centre - shift for centre in centres]
-    if link.n_outputs:
-        centres = [shifted(zero[None], 0, centre)[0] for centre in centres]
-    return [zero + centre for centre in [*centres, 0.0]]
+    found = [zero + centre[:1] if link.n_outputs else zero + centre for centre in centres]
+    if y.shape[1] < form.n_outputs:  # The outputs may be a location, a scale and a shape.
+        scale = np.abs(link.inverse(sample.y) - centres[1][0]).mean() or 1.0
+        for centre, second in itertools.product(centres, (np.log(scale), scale, 0.0)):
+            found.append(np.append([centre[0], second], zero[2:]))
+    return [*found, zero]
 
 
 def best_constant(
@@ -58,43 +65,58 @@ def best_constant(
     n_outputs = raw.shape[1]
     constant = np.zeros(n_outputs)
 
-    def slopes(at: np.ndarray, outputs: list[int] | None = None) -> np.ndarray:
+    def slope_and_size(at: np.ndarray) -> np.ndarray:
         def both(part: Targets, rows: slice) -> np.ndarray:
-            gradient = objective.gradient(part, raw[rows] + at, outputs)
-            return gradient[:, outputs] if outputs else np.vstack([gradient.T, abs(gradient.T)]).T
+            gradient = objective.gradient(part, raw[rows] + at)
+            return np.vstack([gradient.T, np.abs(gradient.T)]).T
 
-        return objective.average(both, targets, team)
+        return objective.average(both, targets, team).reshape(2, -1)
 
+    def imbalance(at: np.ndarray) -> np.ndarray:
+        slope, size = slope_and_size(at)
+        return slope / np.where(size == 0, 1.0, size)
+
+    def along(output: int, by: float) -> float:
+        at = shifted(constant[None], output, by)
+
+        def slope(part: Targets, rows: slice) -> np.ndarray:
+            return objective.gradient(part, raw[rows] + at, [output])[:, output]
+
+        return float(objective.average(slope, targets, team)[0])
+
+    enough = 1e-11 if n_outputs == 1 else 1e-5
+    if objective.form.n_classes and n_outputs > 1:  # Classes are too many to take one by one.
+        options = {"fatol": enough, "ftol": 0, "maxfev": 30}
+        joint = optimize.root(imbalance, constant, method="df-sane", options=options)
+        if np.abs(joint.fun).max() < 0.01:
+            return joint.x
     for _ in range(1 if n_outputs == 1 else 12):
-        slope, size = slopes(constant).reshape(2, -1)
-        before = constant.copy()
-        for output in np.flatnonzero(np.abs(slope) > (1e-11 if n_outputs == 1 else 1e-5) * size):
-
-            @cache
-            def along(by: float, output: int = output, here: np.ndarray = constant.copy()) -> float:  # noqa: B008
-                return float(slopes(shifted(here[None], output, by)[0], [output])[0])
-
-            constant[output] += _root(along, objective.spread[output], objective.name)
+        before, (slope, size) = constant.copy(), slope_and_size(constant)
+        for k in np.flatnonzero(np.abs(slope) > enough * size):
+            line = cache(partial(along, k))
+            constant[k] += _root(line, objective.spread[k], 1e-11 * size[k], objective.name)
         if (np.abs(constant - before) <= 1e-3 * objective.spread).all():
             break
     return constant
 
 
-def _root(slope: Callable[[float], float], spread: float, name: str) -> float:
-    """Walk downhill from 0 in doubling steps until the slope turns, then close in."""
+def _root(slope: Callable[[float], float], spread: float, flat: float, name: str) -> float:
+    """Walk downhill from 0 in doubling steps until the slope turns, then close in.
+
+    A slope below `flat` has turned: the minimum may be at infinity, as for counts that are all 0.
+    """
     first = slope(0.0)
-    if first == 0:
+    if abs(first) < flat:
         return 0.0
 
     def uphill(by: float) -> float:  # Where the loss is undefined counts as uphill.
-        return float(np.clip(np.nan_to_num(-slope(by) / first, nan=1e9), -1e9, 1e9))
+        found = -slope(by) / first
+        return 0.0 if abs(found * first) < flat else min(found, 1e9) if np.isfinite(found) else 1e9
 
     near, far = 0.0, -np.sign(first) * spread / 4
     for _ in range(64):
-        if uphill(far) > 0:
+        if uphill(far) >= 0:
             return optimize.brentq(uphill, near, far, xtol=1e-9 * spread, disp=False)
-        if uphill(far) > -1e-7:  # The minimum is flat or at infinity, as for counts that are all 0.
-            return far
         near, far = far, 2 * far
     raise ValueError(
         f"The loss {name} has no minimum on these targets: it falls without end as the raw score "

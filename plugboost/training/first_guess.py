@@ -14,7 +14,7 @@ from plugboost.init import ConstantEstimator
 from plugboost.learners import Sample
 from plugboost.objective.forms import one_hot
 from plugboost.objective.objective import Objective
-from plugboost.objective.start import add_offset, best_constant
+from plugboost.objective.start import IN_UNITS, add_offset, best_constant
 from plugboost.steps import Step
 from plugboost.table.view import View
 from plugboost.team import Team
@@ -29,7 +29,8 @@ class Guess(Step):
     Attributes:
         link: The name of the model's link.
         outputs: For each output, 1 if the guess goes to it and 0 if not.
-        floor: The least prediction, for a link that takes its logarithm.
+        floor: The least prediction, for a link that takes its logarithm. A probability is kept
+            as far from 1.
     """
 
     estimator: Any
@@ -42,7 +43,8 @@ class Guess(Step):
             guess = self.estimator.predict_proba(X)[:, -len(self.outputs) :]
         else:
             guess = np.reshape(self.estimator.predict(X), (X.shape[0], -1))
-        return links.get(self.link).inverse(np.maximum(guess, self.floor)) * self.outputs
+        guess = np.clip(guess, self.floor, 1 - self.floor if self.link == "sigmoid" else None)
+        return links.get(self.link).inverse(guess) * self.outputs
 
 
 def first_guess(
@@ -79,11 +81,11 @@ def first_guess(
     fitted.fit(X, targets.y if hasattr(fitted, "predict_proba") else links.flat(y), **weights)
     outputs = np.ones(form.n_outputs)
     outputs[1:] = form.link.n_outputs is None
-    in_units = form.link.name in ("identity", "sort", "normal", "student_t")
-    guess = Guess(fitted, form.link.name, outputs, -np.inf if in_units else 1e-3 * np.abs(y).mean())
+    floor = -np.inf if form.link.name in IN_UNITS else 1e-3 * np.abs(y).mean()
+    guess = Guess(fitted, form.link.name, outputs, floor)
     start = start * (1 - outputs)
     if constant:
-        guess.floor = -np.inf
+        guess.floor = min(floor, 1e-3 * np.abs(y).mean(axis=0).min())  # Rare classes keep theirs.
         model = Ensemble(start + guess.predict(X[:1])[0])
     else:
         model = Ensemble(start, [Term(view, guess, np.ones(form.n_outputs))])

@@ -1,8 +1,8 @@
 """Each form of metric behind one interface: a function of the targets and the raw scores."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,20 @@ from plugboost.losses.contract import Loss
 from plugboost.losses.functions import Function
 from plugboost.metrics import Metric
 from plugboost.objective.calibration import sample_rows
-from plugboost.objective.forms import Form, one_hot, read_loss
+from plugboost.objective.forms import CLOSURE_ADVICE, Form, is_pair, one_hot, read_loss
 from plugboost.objective.objective import Objective
 from plugboost.table.targets import Targets
 from plugboost.team import Team
 
 NEEDS = ("predictions", "labels", "raw", "distribution")
+# What a function may want for its two arguments in a classifier, in the order that they are tried.
+_CLASSIFIER_INPUTS = [
+    ("positions", "predictions"),
+    ("positions", "labels"),
+    ("one-hot", "predictions"),
+    ("classes", "predictions"),
+    ("classes", "labels"),
+]
 
 
 @dataclass(frozen=True)
@@ -100,37 +108,46 @@ def _from_function(
     call = Caller(function, targets, f"The metric {name}", weighs=True)
     sample = _varied_sample(targets, form)
     good, bad = _good_and_bad(sample, form)
-    failure: Exception | None = None
-    options = itertools.product([False, True], ["predictions", "labels"])
-    for named, needs in options if form.n_classes else [(False, "predictions")]:
 
-        def answer(
-            targets: Targets, raw: np.ndarray, named: bool = named, needs: str = needs
-        ) -> Any:
-            y, pred = targets.y.copy(), _answer(needs, form, raw)
-            if named:
-                y, pred = classes[y.astype(np.intp)], classes[pred] if needs == "labels" else pred
-            return call(y, pred, targets)
+    def answer(truth: str, needs: str, targets: Targets, raw: np.ndarray) -> Any:
+        y, pred = targets.y.copy(), _answer(needs, form, raw)
+        if truth == "classes":
+            y, pred = classes[y.astype(np.intp)], classes[pred] if needs == "labels" else pred
+        return call(one_hot(y, form.n_classes) if truth == "one-hot" else y, pred, targets)
 
+    failures = []
+    for truth, needs in _CLASSIFIER_INPUTS[: None if form.n_classes else 1]:
+        score = partial(answer, truth, needs)
         try:
             with np.errstate(all="ignore"):
-                best, worst = answer(sample, good), answer(sample, bad)
-        except (ValueError, TypeError, IndexError) as error:
-            failure = failure or error
+                best, worst = score(sample, good), score(sample, bad)
+        except (ValueError, TypeError, LookupError) as error:
+            failures.append(error)
             continue
         if isinstance(best, tuple) and len(best) == 3:
+            scorer = Scorer(str(best[0]), bool(best[2]), partial(_number, score, 1))
             if best[1] != worst[1] or needs == "labels" or not form.n_classes:
-                return Scorer(str(best[0]), bool(best[2]), lambda *at, f=answer: float(f(*at)[1]))
-        elif np.ndim(best):
-            raise ValueError(f"The metric {name} must return one number, not {np.shape(best)}.")
+                return scorer
+        elif np.shape(best)[:1] == (len(sample),) or is_pair(best, flat(good).shape):
+            return _from_loss(read_loss(function, targets, form.n_classes), form)
+        elif np.size(best) != 1:
+            raise ValueError(f"The metric {name} must return one number, not {best!r}.")
         elif best < worst or best > worst:
-            return Scorer(name, bool(best > worst), lambda *at, f=answer: float(f(*at)))
-    if failure is not None:
-        raise ValueError(f"The metric {name} failed on trial predictions: {failure}") from failure
+            return Scorer(name, bool(best > worst), partial(_number, score, None))
+    if failures:
+        raise ValueError(
+            f"The metric {name} failed on trial predictions: {str(failures[0]).strip(' .')}. "
+            f"{CLOSURE_ADVICE}"
+        ) from failures[0]
     raise ValueError(
         f"The metric {name} scores good and bad predictions alike, so its direction is unknown. "
         "Return (name, value, higher_is_better)."
     )
+
+
+def _number(score: Callable[..., Any], place: Any, targets: Targets, raw: np.ndarray) -> float:
+    answer = score(targets, raw)
+    return float(np.squeeze(answer if place is None else answer[place]))
 
 
 def _varied_sample(targets: Targets, form: Form) -> Targets:
@@ -158,4 +175,5 @@ def _good_and_bad(sample: Targets, form: Form) -> tuple[np.ndarray, np.ndarray]:
         truth[:, 1:] = 0
     ranks = truth.argsort(axis=0, kind="stable").argsort(axis=0)
     reverse = np.take_along_axis(np.sort(truth, axis=0)[::-1], ranks, axis=0)
-    return truth + (reverse - truth) / 100, reverse + truth.std(axis=0) / 2
+    bad = reverse + (truth.std() or np.abs(truth).max() or 1.0) / 2
+    return truth + (bad - truth) / 100, bad

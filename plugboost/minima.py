@@ -1,0 +1,65 @@
+"""Many one-dimensional searches at once, steered by slopes alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+MAX_TRIES = 64
+UNDEFINED = 1e9  # Where the loss is undefined counts as a steep climb.
+ENDLESS = 1e15
+
+
+@np.errstate(all="ignore")
+def find_minima(
+    slope: Callable[[np.ndarray], np.ndarray],
+    start: np.ndarray,
+    guess: np.ndarray,
+    tolerance: float,
+) -> np.ndarray:
+    """For each of many values, where the loss stops falling.
+
+    Each minimum is bracketed between a `near` try, where the loss still falls, and a `far` one.
+    For a convex loss, the two slopes bound what interpolating between them can miss, kinks or
+    not. So the search ends on what matters, the loss, and no value of little account holds it up.
+
+    Args:
+        slope: Each value's derivative, given all the values.
+        start: The derivatives at zero. Where one is zero, that value stays zero.
+        guess: The size of each first try.
+        tolerance: The share of the whole gain that may be missed.
+    """
+    values = np.zeros(start.shape)
+    active = (start != 0) & (guess > 0)
+    if not active.any():
+        return values
+    # Tries are in units of the guess, and slopes in units of the first, which makes that -1.
+    unit, scale = np.copysign(guess, -start)[active], -1 / start[active]
+    worth = unit / scale
+    near, far, rise = np.zeros((3, len(unit)))
+    far += np.inf
+    fall, tried = np.ones((2, len(unit)))
+    for count in range(MAX_TRIES):
+        values[active] = tried * unit
+        found = slope(values)[active] * scale
+        found = np.where(np.abs(found) < UNDEFINED, found, UNDEFINED)
+        downhill = found < 0
+        near, fall = np.where(downhill, tried, near), np.where(downhill, -found, fall)
+        far, rise = np.where(downhill, far, tried), np.where(downhill, rise, found)
+        closed = far < np.inf
+        # An open bracket is taken to end where the slope, at its rate so far, would reach zero.
+        width = np.where(closed, far - near, near * fall / np.maximum(1 - fall, 0.01))
+        share = fall / (fall + rise)
+        best = near + np.where(closed, width * share, np.minimum(width, near))
+        missed = width * np.where(closed, share * rise, fall / 2)
+        if missed @ worth <= tolerance / 2 * (best @ worth):
+            break
+        if far.max() < 1e-5 or near.max() > ENDLESS:
+            best = np.where(closed, near, 1.0)  # Stay at a kink; do not follow an endless fall.
+            break
+        # Interpolation is quick on smooth losses, and halving is sure on the rest.
+        margin = 0.5 if count % 2 and count > 2 else 0.1
+        inside = near + width * np.minimum(np.maximum(share, margin), 1 - margin)
+        beyond = near + np.minimum(1.2 * width + 0.1 * near, near * np.maximum(near, 4))
+        tried = np.where(closed, inside, beyond)
+    values[active] = best * unit
+    return values
