@@ -1,0 +1,65 @@
+"""The contract of a backend: another library, fitted as nearly like the model as it can be."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plugboost.comparison.task import Settings, Task
+from plugboost.component import check_names
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a backend made of a task.
+
+    Attributes:
+        model: The library's own object. It is pickled to measure its size.
+        predict: ``predict(X, n_rounds)`` gives the raw scores after so many rounds, with the start
+            value and without the offset.
+        n_rounds: The rounds that it keeps: the best one, if the task has held-out rows.
+        objective: The library's name for what it minimised, or ``"custom"``.
+        params: The parameters that the library was given, for the record.
+        unmatched: A sentence for each thing that the task asked and the library could not do.
+        same_loss: False if it was trained on another loss than the task's.
+    """
+
+    model: Any
+    predict: Callable[[Any, int], np.ndarray]
+    n_rounds: int
+    objective: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    unmatched: Sequence[str] = ()
+    same_loss: bool = True
+
+
+class Backend:
+    """A library that `compare` can run against. Only `fit` is required.
+
+    Attributes:
+        shared: The `Settings` that a user may set for any backend.
+        overrides: The user's keywords among those. A task's settings already have them.
+        params: The user's other keywords, which are the library's own.
+    """
+
+    shared = (
+        "n_estimators", "learning_rate", "row_sampling", "col_sampling",
+        "max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2",
+    )  # fmt: skip
+
+    def __init__(self, **params: Any) -> None:
+        self.overrides = {name: params.pop(name) for name in self.shared if name in params}
+        for limit in "max_leaves", "max_depth":
+            if self.overrides.get(limit) in (0, -1):  # The libraries' ways to write "no limit".
+                self.overrides[limit] = None
+        Settings(**self.overrides)
+        self.params = params
+
+    def check(self) -> None:
+        """Before any fit, refuse `params` that the library does not know."""
+        check_names(self.params, self.shared, f"keyword of {type(self).__name__}")
+
+    def fit(self, task: Task) -> Fitted:
+        """Boost on ``task.train``; if there is a ``task.held``, stop early on it."""
+        raise NotImplementedError(f"{type(self).__name__} must define fit(task).")

@@ -1,0 +1,156 @@
+"""The folds that all contenders share, and how raw scores on one are judged."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.base import is_classifier
+
+from plugboost.component import check_number
+from plugboost.objective.calibration import sample_rows
+from plugboost.objective.forms import Form, check_targets, read_loss
+from plugboost.objective.objective import Objective
+from plugboost.table import cells
+from plugboost.table.schema import Schema
+from plugboost.table.source import Source
+from plugboost.table.targets import Targets, as_array
+from plugboost.team import Team
+from plugboost.training.problem import Input, Rows
+from plugboost.training.scoring import read_metric
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Some of the user's rows, in the user's container."""
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray | None
+
+    def __getitem__(self, rows: np.ndarray) -> "Table":
+        source = Source(self.X).take(rows)
+        X = source.frame.to_native() if source.matrix is None else source.matrix
+        return Table(X, self.y[rows], None if self.weight is None else self.weight[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The rows of positive weight, and the model whose loss and column roles everyone gets."""
+
+    model: Any
+    table: Table
+    classes: np.ndarray | None
+
+    @classmethod
+    def of(cls, model: Any, given: Input) -> "Problem":
+        source = given.source
+        X = source.frame.to_native() if source.matrix is None else source.matrix
+        classes = given.classes(Team(1)) if is_classifier(model) else None
+        return cls(model, Table(X, given.y, given.weight), classes)
+
+    def read(self, table: Table) -> tuple[Schema, Rows]:
+        """Learn the columns from these rows alone, as a fit does."""
+        model, given = self.model, Input.read(table.X, table.y, table.weight)
+        schema = Schema.learn(given.source, model.offset, model.extra, model.group, Team(1))
+        return schema, given.rows(schema, self.classes, fitting=True)
+
+    def form(self, targets: Targets, loss: Any = None) -> Form:
+        loss = self.model.component("loss") if loss is None else loss
+        n_classes = None if self.classes is None else len(self.classes)
+        return read_loss(loss, targets[group_order(targets)], n_classes)
+
+
+def group_order(targets: Targets) -> Any:
+    return slice(None) if targets.group is None else np.argsort(targets.group, kind="stable")
+
+
+class Fold:
+    """One split, read once, with the loss and metrics that judge every contender on it."""
+
+    def __init__(self, problem: Problem, split: Split, metrics: Sequence[Any] = ()) -> None:
+        self.problem = problem
+        self.train, self.test = problem.table[split[0]], problem.table[split[1]]
+        self.schema, rows = problem.read(self.train)
+        self.form = problem.form(rows.targets)
+        grouped = rows.targets[group_order(rows.targets)]
+        self.scorers = [read_metric(m, self.form, grouped, problem.classes) for m in metrics]
+        given = Input.read(self.test.X, self.test.y, self.test.weight)
+        self.targets = given.rows(self.schema, problem.classes).targets
+        check_targets(self.form, self.targets)
+
+    def loss(self, raw: np.ndarray, rows: Any = slice(None)) -> float:
+        """The mean loss of the test `rows`, whose scores are `raw`."""
+        targets = self.targets[rows]
+        order = group_order(targets)
+        return Objective(self.form, chunked=False).mean(targets[order], raw[order], Team(1))
+
+    def metrics(self, raw: np.ndarray) -> dict[str, float]:
+        order = group_order(self.targets)
+        found = {}
+        for scorer in self.scorers:
+            try:
+                found[scorer.name] = scorer.score(self.targets[order], raw[order])
+            except ValueError:  # Such as AUC on a fold with one class; the loss still stands.
+                found[scorer.name] = np.nan
+        return found
+
+    def some_test_rows(self, size: int) -> np.ndarray:
+        return few_rows(self.targets, size)
+
+
+def few_rows(targets: Targets, size: int) -> np.ndarray:
+    """About `size` rows, in whole groups."""
+    order = np.arange(len(targets))[group_order(targets)]
+    return order[sample_rows(targets[order], "row" if targets.group is None else "group", size)]
+
+
+def make_splits(
+    cv: Any, X: Any, given: Input, targets: Targets, groups: Any, stratify: bool, seed: int
+) -> list[Split]:
+    """The training and test rows of each fold, as positions among the rows of positive weight."""
+    kept = np.asarray(given.index)
+    ids = targets.group
+    if groups is not None:
+        ids = cells.read(as_array(groups, "groups", given.n_given)[kept], "groups")
+        ids = ids.as_category().values
+    if isinstance(cv, numbers.Number | str) or cv is None:
+        check_number("cv", cv, 2, len(targets), integer=True)
+        kind = "Stratified" * stratify + "Group" * (ids is not None) + "KFold"
+        splitter = getattr(model_selection, kind)(cv, shuffle=True, random_state=seed)
+        splits = list(splitter.split(kept, targets.y, ids))
+    else:
+        # A splitter sees every row that the user gave, so that predefined positions hold.
+        places = np.full(given.n_given, -1)
+        places[kept] = np.arange(len(kept))
+        if groups is None and ids is not None and "Group" in type(cv).__name__:
+            groups = ids[places]
+        found = model_selection.check_cv(cv).split(X, given.y[places], groups)
+        splits = [tuple(rows[rows >= 0] for rows in (places[a], places[b])) for a, b in found]
+    if not splits:
+        raise ValueError(f"cv={cv!r} gives no split.")
+    for number, (train, test) in enumerate(splits, 1):
+        _check_split(number, train, test, targets, ids, stratify)
+    return splits
+
+
+def _check_split(
+    number: int, train: np.ndarray, test: np.ndarray, targets: Targets, ids: Any, stratify: bool
+) -> None:
+    if not len(train) or not len(test):
+        raise ValueError(f"Fold {number} has no rows to train on, or none to test on.")
+    for what, own in ("row", np.arange(len(targets))), ("group", ids), ("group", targets.group):
+        if own is not None and np.isin(own[test], own[train]).any():
+            raise ValueError(
+                f"Fold {number} has a {what} among both its training and its test rows. Give cv a "
+                "number, or a splitter that keeps them apart, such as GroupKFold."
+            )
+    if stratify and len(unseen := np.setdiff1d(targets.y[test], targets.y[train])):
+        raise ValueError(
+            f"Fold {number} tests a class (number {int(unseen[0])} in sorted order, from 0) that "
+            "its training rows lack, so no loss is finite. Drop or merge classes this rare."
+        )

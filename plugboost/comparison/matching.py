@@ -1,0 +1,84 @@
+"""The settings that make a backend as like the model as it can be, and what is left over."""
+
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any
+
+from plugboost import registry
+from plugboost.comparison.task import Settings
+from plugboost.component import keywords
+from plugboost.foreign import as_learner
+from plugboost.table.schema import as_list
+
+TREE_KEYWORDS = ("max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2")
+
+# A self-tuning model is met by what a careful user would run: small steps, stopped early.
+CAREFUL = Settings(n_estimators=5000, learning_rate=0.05, patience=50)
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """How a backend is run against one model.
+
+    Attributes:
+        validation: The share or splitter that holds rows out to stop early on.
+        refit: Whether the rounds so chosen are fitted again on all training rows.
+        unmatched: What the model does and no backend can.
+    """
+
+    settings: Settings
+    validation: Any
+    refit: bool
+    unmatched: list[str]
+
+
+def match(model: Any) -> Match:
+    if hasattr(model, "cv"):
+        validation = 0.2 if isinstance(model.cv, numbers.Integral | None) else model.cv
+        note = (
+            "plugboost picks learners and rounds out of fold; the backend has trees at learning "
+            f"rate {CAREFUL.learning_rate}, stops early on one hold-out and is refitted."
+        )
+        return Match(CAREFUL, validation, True, [note])
+    tree, unmatched = _match_learners(as_list(model.component("base_estimator")))
+    unmatched += [
+        f"{name} is plugboost's alone."
+        for name in ("init_estimator", "line_searcher")
+        if getattr(model, name) is not None
+    ]
+    settings = Settings(
+        model.n_estimators,
+        model.learning_rate,
+        model.row_sampling,
+        model.col_sampling,
+        patience=model.early_stopping_rounds,
+    )
+    return Match(replace(settings, **tree), model.validation, model.refit, unmatched)
+
+
+def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
+    """The size of the first tree among the learners."""
+    names = [registry.label("learner", spec) for spec in specs]
+    unmatched = []
+    if len(specs) > 1:
+        unmatched.append(f"plugboost mixes {', '.join(names)}; the backend has one kind of tree.")
+    for name, spec in zip(names, specs, strict=True):
+        learner = as_learner(spec)
+        if hasattr(inner := getattr(learner, "estimator", None), "max_leaf_nodes"):
+            rows = inner.min_samples_leaf
+            size = {"max_leaves": inner.max_leaf_nodes, "max_depth": inner.max_depth}
+            size |= {"min_samples_leaf": rows} if isinstance(rows, numbers.Integral) else {}
+            return size, [*unmatched, f"Only the size of {name} is matched."]
+        if inner is None and hasattr(learner, "max_leaves"):
+            defaults = keywords(type(learner))
+            others = [
+                f"{key}={value!r}"
+                for key, value in learner.get_params().items()
+                if key not in TREE_KEYWORDS
+                and (key not in defaults or repr(value) != repr(defaults[key].default))
+            ]
+            if others:
+                unmatched.append(f"The tree's {', '.join(others)} is plugboost's alone.")
+            tree = {key: getattr(learner, key) for key in TREE_KEYWORDS if hasattr(learner, key)}
+            return tree, unmatched
+    return {}, unmatched or [f"plugboost boosts {names[0]}; the backend boosts trees."]

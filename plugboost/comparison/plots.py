@@ -1,0 +1,66 @@
+"""The plots of a comparison, each drawn on an axes that it is given."""
+
+from typing import Any
+
+import numpy as np
+
+Rows = dict[str, dict[str, Any]]
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 36 else f"{name[:35]}…"
+
+
+def curves(ax: Any, rows: Rows, along: str) -> None:
+    """Test loss on the first fold along ``"round"`` or ``"seconds"``."""
+    lines, names = [], []
+    for position, (name, row) in enumerate(rows.items()):
+        x, loss = row["curve"][along], row["curve"]["loss"]
+        if loss:
+            style = {"color": COLOURS[position % len(COLOURS)], "ls": DASHES[position % 4]}
+            lines += ax.plot(x, loss, marker="o", markevery=[len(x) - 1], ms=5, **style)
+            names.append(_short(name))
+    ax.legend(lines, names, frameon=False)
+    ax.set(xlabel="rounds" if along == "round" else "seconds of fitting", ylabel="test loss")
+    spans = [line.get_xdata()[-1] for line in lines]
+    if max(spans) > 8 * min(spans):
+        ax.set_xscale("log")
+    # The first rounds' losses would flatten the part that matters.
+    low = min(min(line.get_ydata()) for line in lines)
+    high = max(max(line.get_ydata()[len(line.get_ydata()) // 3 :]) for line in lines)
+    if high > low:
+        ax.set_ylim(low - 0.06 * (high - low), high + 0.1 * (high - low))
+
+
+def differences(ax: Any, rows: Rows) -> None:
+    """Each fold's difference from plugboost, their mean, and its interval."""
+    names = []
+    for position, (name, row) in enumerate(rows.items()):
+        if row["difference"] is not None:
+            height, colour = len(names), COLOURS[position % len(COLOURS)]
+            gaps = np.subtract(row["fold_losses"], rows["plugboost"]["fold_losses"])
+            ax.scatter(gaps, np.full(len(gaps), height + 0.2), s=14, color=colour, alpha=0.55)
+            ax.plot(
+                row["interval"] or [], [height] * len(row["interval"] or []), color=colour, lw=2
+            )
+            ax.plot(row["difference"], height, "D", color=colour)
+            names.append(_short(name))
+    ax.axvline(0, color="#444444", lw=1)
+    ax.set_yticks(range(len(names)), names)
+    ax.locator_params(axis="x", nbins=6)
+    ax.set(
+        ylim=(len(names) - 0.4, -0.6), xlabel="loss minus plugboost's (right: plugboost is better)"
+    )
+
+
+def learners(ax: Any, counts: dict[str, int]) -> None:
+    """The share of a model's kept rounds that each learner took."""
+    names = sorted(counts, key=counts.__getitem__)
+    shares = [100 * counts[name] / sum(counts.values()) for name in names]
+    ax.bar_label(ax.barh(range(len(names)), shares, 0.6, color=COLOURS[0]), fmt="%.0f%%", padding=3)
+    ax.set_yticks(range(len(names)), [_short(name) for name in names])
+    ax.set(xlabel="% of kept rounds", xlim=(0, 112), ylim=(-0.7, len(names) - 0.3))

@@ -1,0 +1,98 @@
+"""A comparison as HTML: tables for a notebook, and a page that adds plots and needs no other file."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from plugboost.comparison import plots
+from plugboost.component import require
+
+if TYPE_CHECKING:
+    from plugboost.comparison.result import Comparison
+
+PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>plugboost comparison</title>
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
+       max-width: 64rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }}
+table {{ border-collapse: collapse; margin: 0.5rem 0 1rem; font-variant-numeric: tabular-nums }}
+th, td {{ padding: 0.3rem 0.8rem; border-bottom: 1px solid #ddd; text-align: right }}
+td {{ white-space: nowrap }}
+tr > :first-child, tr > :last-child {{ text-align: left }}
+section {{ display: grid; gap: 1.5rem; align-items: start;
+          grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr)) }}
+figure {{ margin: 0 }}
+figcaption {{ font-weight: 600 }}
+img {{ width: 100% }}
+footer {{ color: #555; font-size: 0.9em; margin-top: 1.5rem }}
+</style>
+</head>
+<body>
+<h1>plugboost comparison</h1>
+{summary}
+<section>
+{figures}
+</section>
+<footer>Every contender had the same folds and was scored on the same loss. Intervals allow for
+the rows that folds share (Nadeau and Bengio, 2003). Times are a fold's mean, from the table as it
+was given, after a warm-up. Size is that of the pickled model, compressed. Where a model was
+refitted, its curve is stretched to the whole time of its fit.</footer>
+</body>
+</html>
+"""
+
+
+def summary(result: "Comparison") -> str:
+    """The tables and the notes."""
+    parts = [f"<p>{escape(result.heading)}</p>", _table(result.table()), _table(result.verdicts())]
+    for title, lines in result.notes().items():
+        items = "".join(f"<li>{escape(line)}</li>" for line in lines)
+        parts.append(f"<h3>{title}</h3><ul>{items}</ul>")
+    return "\n".join(parts)
+
+
+def _table(lines: list[list[str]]) -> str:
+    rows = (
+        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line)
+        for tag, line in zip(["th", *["td"] * len(lines)], lines, strict=False)
+    )
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return body and f'<div style="overflow-x: auto"><table>{body}</table></div>'
+
+
+def render(result: "Comparison") -> str:
+    # Users' names reach the plots too, where a dollar sign must not start a formula.
+    style = {"text.parse_math": False, "text.usetex": False, "svg.hashsalt": "plugboost"}
+    style |= {"axes.spines.top": False, "axes.spines.right": False}
+    with require("matplotlib", "plot").rc_context(style):
+        return PAGE.format(summary=summary(result), figures="\n".join(_figures(result.rows)))
+
+
+def _figures(rows: plots.Rows) -> Iterator[str]:
+    if any(row["curve"]["loss"] for row in rows.values()):
+        yield _figure("Loss against rounds, first fold", 3.4, plots.curves, rows, "round")
+        yield _figure("Loss against seconds, first fold", 3.4, plots.curves, rows, "seconds")
+    if n_rivals := sum(row["difference"] is not None for row in rows.values()):
+        caption = "Paired differences: folds, mean and interval"
+        yield _figure(caption, 1.2 + 0.45 * n_rivals, plots.differences, rows)
+    for name, row in rows.items():
+        if counts := row["learners"]:
+            yield _figure(f"Learner mix of {name}", 1.2 + 0.3 * len(counts), plots.learners, counts)
+
+
+def _figure(caption: str, height: float, draw: Callable[..., None], *args: Any) -> str:
+    figure = require("matplotlib.figure", "plot").Figure((5.6, height), layout="constrained")
+    draw(figure.subplots(), *args)
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return (
+        f"<figure><figcaption>{escape(caption)}</figcaption>"
+        f'<img alt="{escape(caption)}" src="{source}"></figure>'
+    )

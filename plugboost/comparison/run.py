@@ -1,0 +1,176 @@
+"""`compare`: read the contenders, make the folds, run every pair of the two."""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import check_random_state
+
+from plugboost import registry
+from plugboost.comparison.backend import Backend
+from plugboost.comparison.bout import run_bout
+from plugboost.comparison.contenders import Contender, Library, OwnModel
+from plugboost.comparison.folds import Problem, few_rows, group_order, make_splits
+from plugboost.comparison.matching import match
+from plugboost.comparison.outsiders import Outsider
+from plugboost.comparison.result import Comparison
+from plugboost.model import Model
+from plugboost.objective.forms import Form
+from plugboost.table.schema import as_list
+from plugboost.team import count_threads
+from plugboost.training.problem import Input
+from plugboost.training.scoring import read_metric
+
+WARM_UP_ROWS = 600
+
+
+def compare(
+    model: Any,
+    X: Any,
+    y: Any,
+    against: Any = ("lightgbm", "xgboost"),
+    cv: Any = 5,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    metrics: Any = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Comparison:
+    """Cross-validate a model and its rivals on the same folds, and score all on the model's loss.
+
+    Args:
+        model: A plugboost estimator, or a list or dict of them. The first sets the loss, the
+            columns' roles, the threads and the settings to match. None of them is changed.
+        X: The table, as for ``fit``.
+        y: The target.
+        against: Backends by name, such as ``"lightgbm(max_leaves=63)"``, and scikit-learn
+            estimators: in a list, or in a dict that names them.
+        cv: A number of shuffled folds, stratified for a classifier and keeping groups whole;
+            or a scikit-learn splitter; or a list of ``(train, test)`` positions.
+        sample_weight: Weights for fitting and for scoring.
+        groups: Ids that no fold may split, if they are not the model's ``group`` column.
+        metrics: What to report beside the loss, in any form that ``eval_metric`` takes. By
+            default the model's ``eval_metric``, or the usual one for the task.
+        random_state: The seed of the folds, and of every contender that has none.
+        n_jobs: How many fits run at once. By default one, so that times are honest, unless
+            `joblib.parallel_config` says otherwise.
+        verbose: Show a progress bar.
+
+    Returns:
+        The result. A contender that fails is reported there; only if all fail is that an error.
+    """
+    seed = _read_seed(random_state)
+    contenders = _read_contenders(model, against, seed)
+    reference = contenders["plugboost"].model  # type: ignore[attr-defined]
+    given = Input.read(X, y, sample_weight)
+    problem = Problem.of(reference, given)
+    targets = problem.read(problem.table)[1].targets
+    form, classes = problem.form(targets), problem.classes
+    if metrics is None:
+        metrics = reference.eval_metric or _usual_metrics(form, targets.y)
+    metrics = as_list(metrics)
+    scorers = [read_metric(m, form, targets[group_order(targets)], classes) for m in metrics]
+    splits = make_splits(cv, X, given, targets, groups, classes is not None, seed)
+
+    few = few_rows(targets, WARM_UP_ROWS)
+    if classes is not None:
+        few = np.union1d(few, np.unique(targets.y, return_index=True)[1])
+    token = uuid.uuid4().hex
+    # Fold by fold, so that a machine whose speed drifts slows all contenders alike.
+    pairs = [(name, fold) for fold in range(len(splits)) for name in contenders]
+    jobs = (
+        joblib.delayed(run_bout)(
+            contenders[name], token + name, problem, splits[fold], few, metrics, fold == 0
+        )
+        for name, fold in pairs
+    )
+    outcomes = joblib.Parallel(n_jobs, return_as="generator" if verbose else "list")(jobs)
+    if verbose:
+        from tqdm.auto import tqdm
+
+        outcomes = list(tqdm(outcomes, "Comparing", len(pairs), unit="fit", leave=False))
+    bouts = {name: outcomes[i :: len(contenders)] for i, name in enumerate(contenders)}
+    errors = [[bout for bout in own if isinstance(bout, Exception)] for own in bouts.values()]
+    if all(errors):
+        raise errors[0][0]
+    return Comparison.of(
+        bouts,
+        form.name,
+        {scorer.name: scorer.higher_is_better for scorer in scorers},
+        [(len(train), len(test)) for train, test in splits],
+        len(targets),
+        count_threads(reference.n_jobs),
+        shared=joblib.effective_n_jobs(n_jobs) > 1,
+    )
+
+
+def _read_seed(state: Any) -> int:
+    if isinstance(state, np.random.Generator):
+        return int(state.integers(2**31))
+    drawn = check_random_state(state).randint(2**31 - 1)
+    return int(state) % 2**31 if isinstance(state, int | np.integer) else int(drawn)
+
+
+def _named(specs: Any) -> Iterator[tuple[str | None, Any]]:
+    if isinstance(specs, Mapping):
+        yield from ((str(name), spec) for name, spec in specs.items())
+    else:
+        yield from ((None, spec) for spec in as_list(specs))
+
+
+def _read_contenders(models: Any, against: Any, seed: int) -> dict[str, Contender]:
+    own = list(_named(models))
+    if not own or not isinstance(first := own[0][1], Model):
+        raise TypeError(
+            "compare takes a plugboost estimator first, since that sets the loss. Pipelines, "
+            "searches and other estimators go in against=."
+        )
+    contenders: dict[str, Contender] = {}
+    for name, spec in [(None, first), *own[1:], *_named(against)]:
+        label, contender = _read_contender(spec, first, seed)
+        name = name or label
+        contenders[f"{name} #{len(contenders) + 1}" if name in contenders else name] = contender
+    return contenders
+
+
+def _read_contender(spec: Any, first: Any, seed: int) -> tuple[str, Contender]:
+    if isinstance(spec, str | Backend):
+        backend = registry.build("backend", spec, Backend)
+        try:
+            backend.check()
+        except ImportError as error:  # A missing library loses nobody else's result.
+            return registry.label("backend", spec), _Missing(error)
+        return registry.label("backend", spec), Library(backend, match(first))
+    if isinstance(spec, type) or not (hasattr(spec, "fit") and hasattr(spec, "get_params")):
+        raise TypeError(f"A contender is a backend's name or an estimator, not {spec!r}.")
+    if not isinstance(spec, Model):
+        return type(spec).__name__, Outsider(spec)
+    if is_classifier(spec) != is_classifier(first):
+        raise TypeError("compare cannot set a classifier against a regressor.")
+    model: Any = clone(spec)
+    model.random_state = _read_seed(seed if model.random_state is None else model.random_state)
+    model.n_jobs = first.n_jobs if model.n_jobs is None else model.n_jobs
+    model.verbose = False
+    losses = [registry.resolve("loss", each.component("loss")) for each in (spec, first)]
+    return "plugboost", OwnModel(model, same_loss=repr(losses[0]) == repr(losses[1]))
+
+
+class _Missing(Contender):
+    def __init__(self, error: ImportError) -> None:
+        self.error = error
+
+    def fit(self, fold: Any) -> Any:
+        raise self.error
+
+
+def _usual_metrics(form: Form, y: np.ndarray) -> list[str]:
+    if form.n_classes:
+        return ["plugboost:accuracy"]
+    if form.traits.scope == "group":
+        return ["plugboost:ndcg(k=10)"] if form.name.startswith("lambdarank") else []
+    return ["plugboost:rmse"] if y.ndim == 1 and form.n_outputs == 1 else []

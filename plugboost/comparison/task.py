@@ -1,0 +1,207 @@
+"""One fit as a backend sees it: plain arrays, settings, and the loss as a custom objective."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plugboost import registry
+from plugboost.component import check_number
+from plugboost.objective.calibration import calibrate
+from plugboost.objective.forms import Form
+from plugboost.objective.objective import Objective
+from plugboost.objective.start import add_offset
+from plugboost.table.schema import Schema
+from plugboost.team import Team
+from plugboost.training.problem import Rows
+from plugboost.training.scoring import Scorer
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a backend should match, under plugboost's names.
+
+    Attributes:
+        max_leaves: None for no limit, as with `max_depth`.
+        l2: In units of `Task.unit`.
+        patience: With held-out rows, the rounds without a new best after which to stop.
+    """
+
+    n_estimators: int = 100
+    learning_rate: float = 0.1
+    row_sampling: float = 1.0
+    col_sampling: float = 1.0
+    max_leaves: int | None = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    max_bins: int = 255
+    l2: float = 0.0
+    patience: int | None = None
+    n_threads: int = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        least = {"n_estimators": 0, "max_leaves": 2, "max_depth": 1, "min_samples_leaf": 0}
+        for name, low in (least | {"max_bins": 2}).items():
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), low, integer=True)
+        check_number("learning_rate", self.learning_rate, 0, above=True)
+        check_number("row_sampling", self.row_sampling, 0, 1, above=True)
+        check_number("col_sampling", self.col_sampling, 0, 1, above=True)
+        check_number("l2", self.l2, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The training rows or the held-out ones.
+
+    Attributes:
+        X: A float matrix or a CSR array. A gap is NaN, and a category is its code, from 0.
+        y: In a classifier, each label's position among the sorted classes.
+        offset: Of shape ``(rows, outputs)``, or None.
+        group_sizes: The length of each run of rows that is one group, or None.
+    """
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray | None
+    offset: np.ndarray | None
+    group_sizes: np.ndarray | None
+
+
+class Task:
+    """What a backend is asked to fit. Raw scores have shape ``(rows, outputs)``.
+
+    Attributes:
+        train: The training rows.
+        held: Rows to stop early on, or None.
+        settings: The rounds, the trees' size and so on.
+        levels: For each column, its number of category levels, or 0 for a number.
+        monotone: For each column, 1, -1 or 0.
+        loss: The name of a bundled loss, such as ``"quantile"``; None for any other.
+        loss_params: That loss's parameters.
+        link: The name of the map from raw scores to predictions.
+        n_outputs: The raw scores that a row has.
+        n_classes: None unless the model is a classifier.
+        best_round: The best round that `end_round` has seen, counting from 1.
+        seconds: The reading of `time.perf_counter` at each `end_round`.
+    """
+
+    def __init__(
+        self,
+        form: Form,
+        schema: Schema,
+        monotone: np.ndarray,
+        settings: Settings,
+        train: Rows,
+        held: Rows | None = None,
+        scorer: Scorer | None = None,
+    ) -> None:
+        self._form, self._scorer, self._team = form, scorer, Team(1)
+        self._train, self._held = train.by_group(), None if held is None else held.by_group()
+        self.settings, self.levels, self.monotone = settings, schema.levels, monotone
+        self.loss, self.loss_params = bundled_loss(form)
+        self.link, self.n_outputs, self.n_classes = form.link.name, form.n_outputs, form.n_classes
+        self.train = self._part(self._train)
+        self.held = None if self._held is None else self._part(self._held)
+        self.best_round, self._best = 0, np.inf
+        self.seconds: list[float] = []
+        self._reach: np.ndarray | None = None
+
+    def _part(self, rows: Rows) -> Part:
+        targets, offset, sizes = rows.targets, None, None
+        if targets.offset is not None:
+            zero = np.zeros((len(rows), self.n_outputs))
+            offset = add_offset(zero, targets.offset, self._form.link.n_outputs)
+        if targets.group is not None:
+            sizes = np.unique(targets.group, return_counts=True)[1]
+        return Part(rows.X, targets.y, targets.weight, offset, sizes)
+
+    @cached_property
+    def _calibrated(self) -> tuple[Objective, np.ndarray]:
+        return calibrate(self._form, self._train.targets, self._team)
+
+    @property
+    def start(self) -> np.ndarray:
+        """The best constant raw scores, given the offset."""
+        return self._calibrated[1]
+
+    @property
+    def unit(self) -> float:
+        """A row's mean weighted hessian at the start, under the loss's usual formula."""
+        return float(self._calibrated[0].unit.mean())
+
+    @property
+    def max_step(self) -> float | None:
+        """A cap on a leaf's value under `derivatives`, where hessians can come close to zero."""
+        objective = self._calibrated[0]
+        if objective.curvature == "none" or self.link in ("identity", "sort"):
+            return None
+        return 10.0 if self.link != "normal" else 10.0 * max(float(objective.spread.max()), 1.0)
+
+    def base(self, part: Part) -> np.ndarray:
+        """The raw scores to boost from: `start` plus the offset."""
+        raw = np.tile(self.start, (len(part.y), 1))
+        return raw if part.offset is None else raw + part.offset
+
+    def inverse(self, predictions: np.ndarray) -> np.ndarray:
+        """Raw scores from predictions in the user's units, such as probabilities."""
+        return self._form.link.inverse(np.reshape(predictions, (len(predictions), -1)))
+
+    def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The custom objective: the training rows' gradient and positive hessian at `raw`.
+
+        Both include the weights, and are scaled so that the mean hessian starts at 1.
+        """
+        objective, targets = self._calibrated[0], self._train.targets
+        raw = np.asarray(raw, dtype=np.float64).reshape(len(targets), -1)
+        gradient, hessian = objective.derivatives(targets, raw)
+        hessian = np.broadcast_to(hessian, raw.shape) / objective.unit
+        if objective.curvature == "none" and objective.scope == "row":
+            return gradient * self._step_size(raw, gradient), hessian
+        return gradient / objective.unit, hessian
+
+    def _step_size(self, raw: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """For a loss with kinks, one over its mean curvature near the current scores.
+
+        A fixed guess at the hessian takes steps of one size, too short at first and too long once
+        the errors have shrunk. So the slope's change is measured across a window, which is kept
+        about as wide as the step that it leads to.
+        """
+        objective, targets = self._calibrated[0], self._train.targets
+        rows = slice(None, None, len(raw) // 4096 + 1)
+        sample, reach = targets[rows], objective.spread if self._reach is None else self._reach
+        change = np.empty(self.n_outputs)
+        for output, by in enumerate(np.diag(reach)):
+            up, down = (objective.gradient(sample, raw[rows] + b, [output]) for b in (by, -by))
+            change[output] = np.nanmean(sample.weigh(np.abs(up - down))[:, output]) / 2
+        size = np.abs(gradient).mean(axis=0)
+        size = np.where(size > 0, size, 1.0)
+        self._reach = reach * np.clip(size / np.maximum(change, size / 4), 0.5, 4)
+        return self._reach / size
+
+    def end_round(self, held_raw: np.ndarray | None = None) -> bool:
+        """Call this after each round, with the held-out rows' raw scores. True means stop."""
+        self.seconds.append(time.perf_counter())
+        if self._held is None or held_raw is None:
+            self.best_round = len(self.seconds)
+            return False
+        targets = self._held.targets
+        raw = np.asarray(held_raw, dtype=np.float64).reshape(len(targets), -1)
+        if self._scorer is None:
+            value = Objective(self._form, chunked=False).mean(targets, raw, self._team)
+        else:
+            value = self._scorer.score(targets, raw) * (-1 if self._scorer.higher_is_better else 1)
+        if value < self._best or not self.best_round:
+            self.best_round, self._best = len(self.seconds), value
+        return len(self.seconds) - self.best_round >= (self.settings.patience or np.inf)
+
+
+def bundled_loss(form: Form) -> tuple[str | None, dict[str, Any]]:
+    """The name and parameters of a loss that ships with plugboost. A subclass is not one."""
+    for entry in registry.entries("loss"):
+        if type(form.loss) is entry.cls and entry.package == "plugboost":
+            return entry.name, form.loss.get_params()
+    return None, {}

@@ -1,0 +1,138 @@
+"""LightGBM as a contender in `plugboost.compare`."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import plugboost as pb
+from plugboost_lightgbm import keywords
+from plugboost_trees.borrowed import fork_safe
+
+# What makes sense for a whole model, but not for one tree of a weak learner.
+MODEL_KEYWORDS = """
+    n_estimators row_sampling col_sampling objective alpha fair_c poisson_max_delta_step
+    tweedie_variance_power boost_from_average is_unbalance scale_pos_weight label_gain
+    lambdarank_norm lambdarank_truncation_level data_sample_strategy top_rate other_rate
+    linear_tree linear_lambda use_quantized_grad num_grad_quant_bins quant_train_renew_leaf
+    use_missing zero_as_missing boosting drop_rate max_drop skip_drop
+""".split()  # noqa: SIM905
+SAME_NAME = ("l2", "l1", "poisson", "gamma")
+
+
+class LightGBMBackend(pb.Backend):
+    """Keywords are those of `plugboost.Settings`, and LightGBM's own."""
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__(**keywords.read(params, MODEL_KEYWORDS, "backend"))
+
+    def check(self) -> None:
+        import lightgbm  # noqa: F401
+
+    def fit(self, task: pb.Task) -> pb.Fitted:
+        return fork_safe(self._fit, task)
+
+    def _fit(self, task: pb.Task) -> pb.Fitted:
+        import lightgbm
+
+        settings, chosen = task.settings, "objective" in self.params
+        if chosen and task.train.offset is not None:
+            raise ValueError("With an offset, the backend must keep the model's loss and link.")
+        objective = {"num_class": task.n_outputs} if chosen else built_in(task)
+        custom = objective is None
+        if objective is None:
+            objective = {"objective": "none", "num_class": task.n_outputs}
+            objective["max_delta_step"] = task.max_step or 0.0
+        params = keywords.tree_params(settings, len(task.train.y)) | objective
+        params |= {
+            "learning_rate": settings.learning_rate,
+            "bagging_fraction": settings.row_sampling,
+            "bagging_freq": 1,
+            "feature_fraction": settings.col_sampling,
+            "lambda_l2": settings.l2 and settings.l2 * (1.0 if custom else task.unit),
+            "num_threads": settings.n_threads,
+            "seed": settings.seed,
+            "metric": "none",
+        }
+        if task.monotone.any():
+            params["monotone_constraints"] = task.monotone.tolist()
+        params |= self.params
+        # LightGBM finds its own start only for its own objectives, and only without an offset.
+        has_base = custom or task.train.offset is not None
+
+        def dataset(part: "pb.Part", reference: Any = None) -> Any:
+            return lightgbm.Dataset(
+                _matrix(part.X),
+                np.zeros(len(part.y)) if custom else part.y,
+                reference=reference,
+                weight=None if custom else part.weight,
+                group=part.group_sizes if params["objective"] == "lambdarank" else None,
+                init_score=task.base(part).ravel("F") if has_base else None,
+                categorical_feature=np.flatnonzero(task.levels).tolist(),
+                params=params,
+            )
+
+        def derivatives(raw: np.ndarray, _: Any) -> Any:
+            return [part.reshape(raw.shape) for part in task.derivatives(raw)]
+
+        def on_held(scores: np.ndarray, _: Any) -> tuple[str, float, bool]:
+            return "stop", task.end_round(scores if custom else task.inverse(scores)), False
+
+        train = dataset(task.train)
+        booster = lightgbm.Booster(params, train)
+        if task.held is not None:
+            booster.add_valid(dataset(task.held, train), "held")
+        can_split = any(train.feature_num_bin(i) > 1 for i in range(len(task.levels)))
+        for _ in range(settings.n_estimators if can_split or not custom else 0):
+            booster.update(fobj=derivatives if custom else None)
+            if task.end_round() if task.held is None else booster.eval_valid(on_held)[0][2]:
+                break
+        kept = (
+            lightgbm.Booster(model_str=booster.model_to_string(task.best_round))
+            if task.held
+            else booster
+        )
+        start = task.start if has_base else 0.0
+
+        def predict(X: Any, n_rounds: int) -> np.ndarray:
+            options = {"num_iteration": n_rounds, "num_threads": settings.n_threads}
+            scores = kept.predict(_matrix(X), raw_score=not chosen, **options)
+            return task.inverse(scores) if chosen else np.reshape(scores, (X.shape[0], -1)) + start
+
+        return pb.Fitted(
+            kept,
+            lambda X, n_rounds: fork_safe(predict, X, n_rounds),
+            task.best_round,
+            "custom" if custom else params["objective"],
+            params,
+            same_loss=not chosen,
+        )
+
+
+def _matrix(X: Any) -> Any:
+    return sparse.csr_matrix(X) if sparse.issparse(X) else X
+
+
+def built_in(task: pb.Task) -> dict[str, Any] | None:
+    """The parameters of LightGBM's own objective for the task's loss, if it has one."""
+    loss, params, y = task.loss, task.loss_params, task.train.y
+    if loss == "log_loss" and task.n_classes:
+        many = {"objective": "multiclass", "num_class": task.n_classes}
+        return many if task.n_classes > 2 else {"objective": "binary"}
+    # It refuses constraints under the objectives whose leaves it refits.
+    if task.n_outputs > 1 or (loss in ("l1", "quantile", "mape") and task.monotone.any()):
+        return None
+    if loss in SAME_NAME or (loss == "mape" and np.abs(y).min() >= 1):  # It divides by at least 1.
+        return {"objective": loss}
+    if loss == "log_loss":
+        return {"objective": "cross_entropy"}
+    if loss == "quantile":
+        return {"objective": loss, "alpha": float(np.ravel(params["alpha"])[0])}
+    if loss == "huber":
+        return {"objective": loss, "alpha": params["delta"]}
+    if loss == "tweedie" and params["power"] < 2:
+        return {"objective": loss, "tweedie_variance_power": params["power"]}
+    if loss == "lambdarank" and np.isin(y, range(31)).all():
+        gains = {} if params["gain"] == "exponential" else {"label_gain": list(range(31))}
+        return {"objective": loss, "lambdarank_truncation_level": params["k"] or 10_000} | gains
+    return None

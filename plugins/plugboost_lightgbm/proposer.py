@@ -1,0 +1,134 @@
+"""Growing one LightGBM tree a round from our gradients, and reading it back."""
+
+import threading
+from typing import Any
+
+import lightgbm
+import numpy as np
+from scipy import sparse
+
+import plugboost as pb
+from plugboost_lightgbm import keywords
+from plugboost_trees import SPLIT, Trees
+from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe
+from plugboost_trees.conversion import Ranked, constant
+
+# LightGBM takes smaller values for zero, and writes larger thresholds as this one.
+TINY, HUGE = 1.1e-35, 1e300
+CATEGORICAL, DEFAULT_LEFT, KNOWS_GAPS = 1, 2, 8  # The bits of a split's decision_type.
+
+
+def _beyond_range(values: np.ndarray) -> bool:
+    sizes = np.abs(values)
+    return bool(((sizes >= np.float64(HUGE)) | ((sizes < TINY) & (sizes > 0))).any())
+
+
+class LightGBMProposer(BorrowedProposer):
+    def __init__(self, learner: BorrowedTree, data: pb.Data, centre: bool) -> None:
+        super().__init__(learner, data, centre)
+        X = data.X
+        self.params = keywords.tree_params(learner, X.shape[0]) | {
+            "min_sum_hessian_in_leaf": 1e-3 * min(self.mean_weight, 1.0),
+            "bagging_freq": 1,
+            "num_threads": data.team.n_threads,
+            **learner.params,
+            "objective": "none",
+            "metric": "none",
+            "learning_rate": 1.0,
+            "feature_pre_filter": False,
+            "force_col_wise": True,
+            "force_row_wise": False,
+        }
+        if data.monotone.any():
+            self.params["monotone_constraints"] = data.monotone.tolist()
+        self.ranked = None
+        if _beyond_range(X.data if sparse.issparse(X) else X):
+            self.ranked = Ranked(X, _beyond_range, X.dtype)
+            X = self.ranked.X
+        self.dataset = lightgbm.Dataset(
+            sparse.csr_matrix(X) if sparse.issparse(X) else X,
+            np.zeros(X.shape[0], np.float32),
+            categorical_feature=np.flatnonzero(data.levels).tolist(),
+            params=self.params,
+        )
+        fork_safe(self.dataset.construct)
+        self.can_split = any(self.dataset.feature_num_bin(i) > 1 for i in range(X.shape[1]))
+        self._booster: Any = None
+        self._key: Any = None
+        self._thread: threading.Thread | None = None
+
+    def grow(
+        self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample, units: Units, l2: float
+    ) -> Trees:
+        if self.can_split:
+            params = {"lambda_l2": l2} | units.convert(
+                self.params,
+                hessian=["lambda_l2", "min_sum_hessian_in_leaf"],
+                gradient=["lambda_l1"],
+                gain=["min_gain_to_split"],
+                step=["max_delta_step"],
+            )
+            params["cat_l2"] = params.get("cat_l2", 10.0) * units.penalty / units.hessian
+            booster = self._booster_for(params, sample)
+            before = booster.num_trees()
+            if not booster.update(fobj=lambda *_: (gradient, hessian)):
+                tree = read_tree(booster.model_to_string(start_iteration=before, num_iteration=1))
+                tree.splits["gain"] *= units.gradient / units.hessian * units.gradient / 2
+                return tree if self.ranked is None else self.ranked.restore(tree)
+        total = hessian.sum(dtype=np.float64) + l2
+        return constant(-gradient.sum(dtype=np.float64) / total, len(gradient))
+
+    def _booster_for(self, params: dict[str, Any], sample: pb.Sample) -> lightgbm.Booster:
+        """The last booster if it still suits, so that its random draws go on as they would."""
+        if self._thread is not threading.current_thread():
+            # Verbosity belongs to a thread, and is set wherever parameters are read.
+            self._thread = threading.current_thread()
+            wanted = {name: params[name] for name in ("verbosity", "num_threads")}
+            lightgbm.Dataset(np.zeros((1, 1)), params=wanted).construct()
+        if params == self._key and sample.rows is None and sample.columns is None:
+            return self._booster
+        seed = params.get("seed", self.data.seed)
+        seed = seed if self._booster is None else (seed + sample.seed) % 2**31
+        self._key, params, dataset = params, params | {"seed": seed}, self.dataset
+        if sample.columns is not None:
+            chosen = np.bincount(sample.columns, minlength=self.data.X.shape[1])
+            params["feature_contri"] = (chosen * params.get("feature_contri", 1)).tolist()
+        if sample.rows is not None:
+            dataset = dataset.subset(sample.rows.tolist())
+        if sample.rows is not None or sample.columns is not None:
+            self._key = None
+        # The seed of binning is already spent; LightGBM refuses to see it change.
+        params.setdefault("data_random_seed", 1)
+        self._booster = lightgbm.Booster(params, dataset)
+        return self._booster
+
+
+def read_tree(model: str) -> Trees:
+    """The first tree of a model's text."""
+    first = model.index("\nnum_leaves=") + 1
+    lines = model[first : model.index("\n\n", first)].split("\n")
+    fields = dict(line.split("=") for line in lines)
+
+    def numbers(name: str, dtype: Any = np.float64) -> np.ndarray:
+        return np.array(fields[name].split(), dtype=dtype)
+
+    kind, threshold = numbers("decision_type", np.int32), numbers("threshold")
+    splits = np.zeros(len(kind), SPLIT)
+    splits["feature"], splits["gain"] = numbers("split_feature", np.int32), numbers("split_gain")
+    splits["left"], splits["right"] = numbers("left_child", int), numbers("right_child", int)
+    splits["threshold"] = np.where(threshold >= HUGE, np.inf, threshold)
+    # Where training had no gaps, LightGBM reads a gap as zero.
+    splits["missing_right"] = np.where(kind & KNOWS_GAPS, ~kind & DEFAULT_LEFT, threshold < 0)
+    levels: list[int] = []
+    if int(fields["num_cat"]):
+        bounds = numbers("cat_boundaries", int) * 32
+        bits = np.unpackbits(numbers("cat_threshold", "<u4").view(np.uint8), bitorder="little")
+        for position in np.flatnonzero(kind & CATEGORICAL):
+            number, split = int(threshold[position]), splits[position]
+            own = np.flatnonzero(bits[bounds[number] : bounds[number + 1]])
+            levels += own.tolist()
+            # Its set goes left and all else right, gaps included. Ours goes right.
+            split["left"], split["right"] = split["right"], split["left"]
+            split["threshold"], split["n_levels"], split["missing_right"] = np.inf, len(own), False
+    weights = np.maximum(numbers("leaf_count"), 1e-30)
+    return Trees.single(splits, numbers("leaf_value"), weights, levels)

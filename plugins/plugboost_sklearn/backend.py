@@ -1,0 +1,141 @@
+"""scikit-learn's histogram booster as a contender in `plugboost.compare`."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import plugboost as pb
+from plugboost_trees.borrowed import fork_safe
+
+LOSSES = {
+    "l2": "squared_error",
+    "l1": "absolute_error",
+    "quantile": "quantile",
+    "poisson": "poisson",
+    "gamma": "gamma",
+}
+ALIASES = {"max_iter": "n_estimators", "max_leaf_nodes": "max_leaves"}
+KEYWORDS = ("l2_regularization", "max_features", "interaction_cst", "loss", "quantile")
+MAX_DENSE_CELLS = 50_000_000
+
+
+class SklearnBackend(pb.Backend):
+    """``HistGradientBoostingRegressor`` or ``HistGradientBoostingClassifier``.
+
+    They take no custom loss. Where they lack the task's, they train on the usual one for its
+    link, and the result says so. Keywords are those of `plugboost.Settings`, and their own.
+    """
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__(**{ALIASES.get(name, name): value for name, value in params.items()})
+
+    def check(self) -> None:
+        known = [*KEYWORDS, *ALIASES, *self.shared]
+        pb.check_names(self.params, known, "keyword of the backend 'sklearn'")
+
+    def fit(self, task: pb.Task) -> pb.Fitted:
+        return fork_safe(self._fit, task)
+
+    def _fit(self, task: pb.Task) -> pb.Fitted:
+        from sklearn import ensemble
+
+        settings, unmatched = task.settings, []
+        params = _loss(task)
+        same_loss = task.loss in (("log_loss",) if task.n_classes else LOSSES)
+        if not same_loss:
+            unmatched.append(f"It takes no custom loss, so it was trained on {params['loss']}.")
+        params |= {
+            "max_iter": settings.n_estimators,
+            "learning_rate": settings.learning_rate,
+            "max_leaf_nodes": settings.max_leaves,
+            "max_depth": settings.max_depth,
+            "min_samples_leaf": settings.min_samples_leaf,
+            "max_bins": min(settings.max_bins, 255),
+            "l2_regularization": settings.l2 and settings.l2 * task.unit,
+            "max_features": float(settings.col_sampling),
+            "early_stopping": task.held is not None,
+            "random_state": settings.seed,
+        }
+        is_category = (task.levels > 0) & (task.levels <= params["max_bins"])
+        if is_category.any():
+            params["categorical_features"] = is_category.tolist()
+        if task.monotone.any():
+            params["monotonic_cst"] = task.monotone.tolist()
+        notes = {
+            "It cannot sample rows.": settings.row_sampling < 1,
+            "It samples columns at each split, not for each tree.": settings.col_sampling < 1,
+            "It stops early on its own loss.": task.held is not None,
+            "It read categories with more levels than bins as numbers.": (
+                task.levels > params["max_bins"]
+            ).any(),
+        }
+        unmatched += [note for note, applies in notes.items() if applies]
+        held = {}
+        if task.held is not None:
+            params |= {"n_iter_no_change": settings.patience, "tol": 0.0}
+            held = dict(
+                zip(("X_val", "y_val", "sample_weight_val"), _rows(task, task.held), strict=True)
+            )
+        params |= self.params
+        kind = "Classifier" if task.n_classes else "Regressor"
+        model = getattr(ensemble, f"HistGradientBoosting{kind}")(**params)
+        model.fit(*_rows(task, task.train), **held)
+
+        def predict(X: Any, n_rounds: int) -> np.ndarray:
+            method = "decision_function" if task.n_classes else "predict"
+            if n_rounds == model.n_iter_:
+                scores = getattr(model, method)(_dense(X))
+            else:
+                stages = getattr(model, f"staged_{method}")(_dense(X))
+                scores = next(islice(stages, n_rounds - 1, None))
+            return scores.reshape(len(scores), -1) if task.n_classes else task.inverse(scores)
+
+        return pb.Fitted(
+            model,
+            lambda X, n_rounds: fork_safe(predict, X, n_rounds),
+            int(np.argmax(model.validation_score_[1:])) + 1 if held else model.n_iter_,
+            params["loss"],
+            params,
+            unmatched,
+            same_loss and "loss" not in self.params,
+        )
+
+
+def _loss(task: pb.Task) -> dict[str, Any]:
+    if task.n_classes:
+        return {"loss": "log_loss"}
+    if task.n_outputs > 1 or task.train.y.ndim > 1 or task.link not in ("identity", "log"):
+        raise ValueError(
+            "scikit-learn's booster has no loss of this kind, and takes no custom one."
+        )
+    if task.loss == "quantile":
+        return {"loss": "quantile", "quantile": float(np.ravel(task.loss_params["alpha"])[0])}
+    return {
+        "loss": LOSSES.get(task.loss or "", "poisson" if task.link == "log" else "squared_error")
+    }
+
+
+def _rows(task: pb.Task, part: "pb.Part") -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """X, y and weights. It takes no offset, but under its regression losses one can be moved."""
+    y, weight = part.y, part.weight
+    if part.offset is not None:
+        if task.n_classes:
+            raise ValueError("scikit-learn's classifier takes no offset.")
+        if task.link == "identity":
+            y = y - part.offset[:, 0]
+        else:
+            exposure = np.exp(part.offset[:, 0])
+            y = y / exposure
+            if task.loss != "gamma":
+                weight = exposure if weight is None else weight * exposure
+    return _dense(part.X), y, weight
+
+
+def _dense(X: Any) -> np.ndarray:
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] > MAX_DENSE_CELLS:
+        raise ValueError(
+            "scikit-learn's booster takes no sparse table, and X is too large to fill."
+        )
+    return X.toarray() if sparse.issparse(X) else X

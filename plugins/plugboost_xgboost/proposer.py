@@ -1,0 +1,96 @@
+"""Growing one XGBoost tree a round from our gradients, and reading it back."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xgboost
+from scipy import sparse
+
+import plugboost as pb
+from plugboost_trees import Trees
+from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe
+from plugboost_trees.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
+from plugboost_xgboost import keywords
+from plugboost_xgboost.indicators import Indicators
+
+MAX_DENSE_CELLS = 50_000_000
+SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
+
+
+class XGBoostProposer(BorrowedProposer):
+    def __init__(self, learner: BorrowedTree, data: pb.Data, centre: bool) -> None:
+        super().__init__(learner, data, centre)
+        X, n_threads = data.X, learner.params.get("nthread", data.team.n_threads)
+        self.params = keywords.tree_params(learner) | learner.params
+        self.params |= {"eta": 1.0, "base_score": 0.0, "nthread": n_threads}
+        # XGBoost takes what a sparse matrix leaves out for a gap, where we mean zero.
+        self.table: Ranked | Indicators
+        if sparse.issparse(X) and X.shape[0] * X.shape[1] > MAX_DENSE_CELLS:
+            self.table, columns = Indicators(X, data.monotone), {}
+            self.source = self.table.source
+        else:
+            dense = X.toarray() if sparse.issparse(X) else X
+            self.table = Ranked(dense, merged_by_float32, np.float32)
+            self.source, columns = np.arange(X.shape[1]), keywords.column_params(data.levels)
+            if data.monotone.any():
+                self.params["monotone_constraints"] = tuple(data.monotone.tolist())
+        options = columns | {"max_bin": learner.max_bins, "nthread": n_threads}
+        self.matrix = fork_safe(lambda: xgboost.QuantileDMatrix(self.table.X, **options))
+        self.booster = fork_safe(xgboost.Booster, self.params, [self.matrix])
+        del self.table.X
+        self.n_trees, self._told = 0, self.params
+
+    def grow(
+        self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample, units: Units, l2: float
+    ) -> Trees:
+        # A hair less, so that rounding cannot refuse a leaf of exactly that many rows.
+        least = self.learner.min_samples_leaf * hessian.mean(dtype=np.float64) * (1 - 1e-6)
+        params = {"reg_lambda": l2, "min_child_weight": least} | units.convert(
+            self.params,
+            hessian=["reg_lambda", "min_child_weight"],
+            gradient=["reg_alpha"],
+            gain=["gamma"],
+            step=["max_delta_step"],
+        )
+        if sample.columns is not None:
+            chosen = np.isin(self.source, sample.columns)
+            self.matrix.set_info(feature_weights=chosen * 1e20)  # A weight of 0 counts as 1e-6.
+            share = params.get("colsample_bytree", 1.0) * chosen.sum()
+            params["colsample_bytree"] = min((share + 0.5) / len(chosen), 1.0)
+        if any(params.get(name, 1) < 1 for name in SAMPLING):
+            params["seed"] = params.get("seed", 0) + sample.seed
+        if sample.rows is not None:
+            padded = np.zeros((2, self.data.X.shape[0]), np.float32)
+            padded[0, sample.rows], padded[1, sample.rows] = gradient, hessian
+            gradient, hessian = padded
+        changed = {name: value for name, value in params.items() if self._told.get(name) != value}
+        self.booster.set_param(changed)
+        self.booster.boost(self.matrix, self.n_trees, grad=gradient, hess=hessian)
+        self.n_trees, self._told = self.n_trees + 1, params
+        model = json.loads(self.booster[self.n_trees - 1].save_raw("json"))
+        tree = read_tree(model["learner"]["gradient_booster"]["model"]["trees"][0])
+        tree.splits["gain"] *= units.gradient / units.hessian * units.gradient / 2
+        tree.weights *= units.hessian
+        return self.table.restore(tree)
+
+
+def read_tree(nodes: dict[str, Any]) -> Trees:
+    """A tree of a model's JSON. A leaf's value stands where a split has its condition."""
+    conditions = np.array(nodes["split_conditions"], np.float32)
+    n_levels = np.zeros(len(conditions), np.int32)
+    n_levels[nodes["categories_nodes"]] = nodes["categories_sizes"]
+    # A row goes left if its value, as a float32, is below the condition.
+    threshold = rounding_edge(np.nextafter(conditions, np.float32(-np.inf)))
+    return from_nodes(
+        np.array(nodes["left_children"]),
+        np.array(nodes["right_children"]),
+        conditions.astype(np.float64),
+        np.array(nodes["sum_hessian"]),
+        nodes["categories"],
+        feature=np.array(nodes["split_indices"]),
+        threshold=np.where(nodes["split_type"], np.inf, threshold),
+        n_levels=n_levels,
+        missing_right=np.logical_not(nodes["default_left"]),
+        gain=np.array(nodes["loss_changes"]),
+    )
