@@ -23,7 +23,7 @@ from plugboost.team import Team
 
 if TYPE_CHECKING:
     from plugboost import testing
-    from plugboost.comparison import Backend, Comparison, Fitted, Task, compare
+    from plugboost.comparison import Backend, Comparison, Fitted, Part, Settings, Task, compare
 
 __all__ = [
     "Backend",
@@ -46,10 +46,12 @@ __all__ = [
     "Loss",
     "Metric",
     "Model",
+    "Part",
     "Proposal",
     "Proposer",
     "Sample",
     "Selector",
+    "Settings",
     "Shared",
     "Step",
     "Task",
@@ -75,6 +77,8 @@ _ON_DEMAND = {
     "Backend": ("plugboost.comparison", "Backend"),
     "Comparison": ("plugboost.comparison", "Comparison"),
     "Fitted": ("plugboost.comparison", "Fitted"),
+    "Part": ("plugboost.comparison", "Part"),
+    "Settings": ("plugboost.comparison", "Settings"),
     "Task": ("plugboost.comparison", "Task"),
     "compare": ("plugboost.comparison", "compare"),
     "load": ("plugboost.model_file", "load"),

@@ -17,12 +17,11 @@ def boost(
     """
 
     def attempt(fold: Fold, learner: int, round: int) -> Trial:
-        gradient, hessian = fold.derivatives(round)
         sample = fold.sample(learner, round)
-        proposal = fold.proposers[learner].propose(gradient, hessian, sample)
+        proposal = fold.proposers[learner].propose(fold.gradient, fold.hessian, sample)
         proposal.take(fold.line_search(learner, proposal, sample))
         proposal.take(learning_rate)
-        return fold.trial(learner, proposal, selector.judge)
+        return fold.trial(round, learner, proposal, selector.judge)
 
     for round in rounds:
         trials = {
@@ -35,6 +34,5 @@ def boost(
         }
         chosen = selector.keep(gains)
         kept = [] if chosen is None else trials[chosen]
-        for fold, trial in zip(folds, kept, strict=False):
-            fold.accept(trial)
+        team.map(lambda trial: trial.fold.accept(trial), kept)
         yield kept

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,7 @@ from plugboost.component import check_number
 
 T = TypeVar("T")
 CHUNK_CELLS = 65_536
+WORTH_WAKING = 2e-4  # Seconds of work; waking a thread and waiting for it costs about half.
 
 
 class Team:
@@ -30,6 +32,7 @@ class Team:
     def __init__(self, n_jobs: int | None = None) -> None:
         self.n_threads = count_threads(n_jobs)
         self._pool = ThreadPoolExecutor(max(self.n_threads - 1, 1), "plugboost")
+        self._seconds: dict[Any, float] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -53,6 +56,13 @@ class Team:
         """``[work(item) for item in items]`` on all threads, the caller's included."""
         if self.n_threads == 1 or len(items) < 2:
             return [work(item) for item in items]
+        # Results do not depend on the threads, so work that was brief last time can stay here.
+        kind = getattr(work, "__code__", None), len(items)
+        if kind[0] and self._seconds.get(kind, 1.0) < WORTH_WAKING:
+            began = time.perf_counter()
+            done = [work(item) for item in items]
+            self._seconds[kind] = time.perf_counter() - began
+            return done
         waiting = deque(enumerate(items))
         results: list[Any] = [None] * len(items)
 
@@ -63,7 +73,9 @@ class Team:
                         position, item = waiting.popleft()
                     except IndexError:
                         return
+                    began = time.thread_time()
                     results[position] = work(item)
+                    self._seconds[kind] = (time.thread_time() - began) * len(items)
             finally:
                 waiting.clear()
 

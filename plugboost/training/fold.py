@@ -12,12 +12,11 @@ from plugboost.ensemble import Ensemble, Term
 from plugboost.learners import Proposal, Sample
 from plugboost.line import Line
 from plugboost.line_searchers import LineSearcher, automatic
-from plugboost.objective import checks
-from plugboost.objective.calibration import PROBE_ROWS, calibrate, sample_rows
+from plugboost.objective.calibration import calibrate
 from plugboost.objective.objective import Objective
 from plugboost.objective.start import add_offset
 from plugboost.table.targets import Targets
-from plugboost.team import Team, chunks
+from plugboost.team import Team
 from plugboost.training.first_guess import first_guess
 from plugboost.training.plan import Plan, view_for
 from plugboost.training.problem import Rows
@@ -46,6 +45,8 @@ class Scores:
 class Trial:
     """A finished step that may yet be dropped, with the held-out scores that it would give."""
 
+    fold: "Fold"
+    round: int
     learner: int
     proposal: Proposal
     term: Term
@@ -74,13 +75,15 @@ class Fold:
             model = first_guess(estimator, plan, self.objective, start, rows, team)
         self.model = model or Ensemble(start)
         self.raw = self.predict(rows)
-        self._gradient, self._hessian = np.empty_like(self.raw), np.empty_like(self.raw)
-        self._derivatives: tuple[np.ndarray, np.ndarray] | None = None
+        self.gradient, self._hessian = np.empty_like(self.raw), np.empty_like(self.raw)
+        self._differentiate(0)
         self._searchers: dict[int, LineSearcher] = {}
         self.views, self.proposers = [], []
         for position, member in enumerate(plan.members):
             own = replace(plan, seed=(plan.seed + position) % 2**31)
-            view, data = view_for(member, own, rows, self.objective.unit, self.derivatives(0), team)
+            view, data = view_for(
+                member, own, rows, self.objective.unit, (self.gradient, self.hessian), team
+            )
             self.views.append(view)
             self.proposers.append(member.learner.prepare(data))
         self.held = None
@@ -99,36 +102,29 @@ class Fold:
         shape = (X.shape[0], self.raw.shape[1])
         return lambda learner, term: output(learner)(term.step).reshape(shape) * term.scale
 
-    def derivatives(self, round: int) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient and hessian at the current scores."""
-        if self._derivatives is not None:
-            return self._derivatives
+    def _differentiate(self, round: int, step: Proposal | None = None) -> None:
+        """Take a `step`, and find the derivatives for `round` while the scores are in the cache."""
         when = f"in round {round + 1}"
 
         def fill(rows: slice) -> tuple[slice, np.ndarray | None]:
+            if step is not None:
+                step.add_to(self.raw, rows)
             gradient, hessian = self.objective.derivatives(self.targets[rows], self.raw[rows], when)
-            self._gradient[rows] = gradient
+            self.gradient[rows] = gradient
             if hessian.ndim == 1:
                 return rows, hessian
             self._hessian[rows] = hessian
             return rows, None
 
-        parts = self.objective.over(fill, len(self.raw), self.team)
+        parts = self.objective.over(fill, len(self.raw), self.team, self.targets.group)
         first = parts[0][1]
         if first is not None and all(np.array_equal(first, other) for _, other in parts[1:]):
-            hessian = np.broadcast_to(first, self.raw.shape)
+            self.hessian = np.broadcast_to(first, self.raw.shape)
         else:
-            hessian = self._hessian
+            self.hessian = self._hessian
             for rows, constant in parts:
                 if constant is not None:
-                    hessian[rows] = constant
-        if round in (32, 256, 2048) and self.team.size == 1:  # Scores have left the probed range.
-            rows = sample_rows(self.targets, self.objective.scope, PROBE_ROWS)
-            if self.objective.scope == "row":
-                with np.errstate(all="ignore"):
-                    checks.check_gradient(self.objective, self.targets[rows], self.raw[rows], when)
-        self._derivatives = self._gradient, hessian
-        return self._derivatives
+                    self.hessian[rows] = constant
 
     def sample(self, learner: int, round: int) -> Sample:
         """This round's rows and columns. They follow from the seed and the round alone."""
@@ -148,9 +144,8 @@ class Fold:
 
     def line_search(self, learner: int, proposal: Proposal, sample: Sample) -> Any:
         """The line searcher's values for a proposal."""
-        gradient, hessian = self.derivatives(sample.round)
         line = Line(
-            self.objective, self.targets, self.raw, gradient, hessian,
+            self.objective, self.targets, self.raw, self.gradient, self.hessian,
             proposal, sample, self.plan.learning_rate, self.team,
         )  # fmt: skip
         if learner not in self._searchers:
@@ -173,7 +168,7 @@ class Fold:
                 f"{self.raw.shape}, (rows, outputs), not {proposal.shape}."
             )
 
-    def trial(self, learner: int, proposal: Proposal, judge: str | None) -> Trial:
+    def trial(self, round: int, learner: int, proposal: Proposal, judge: str | None) -> Trial:
         """Measure a finished step's gain where the selector wants it measured."""
         term = Term(self.views[learner], proposal.step, proposal.scale)
         gain, held = 0.0, None
@@ -184,9 +179,11 @@ class Fold:
             moved = self.raw + proposal.direction()
             gain = -self.objective.mean_after(self.targets, self.raw, 0.0, moved, self.team)
             gain += self.objective.mean_after(self.targets, self.raw, 0.0, self.raw, self.team)
-        return Trial(learner, proposal, term, -np.inf if np.isnan(gain) else gain, held)
+        return Trial(
+            self, round, learner, proposal, term, -np.inf if np.isnan(gain) else gain, held
+        )
 
     def accept(self, trial: Trial) -> None:
-        parts = chunks(*self.raw.shape)
-        self.team.map(lambda rows: trial.proposal.add_to(self.raw, rows), parts)
-        self.held, self._derivatives = trial.held, None
+        """Add a round's step to the scores, and bring the gradient and hessian up to date."""
+        self._differentiate(trial.round + 1, trial.proposal)
+        self.held = trial.held

@@ -37,24 +37,26 @@ class Binned:
         )
         self.n_cells = int(self.features["cell"][-1]) + 8
         threads = data.team.n_threads
-        if self.sparse:
-            n_blocks = min(2 * threads, self.n_features)
-        else:  # An equal number for each thread, unless that leaves blocks very narrow.
-            n_blocks = -(-self.n_features // (BLOCK_FEATURES * threads)) * threads
-            n_blocks = min(n_blocks, max(self.n_features // 4, 1))
-        self.blocks = np.zeros(n_blocks, BLOCK)
-        bounds = np.arange(n_blocks + 1) * self.n_features // n_blocks
-        self.blocks["start"], self.blocks["stop"] = bounds[:-1], bounds[1:]
-        self.arrays = {"blocks": self.blocks, "tables": coder.tables}
-        spans = [slice(*pair) for pair in pairwise(bounds.tolist())]
+        n_wide = min(2 * threads, len(own)) if self.sparse else -(-len(own) // BLOCK_FEATURES)
+        if not self.sparse and n_wide > threads:
+            n_wide += -n_wide % threads
+        self.n_parts = 1 if self.sparse else -(-threads // n_wide)
+        self.wide = np.zeros(n_wide, BLOCK)
+        bounds = np.arange(n_wide * self.n_parts + 1) * len(own) // (n_wide * self.n_parts)
+        spans = [slice(*pair) for pair in pairwise(bounds[:: self.n_parts].tolist())]
+        self.wide["start"], self.wide["stop"] = np.array([(s.start, s.stop) for s in spans]).T
+        self.arrays = {"wide_blocks": self.wide, "tables": coder.tables}
         self._by_row = (self._store_sparse if self.sparse else self._store_dense)(data, spans)
+        self.blocks = self.arrays["blocks"] = np.repeat(self.wide, self.n_parts)
+        self.blocks["data"] += bounds[:-1] - self.blocks["start"]
+        self.blocks["start"], self.blocks["stop"] = bounds[:-1], bounds[1:]
 
     def _store_dense(self, data: pb.Data, spans: list[slice]) -> Any:
         columns = self.arrays["columns"] = code_columns(self.coder, data.X, data.team)
         # A power of two keeps each row within one cache line.
         widths = [1 << (span.stop - span.start - 1).bit_length() for span in spans]
         stores = [aligned(self.n_rows * width, np.uint8) for width in widths]
-        self.blocks["data"], self.blocks["width"] = [address(store) for store in stores], widths
+        self.wide["data"], self.wide["width"] = [address(store) for store in stores], widths
 
         def transpose(first: int) -> None:
             n = min(CHUNK, self.n_rows - first)
@@ -82,9 +84,7 @@ class Binned:
         X = type(X)((cells, X.indices, X.indptr), shape=X.shape)
         parts = data.team.map(lambda span: X[:, span].tocsr(), spans)
         stores = [(part.data, part.indptr.astype(np.int64)) for part in parts]
-        self.blocks["data"], self.blocks["starts"] = np.array(
-            [list(map(address, s)) for s in stores]
-        ).T
+        self.wide["data"], self.wide["starts"] = np.array([list(map(address, s)) for s in stores]).T
         return stores
 
 

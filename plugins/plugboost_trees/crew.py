@@ -15,7 +15,7 @@ from plugboost_trees.splitting import scan
 from plugboost_trees.state import block_at, candidate_at, feature_at, leaf_at
 
 MEASURE, QUANTISE, FILL, FILL_AND_SCAN, MERGE, MERGE_AND_SCAN, SCAN = range(7)
-PARTITION, COLLECT, ROUTE, TOTAL = range(7, 11)
+PARTITION, COLLECT, LABEL, ROUTE, TOTAL = range(7, 12)
 
 # Byte offsets in `w.signals`, a cache line apart. A task's ticket holds the job's number until
 # a thread claims it, so a helper that slept through a job cannot claim a task of the next.
@@ -26,7 +26,7 @@ SPINS = 2000
 
 @inner
 def run(w: Any, job: int, n_tasks: int, thread: int) -> None:
-    """As the leader (thread 0), do all tasks of a job. As a helper, serve until the leader rests."""
+    """As the leader (thread 0), see a job done. As a helper, serve until the leader rests."""
     signals, number, idle = w.signals, 0, 0
     if not thread:
         w.job, number = job, load(signals + POSTED) + 1
@@ -69,6 +69,8 @@ def _do(w: Any, task: int, scratch: int) -> None:
         histograms.measure(w, task)
     elif job == QUANTISE:
         histograms.quantise(w, task)
+    elif job == LABEL:
+        histograms.label(w, task)
     elif job == ROUTE:
         histograms.route(w, task)
     elif job == TOTAL:
@@ -76,20 +78,23 @@ def _do(w: Any, task: int, scratch: int) -> None:
     elif job >= PARTITION:
         _deal(w, task)
     else:
-        block, part = task % w.n_blocks, task // w.n_blocks
         small = leaf_at(w.leaves, w.small)
         histogram = w.histograms + 8 * w.n_cells * small.slot
         if job <= FILL_AND_SCAN:
+            part = task % w.n_slices
             start, stop = _slice(w, small, part)
             own = w.partials + 8 * w.n_cells * (part - 1) if part else histogram
-            histograms.fill(w, block, start, stop, own)
-        _complete(w, block, small, histogram)
-        if job == FILL or job == MERGE:
+            block = block_at(w.wide_blocks if job == FILL else w.blocks, task // w.n_slices)
+            histograms.fill(w, block, start, stop, own, scratch)
+        if job == FILL:
+            return
+        _complete(w, task, small, histogram)
+        if job == MERGE:
             return
         for side in range(2 if w.large >= 0 else 1):
             leaf = w.large if side else w.small
-            best = candidate_at(w.candidates, 2 * block + side)
-            scan(w, block, leaf_at(w.leaves, leaf), (w.n_leaves << 20) + leaf, best, scratch)
+            best = candidate_at(w.candidates, 2 * task + side)
+            scan(w, task, leaf_at(w.leaves, leaf), (w.n_leaves << 20) + leaf, best, scratch)
 
 
 @inner
@@ -102,7 +107,7 @@ def _slice(w: Any, leaf: Any, part: int) -> tuple[int, int]:
 def _complete(w: Any, block: int, small: Any, histogram: int) -> None:
     """Add up the slices' histograms; then get the larger sibling's by taking from the parent's."""
     b, job = block_at(w.blocks, block), w.job
-    for feature in range(b.start, b.stop if job != FILL else 0):
+    for feature in range(b.start, b.stop):
         f = feature_at(w.features, feature)
         cells, n = i64(histogram + 8 * f.cell), f.n_edges + 2
         for part in range(w.n_slices - 1 if job != SCAN else 0):

@@ -33,7 +33,7 @@ class Grower:
         self.binned, self.team, n_rows = binned, team, binned.n_rows
         max_depth = min(tree.max_depth or tree.max_leaves, tree.max_leaves)
         max_leaves = max(min(tree.max_leaves, 2 ** min(max_depth, 32), int(team.sum(n_rows))), 2)
-        self.routes = max_leaves <= replay.MAX_LEAVES and not binned.sparse
+        self.small = max_leaves <= replay.MAX_LEAVES
         n_blocks, n_chunks = len(binned.blocks), n_rows // CHUNK + 1
         n_slots = int(np.clip(MAX_HISTOGRAM_BYTES // (8 * binned.n_cells), 4, max_leaves + 3))
         n_tasks = n_chunks + n_blocks + 2 * n_threads
@@ -44,12 +44,12 @@ class Grower:
             "rights": (n_rows + 1, np.uint32),
             "column": (n_rows * binned.sparse, np.uint8),
             "histograms": (n_slots * binned.n_cells, np.int64),
-            "partials": ((n_threads - 1) // n_blocks * binned.n_cells, np.int64),
+            "partials": ((binned.n_parts - 1) * binned.n_cells, np.int64),
             "free": (n_slots, np.int64),
             "scratch": (n_threads * crew.SCRATCH_BYTES, np.uint8),
             "signals": (crew.TICKETS + 64 * n_tasks, np.uint8),
             "counts": (n_tasks, np.int64),
-            "sums": (2 * n_chunks * (max_leaves if self.routes else 1), np.float64),
+            "sums": (2 * n_chunks * (max_leaves if self.small else 1), np.float64),
             "totals": (3 * max_leaves, np.float64),
             "leaves": (max_leaves, LEAF),
             "best": (max_leaves, CANDIDATE),
@@ -66,6 +66,8 @@ class Grower:
             "n_rows": n_rows,
             "n_features": binned.n_features,
             "n_blocks": n_blocks,
+            "n_wide": len(binned.wide),
+            "n_parts": min(binned.n_parts, n_threads),
             "n_cells": binned.n_cells,
             "sparse": binned.sparse,
             "n_threads": n_threads,
@@ -87,6 +89,10 @@ class Grower:
         self._totals = self.arrays["totals"].reshape(3, -1)
         self._helpers: list[Future[Any] | None] = [None] * (n_threads - 1)
         self._error: BaseException | None = None
+
+    def routes(self, sample: pb.Sample) -> bool:
+        """Whether growing also finds all rows' leaves. Unsampled rows need bins by column."""
+        return self.small and (sample.rows is None or not self.binned.sparse)
 
     def grow(
         self,
@@ -113,7 +119,7 @@ class Grower:
         )
         w["constant"] = hessian[0] if constant else 0
         w["unit"], w["seed"], w["round"] = unit, seed, sample.round
-        w["leaf_ids"] = address(leaves) if self.routes else 0
+        w["leaf_ids"] = address(leaves) if self.routes(sample) else 0
         if grow.signatures:  # Not before the leader has compiled it.
             for thread, helper in enumerate(self._helpers):
                 if helper is None or helper.done():

@@ -14,7 +14,7 @@ from plugboost_trees.state import CHUNK, candidate_at, feature_at, leaf_at, work
 from plugboost_trees.walk import split_at
 
 # Work is cut into slices of rows only where each has this many: less is not worth the meeting.
-FILL_SLICE, PARTITION_SLICE = 2048, 4096
+FILL_SLICE, PARTITION_SLICE = 2048, 2048
 
 
 @kernel
@@ -43,11 +43,11 @@ def grow(work: int, thread: int) -> int:
             leaf = leaf_at(w.leaves, w.small)
             w.n_free -= 1
             leaf.slot = i64(w.free)[w.n_free]
-            w.n_slices = _count_slices(w, leaf)
+            w.n_slices = min(max((leaf.stop - leaf.start) // FILL_SLICE, 1), w.n_parts)
             if w.n_slices == 1 and not w.exchange:
                 run(w, np.int64(crew.FILL_AND_SCAN), w.n_blocks, leader)
             else:
-                run(w, np.int64(crew.FILL), w.n_blocks * w.n_slices, leader)
+                run(w, np.int64(crew.FILL), w.n_wide * w.n_slices, leader)
                 if w.exchange:
                     run(w, np.int64(crew.MERGE), w.n_blocks, leader)
                     _share_histogram(w, leaf)
@@ -59,7 +59,7 @@ def grow(work: int, thread: int) -> int:
         _record_split(w, small)
         leaf, count = leaf_at(w.leaves, small), leaf_at(w.leaves, small).count
         n_left = 0
-        if w.n_leaves + 1 < w.max_leaves and leaf.depth + 1 < w.max_depth:
+        if not w.sampled or (w.n_leaves + 1 < w.max_leaves and leaf.depth + 1 < w.max_depth):
             w.small = small
             w.n_slices = min(max((leaf.stop - leaf.start) // PARTITION_SLICE, 1), w.n_threads)
             run(w, np.int64(crew.PARTITION), w.n_slices, leader)
@@ -71,7 +71,12 @@ def grow(work: int, thread: int) -> int:
         if w.n_leaves == w.max_leaves:
             break
     if w.leaf_ids and not w.failed:
-        run(w, np.int64(crew.ROUTE), -(-w.n_rows // CHUNK), leader)
+        w.n_slices = -(-w.n_rows // CHUNK)
+        if not w.sampled:
+            w.n_slices = min(w.n_slices, w.n_threads)
+        run(w, crew.ROUTE if w.sampled else crew.LABEL, w.n_slices, leader)
+    w.exact = w.leaf_ids and not w.failed and _is_coarse(w)
+    if w.exact:
         run(w, np.int64(crew.TOTAL), n_chunks, leader)
     _finish(w, n_chunks)
     store(w.signals + crew.BUSY, 0)
@@ -120,13 +125,6 @@ def _plant(w: Any, n_chunks: int) -> None:
         i64(w.free)[slot] = w.n_slots - 1 - slot
     for place in range(2 * w.max_leaves):
         i64(w.ranking)[place] = 0
-
-
-@inner
-def _count_slices(w: Any, leaf: Any) -> int:
-    """Into how many slices of rows to cut each block, to give every thread a task."""
-    wanted = 1 if w.sparse else -(-w.n_threads // w.n_blocks)
-    return min(max((leaf.stop - leaf.start) // FILL_SLICE, 1), wanted)
 
 
 @inner
@@ -230,25 +228,31 @@ def _divide(w: Any, number: int, n_left: int, count: int) -> tuple[int, int]:
 
 
 @inner
+def _is_coarse(w: Any) -> bool:
+    """Whether rounding could show in a leaf's value, which must then come from exact sums."""
+    coarse = w.hessian != 0
+    for number in range(w.n_leaves):
+        total = leaf_at(w.leaves, number).total
+        coarse |= np.float64(total >> w.bits) ** 2 < 1e14 * (total & ((1 << w.bits) - 1))
+    return coarse
+
+
+@inner
 def _finish(w: Any, n_chunks: int) -> None:
     """Leave in `w.totals` each leaf's gradient, then hessian, then value."""
     n, totals, stride = w.n_leaves, f64(w.totals), w.max_leaves
     sums, mask = f64(w.sums), (1 << w.bits) - 1
-    for i in range(2 * n if w.leaf_ids else 0):
+    for i in range(2 * n if w.exact else 0):
         sums[i] = sums[i] if n_chunks else 0.0
         for chunk in range(1, n_chunks):
             sums[i] += sums[2 * n * chunk + i]
-    if w.leaf_ids:
+    if w.exact:
         _share(w, w.sums, 2 * n, n > 0)
     units = w.hessian_scale / w.gradient_scale
     for number in range(n):
         leaf = leaf_at(w.leaves, number)
-        g = sums[2 * number] if w.leaf_ids else (leaf.total >> w.bits) / w.gradient_scale
-        h = (
-            sums[2 * number + 1]
-            if w.leaf_ids and w.hessian
-            else (leaf.total & mask) / w.hessian_scale
-        )
+        g = sums[2 * number] if w.exact else (leaf.total >> w.bits) / w.gradient_scale
+        h = sums[2 * number + 1] if w.exact and w.hessian else (leaf.total & mask) / w.hessian_scale
         value = -g / (h + w.l2 * w.unit)
         totals[number], totals[stride + number] = g, h
         totals[2 * stride + number] = min(max(value, leaf.low * units), leaf.high * units)

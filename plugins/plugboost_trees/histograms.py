@@ -7,7 +7,7 @@ import numpy as np
 from plugboost_trees.jit import inner
 from plugboost_trees.machine import f64, i64, prefetch, u8, u32
 from plugboost_trees.replay import BLOCK, move_at, replay
-from plugboost_trees.state import CHUNK, STRIDE, block_at, feature_at
+from plugboost_trees.state import CHUNK, STRIDE, feature_at, leaf_at
 
 AHEAD = 24  # How many rows ahead to prefetch. The array of rows has this many to spare.
 
@@ -58,9 +58,9 @@ def quantise(w: Any, chunk: int) -> None:
 
 
 @inner
-def fill(w: Any, block: int, start: int, stop: int, histogram: int) -> None:
+def fill(w: Any, b: Any, start: int, stop: int, histogram: int, scratch: int) -> None:
     """Sum ``rows[start:stop]`` into a block's part of a histogram."""
-    b, rows, packed = block_at(w.blocks, block), u32(w.rows), w.packed
+    rows, packed = u32(w.rows), w.packed
     first_cell = feature_at(w.features, b.start).cell
     at, data, width, n = histogram + 8 * first_cell, b.data, b.width, b.stop - b.start
     cells = i64(at)
@@ -73,9 +73,15 @@ def fill(w: Any, block: int, start: int, stop: int, histogram: int) -> None:
             for entry in range(starts[rows[i]], starts[rows[i] + 1]):
                 i64(histogram)[u32(data)[entry]] += value
         return
+    allowed, n_allowed = i64(scratch), 0
     for j in range(n):
-        for cell in range(feature_at(w.features, b.start + j).n_edges + 2):
+        f = feature_at(w.features, b.start + j)
+        allowed[n_allowed] = j
+        n_allowed += f.allowed
+        for cell in range(f.n_edges + 2):
             cells[j * STRIDE + cell] = 0
+    n = n if 3 * n_allowed > 2 * n else 0  # With few columns sampled, it pays to pick them out.
+    n_allowed = 0 if n else n_allowed
     for i in range(start, stop):
         coming, row = np.int64(rows[i + AHEAD]), np.int64(rows[i])
         prefetch(data + coming * width)
@@ -89,6 +95,8 @@ def fill(w: Any, block: int, start: int, stop: int, histogram: int) -> None:
             cell4[2 * STRIDE + b2] += value
             cell4[3 * STRIDE + b3] += value
             bins, own, left = bins + 4, own + 32 * STRIDE, left - 4
+        for j in range(n_allowed):
+            cells[STRIDE * allowed[j] + u8(bins)[allowed[j]]] += value
         if left > 0:
             i64(own)[u8(bins)[0]] += value
         if left > 1:
@@ -99,7 +107,7 @@ def fill(w: Any, block: int, start: int, stop: int, histogram: int) -> None:
 
 @inner
 def partition(w: Any, start: int, stop: int, lefts_at: int) -> int:
-    """Deal ``rows[start:stop]`` to the lefts and `w.rights` by the newest move, without branches."""
+    """Deal ``rows[start:stop]`` to the lefts and rights by the newest move, without branches."""
     move = move_at(w.moves, w.n_leaves - 1)
     column = u8(w.column if w.sparse else w.columns + move.feature * w.n_rows)
     rows, lefts, rights = u32(w.rows), u32(lefts_at + 4 * start), u32(w.rights + 4 * start)
@@ -125,8 +133,24 @@ def copy_rows(source: int, target: int, n: int) -> None:
 
 
 @inner
+def label(w: Any, part: int) -> None:
+    """Write a share of the rows' leaves from the leaves' own lists, which are in order."""
+    first, stop = w.n_rows * part // w.n_slices, w.n_rows * (part + 1) // w.n_slices
+    rows, leaves = u32(w.rows), u8(w.leaf_ids)
+    for number in range(w.n_leaves):
+        leaf = leaf_at(w.leaves, number)
+        i, high, end = leaf.start, leaf.stop, leaf.stop
+        while i < high:
+            middle = (i + high) >> 1
+            i, high = (middle + 1, high) if rows[middle] < first else (i, middle)
+        while i < end and rows[i] < stop:
+            leaves[rows[i]] = number
+            i += 1
+
+
+@inner
 def route(w: Any, chunk: int) -> None:
-    """Write a chunk of all rows' leaves."""
+    """Write a chunk of the rows' leaves by replay, which reaches unsampled rows too."""
     stop = min((chunk + 1) * CHUNK, w.n_rows)
     for first in range(chunk * CHUNK, stop, BLOCK):
         n = min(BLOCK, stop - first)

@@ -45,7 +45,7 @@ def leaf_bounds(tree: Trees, monotone: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """Bounds of shape ``(1, leaves)`` within which any values make one tree monotone.
 
     Each constrained split gets a level that its two sides may not cross: between them, if they
-    are already apart, so that the tree's own values are within the bounds; else between their means.
+    are already apart, so that the tree's own values are within bounds; else between their means.
     """
     children = list(zip(tree.splits["left"].tolist(), tree.splits["right"].tolist(), strict=True))
     # By node, a split as its position and a leaf as ~leaf: lowest, highest, mean and weight.

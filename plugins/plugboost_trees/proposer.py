@@ -78,7 +78,7 @@ class TreeProposer(pb.Proposer):
             totals = np.zeros((3, len(grown), step.sizes.max() + 1))
             for k, (_, _, own) in enumerate(grown):
                 totals[:, k, : own.shape[1]] = own
-        if not self.routes:
+        if not self.routes(sample):
             return self._walked(step, gradient, hessian, sample)
         self._latest = step.splits, [moves for _, moves, _ in grown]
         return _Routed(step, leaves, self.monotone, totals[2], (totals[0], totals[1]))
@@ -101,7 +101,7 @@ class TreeProposer(pb.Proposer):
         return TreeProposal(step.with_values(values), leaves, self.monotone, values, (slope, bend))
 
     def watch(self, X: Any) -> Callable[[Any], np.ndarray]:
-        if not self.routes or not isinstance(X, np.ndarray):
+        if not isinstance(X, np.ndarray):
             return super().watch(X)
         bins = code_columns(self.binned.coder, X, self.team)
 

@@ -90,11 +90,9 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
     certain = np.int64(draw(w.seed, number, -1) * w.n_features)  # so that some feature is tried
     for feature in range(b.start, b.stop):
         f = feature_at(w.features, feature)
-        if not f.allowed:
+        chance = draw(w.seed, number, f.column) if w.max_features < 1 else 0.0
+        if not f.allowed or (chance >= w.max_features and feature != certain):
             continue
-        if w.max_features < 1 and feature != certain:
-            if draw(w.seed, number, f.column) >= w.max_features:
-                continue
         cells = i64(w.histograms + 8 * (leaf.slot * w.n_cells + f.cell))
         l2, floor, half, few = w.l2 * unit, least, f.n_edges + 1, True
         if f.categorical:

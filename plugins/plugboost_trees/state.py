@@ -26,6 +26,8 @@ FEATURE = _record("column categorical n_edges cell zero entry monotone first all
 
 # Features `start` to `stop` are stored and summed together. A dense block has a row's bins side
 # by side, `width` bytes a row. A sparse one is CSR, with the cells to add to as its `data`.
+# Where threads outnumber the stored, wide blocks, each is shared `n_parts` ways: a large leaf by
+# rows, so that no two threads fetch the same row; a small one by features, as narrower blocks.
 BLOCK = _record("start stop data width starts")
 
 # A split: rows of bins up to `bin` go left, and their cells sum to `left`. For a category, the
@@ -39,13 +41,13 @@ LEAF = _record("start stop count total depth slot parent is_right", "low high")
 # One tree's settings, its arrays' addresses, and the job that its threads are working on.
 WORK = _record(
     """
-    n_rows n_features n_blocks n_cells sparse n_threads n_slots exchange
+    n_rows n_features n_blocks n_wide n_parts n_cells sparse n_threads n_slots exchange
     max_leaves max_depth min_rows random_thresholds constrained
-    features blocks columns entry_rows entry_bins tables
+    features blocks wide_blocks columns entry_rows entry_bins tables
     gradient hessian sampled n_sampled leaf_ids seed round linger
     packed rows lefts rights histograms partials free scratch column
     leaves best candidates ranking splits moves counts sums totals signals
-    bits n_leaves n_free n_levels levels failed
+    bits n_leaves n_free n_levels levels failed exact
     job n_slices small large derive
     """,
     """
