@@ -1,7 +1,7 @@
 """Fitting, as all estimators share it: read the input, make a plan, run the loop, keep a model."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -15,13 +15,14 @@ from plugboost import registry
 from plugboost.component import check_number
 from plugboost.line_searchers import LineSearcher
 from plugboost.model import Model, executor_for
-from plugboost.objective.forms import check_targets, read_loss
+from plugboost.objective.forms import read_loss
 from plugboost.selectors import Cycle, Selector
 from plugboost.table.schema import Schema, as_list
 from plugboost.team import Team
-from plugboost.training.plan import Plan, read_members, read_monotone
+from plugboost.training.plan import Plan, check_offset, read_members, read_monotone
 from plugboost.training.problem import Input, Rows, read_eval_sets
-from plugboost.training.run import Run, Watch
+from plugboost.training.progress import Callbacks, progress_bar
+from plugboost.training.run import Run, Watch, join_histories
 from plugboost.training.scoring import read_metric
 
 
@@ -30,6 +31,7 @@ class Job:
     """One call of `fit`, read and checked.
 
     Attributes:
+        rows: The rows of positive weight, with each group's together.
         n_given: How many rows the user gave, those of weight zero included.
         resumes: Whether to continue the fitted model.
     """
@@ -46,6 +48,21 @@ class Job:
 
 class Booster(CallbackSupportMixin, Model):
     """A model that can be fitted. Subclasses say which folds to boost, in `_train`."""
+
+    init_estimator: Any
+    line_searcher: Any
+    eval_metric: Any
+    offset: Any
+    extra: Any
+    group: Any
+    monotone: Any
+    random_state: Any
+    n_estimators: int
+    learning_rate: float
+    row_sampling: float
+    col_sampling: float
+    early_stopping_rounds: int | None
+    verbose: bool
 
     def fit(self, X: Any, y: Any, eval_set: Any = None, *, sample_weight: Any = None) -> Self:
         """Fit the model. An error leaves it as it was; after Ctrl-C it has the rounds so far.
@@ -65,18 +82,18 @@ class Booster(CallbackSupportMixin, Model):
 
     @with_callbacks
     def fit_with(self, team: Team, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> Self:
-        """`fit` on this process's rows, as one of a `team`: what an executor runs on each worker."""
+        """`fit` on this process's rows, as one of a `team`: an executor runs it on each worker."""
         job = self._read(team, X, y, eval_set, sample_weight)
-        context = self._init_callback_context(max_subtasks=None)
-        context.call_on_fit_task_begin(estimator=self, X=X, y=y)
-        self._train(job, context)
-        context.call_on_fit_task_end(estimator=self, X=X, y=y, reconstruction_attributes={})
+        context = self._init_callback_context(max_subtasks=self.n_estimators)
+        with Callbacks(self, context, X, y, sample_weight) as callbacks:
+            self._train(job, callbacks)
         return self
 
-    def _train(self, job: Job, context: Any) -> None:
+    def _train(self, job: Job, callbacks: Callbacks) -> None:
         raise NotImplementedError
 
     def _read(self, team: Team, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> Job:
+        """Everything that can be refused before training is refused here."""
         began = time.perf_counter()
         self._check_numbers()
         given = Input.read(X, y, sample_weight)
@@ -84,35 +101,41 @@ class Booster(CallbackSupportMixin, Model):
             raise ValueError(f"X has 0 sample(s) (shape={given.source.shape}); a fit needs rows.")
         resumes = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
         if resumes:
-            schema, classes = self.schema_, getattr(self, "classes_", None)
+            classes, schema = getattr(self, "classes_", None), self.schema_
         else:
-            schema = Schema.learn(given.source, self.offset, self.extra, self.group, team)
             classes = given.classes(team) if is_classifier(self) else None
-        rows = given.rows(schema, classes, fitting=not resumes)
-        grouped = rows.targets
-        if grouped.group is not None:
-            grouped = grouped[np.argsort(grouped.group, kind="stable")]
-        form = read_loss(self.component("loss"), grouped, None if classes is None else len(classes))
-        if len(schema.offset) not in (0, form.n_outputs, 1 - (form.link.name == "softmax")):
-            raise ValueError(f"offset must name a column for each of the {form.n_outputs} outputs.")
-        eval_sets = read_eval_sets(eval_set, schema, classes)
-        for each in eval_sets:
-            if each.targets.y.shape[1:] != rows.targets.y.shape[1:]:
-                raise ValueError("In eval_set: y has other columns than the training target.")
-            check_targets(form, each.targets)
-        monotone = read_monotone(self.monotone, schema, form)
-        is_tree = getattr(self, "base_estimator_is_tree", False)
-        members = read_members(
-            self.component("base_estimator"), is_tree, schema, monotone, rows, team
+            schema = Schema.learn(given.source, self.offset, self.extra, self.group, team)
+        ungrouped = given.rows(schema, classes, fitting=not resumes, team=team)
+        rows = ungrouped.by_group()
+
+        moved = rows is not ungrouped or len(rows) < given.n_given
+        plan = self._plan(schema, rows, classes, team, rows_change=moved or eval_set is not None)
+        watch = Watch(
+            read_eval_sets(eval_set, schema, classes, plan.form, rows, team),
+            [read_metric(m, plan.form, rows.targets, classes) for m in as_list(self.eval_metric)],
+            self.early_stopping_rounds,
+            began=began,
         )
         selector = registry.build("selector", self.component("selection"), Selector)
+        selector = selector if len(plan.members) > 1 else self._lone_selector(selector)
+        return Job(plan, rows, given.n_given, classes, selector, watch, team, resumes)
+
+    def _plan(
+        self, schema: Schema, rows: Rows, classes: np.ndarray | None, team: Team, rows_change: bool
+    ) -> Plan:
+        n_classes = None if classes is None else len(classes)
+        form = read_loss(self.component("loss"), rows.targets, n_classes, team=team)
+        check_offset(schema, form)
+        monotone = read_monotone(self.monotone, schema, form)
+        learners = self._learners(rows, monotone, team)
+        is_tree = getattr(self, "base_estimator_is_tree", False)
         if self.line_searcher is not None:
             registry.build("line searcher", self.line_searcher, LineSearcher)
         init = self.init_estimator
-        plan = Plan(
+        return Plan(
             schema,
             form,
-            members,
+            read_members(learners, is_tree, schema, monotone, rows, team),
             form.traits.default_init_estimator if init is None else init,
             self.line_searcher,
             monotone,
@@ -120,14 +143,15 @@ class Booster(CallbackSupportMixin, Model):
             self.row_sampling,
             self.col_sampling,
             seed=team.gather(self._seed())[0],
-            rows_change=bool(eval_sets) or len(rows) < given.n_given or grouped is not rows.targets,
+            rows_change=rows_change,
         )
-        scorers = [read_metric(spec, form, grouped, classes) for spec in as_list(self.eval_metric)]
-        watch = Watch(eval_sets, scorers, self.early_stopping_rounds, began=began)
-        selector = selector if len(members) > 1 else self._lone_selector(selector)
-        return Job(plan, rows, given.n_given, classes, selector, watch, team, resumes)
+
+    def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> Any:
+        """What `base_estimator` stands for on this table."""
+        return self.component("base_estimator")
 
     def _lone_selector(self, selector: Selector) -> Selector:
+        """With one learner there is nothing to choose, and so no need to hold rows out."""
         return Cycle()
 
     def _seed(self) -> int:
@@ -146,13 +170,9 @@ class Booster(CallbackSupportMixin, Model):
 
     def _fitted(self, job: Job, run: Run) -> dict[str, Any]:
         """The fitted attributes that a run stands for."""
-        names = [row["learner"] for row in run.history[1 : run.n_kept + 1] if row["learner"]]
-        history = {key: [row[key] for row in run.history] for key in run.history[0]}
+        names, history = run.learners, run.curves()
         if job.resumes:
-            names = self.learners_ + names
-            before = {key: self.history_.get(key, [np.nan] * run.first) for key in history}
-            history = {key: before[key][: run.first] + history[key] for key in history}
-            history["learner"][run.first] = self.history_["learner"][run.first]
+            names, history = self.learners_ + names, join_histories(self.history_, history)
         fitted = {
             "schema_": job.plan.schema,
             "link_": job.plan.form.link,
@@ -164,39 +184,23 @@ class Booster(CallbackSupportMixin, Model):
         }
         return fitted if job.classes is None else fitted | {"classes_": job.classes}
 
-    def _boost(self, job: Job, run: Run, selector: Selector, n_rounds: int, context: Any) -> None:
+    def _boost(
+        self, job: Job, run: Run, selector: Selector, n_rounds: int, callbacks: Callbacks | None
+    ) -> None:
         """Run the loop, with the progress bar and scikit-learn's callbacks."""
+        title = type(self).__name__ if callbacks else "refit"
+        shown = self.verbose and not job.team.rank
+        with progress_bar(title, n_rounds - run.first, shown) as advance:
 
-        def report(run: Run) -> bool:
-            row = run.history[-1]
-            if bar is not None:
-                bar.set_postfix_str(f"{run.followed}={row[run.followed]:.5g}", refresh=False)
-                bar.update()
-            if context is None:
-                return False
-            task = context.subcontext(task_name="round").call_on_fit_task_begin(estimator=self)
-            return task.call_on_fit_task_end(
-                estimator=self,
-                metadata=row,
-                reconstruction_attributes=lambda: self._fitted(job, run),
-            )
+            def report(run: Run) -> bool:
+                advance(run.followed, run.history[-1][run.followed])
+                return callbacks is not None and callbacks.round(lambda: self._fitted(job, run))
 
-        with self._progress(n_rounds - run.first, job.team) as bar:
             run.watch = replace(run.watch, report=report)
             run.boost(selector, n_rounds)
 
     @contextmanager
-    def _progress(self, total: int, team: Team) -> Iterator[Any]:
-        if not self.verbose or team.rank:
-            yield None
-            return
-        from tqdm.auto import tqdm
-
-        with tqdm(total=total, desc=type(self).__name__, unit="round") as bar:
-            yield bar
-
-    @contextmanager
-    def _keeping(self, fitted: Any) -> Iterator[None]:
+    def _keeping(self, fitted: Callable[[], dict[str, Any]]) -> Iterator[None]:
         """Take on ``fitted()`` when the block ends, or is interrupted, but not if it fails."""
         try:
             yield
@@ -204,19 +208,3 @@ class Booster(CallbackSupportMixin, Model):
             vars(self).update(fitted())
             raise
         vars(self).update(fitted())
-
-    loss: Any
-    init_estimator: Any
-    line_searcher: Any
-    eval_metric: Any
-    offset: Any
-    extra: Any
-    group: Any
-    monotone: Any
-    random_state: Any
-    n_estimators: int
-    learning_rate: float
-    row_sampling: float
-    col_sampling: float
-    early_stopping_rounds: int | None
-    verbose: bool

@@ -7,23 +7,42 @@ import importlib
 import inspect
 import numbers
 import re
+import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any, Self
 
+import numpy as np
+
 MAX_SPEC_LENGTH = 10_000
-_SPEC = re.compile(r"\s*((?:[\w.-]+:)?[\w.-]+)\s*(\(.*\))?\s*", re.DOTALL)
+NAME = re.compile(r"[\w.-]+")
+_SPEC = re.compile(rf"((?:{NAME.pattern}:)?{NAME.pattern})\s*(\(.*\))?", re.DOTALL)
 
 
 class Component:
     """An object whose constructor's arguments are its parameters, as in scikit-learn."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in keywords(type(self)) if hasattr(self, name)}
+        own = {name: getattr(self, name) for name in keywords(type(self)) if hasattr(self, name)}
+        nested = {
+            f"{name}__{key}": inner
+            for name, value in own.items()
+            if deep and hasattr(value, "get_params") and not isinstance(value, type)
+            for key, inner in value.get_params().items()
+        }
+        return own | nested
 
     def set_params(self, **params: Any) -> Self:
-        check_names(params, keywords(type(self)), f"keyword of {type(self).__name__}")
-        type(self).__init__(self, **(self.get_params(deep=False) | params))
+        """Change parameters by running the constructor again, so that its checks apply."""
+        own = self.get_params(deep=False)
+        for key, value in sorted(params.items()):
+            name, _, inner = key.partition("__")
+            if not takes_any_keyword(type(self)):
+                check_names([name], keywords(type(self)), f"keyword of {type(self).__name__}")
+            if inner and not hasattr(own.get(name), "set_params"):
+                raise ValueError(f"Cannot set {key!r}: {name} has no parameters.")
+            own[name] = own[name].set_params(**{inner: value}) if inner else value
+        type(self).__init__(self, **own)
         return self
 
     def __sklearn_clone__(self) -> Self:
@@ -54,7 +73,7 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
     if len(spec) > MAX_SPEC_LENGTH:
         raise ValueError(f"A component's text is limited to {MAX_SPEC_LENGTH:,} characters.")
     problem = f"Cannot read {spec!r}: write a name, or name(keyword=literal, ...)."
-    match = _SPEC.fullmatch(spec)
+    match = _SPEC.fullmatch(spec.strip())
     if match is None:
         raise ValueError(problem)
     try:
@@ -63,7 +82,14 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
             given = {k.arg: ast.literal_eval(k.value) for k in call.keywords if k.arg}
             if len(given) == len(call.keywords):
                 return match[1], given
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError) as error:
+    except (
+        SyntaxError,
+        ValueError,
+        TypeError,
+        OverflowError,
+        MemoryError,
+        RecursionError,
+    ) as error:
         raise ValueError(problem) from error
     raise ValueError(problem)
 
@@ -96,8 +122,8 @@ def check_number(
     kind = numbers.Integral if integer else numbers.Real
     if isinstance(value, bool) or not isinstance(value, kind):
         raise TypeError(problem)
-    number = float(value)
-    if not low <= number <= high or number == float("inf") or (above and number == low):
+    number: Any = value.item() if isinstance(value, np.generic) else value
+    if not low <= number <= min(high, sys.float_info.max) or (above and number == low):
         raise ValueError(problem)
 
 

@@ -1,15 +1,20 @@
 """The plain estimators: one ensemble, and the rounds that you ask for."""
 
+import copy
+import numbers
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from plugboost.booster import Booster, Job
-from plugboost.selectors import Replay
+from plugboost.component import check_number
+from plugboost.ensemble import Ensemble
+from plugboost.selectors import Replay, Selector
 from plugboost.tasks import Classification, Regression
 from plugboost.training.fold import Fold
-from plugboost.training.run import Run
+from plugboost.training.progress import Callbacks
+from plugboost.training.run import Run, Watch
 from plugboost.training.splits import hold_out
 
 _DEFAULTS = {"base_estimator": "plugboost:tree", "selection": "plugboost:held_out"}
@@ -50,6 +55,12 @@ class Boosting(Booster):
         n_jobs: The number of threads. By default, the cores that this process may use.
         verbose: Show a progress bar with the current metric.
     """
+
+    # What a warm start needs to go on as one long fit would have. A refitted model has seen the
+    # held-out rows, so choosing goes on from the `_chooser`, the model that has not.
+    _chooser: Ensemble | None = None
+    _last_selector: tuple[Any, Selector] | None = None
+    _last_seed: int | None = None
 
     def __init__(
         self,
@@ -100,58 +111,74 @@ class Boosting(Booster):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _train(self, job: Job, context: Any) -> None:
-        plan, rows, watch, team = job.plan, job.rows, job.watch, job.team
-        model, first = (self.ensemble_, self.n_rounds_) if job.resumes else (None, 0)
+    def _check_numbers(self) -> None:
+        super()._check_numbers()
+        if isinstance(self.validation, numbers.Real):
+            check_number("validation", self.validation, 0, 0.99)
+
+    def _seed(self) -> int:
+        """A warm start keeps its seed, and so its held-out rows, unless it is given another."""
+        keeps = self.warm_start and not isinstance(self.random_state, numbers.Integral)
+        return self._last_seed if keeps and self._last_seed is not None else super()._seed()
+
+    def _train(self, job: Job, callbacks: Callbacks) -> None:
+        setting = repr(job.selector), tuple(member.name for member in job.plan.members)
         if job.resumes:
             self._check_resumable(job)
-        stops_itself = watch.patience is not None and not watch.eval_sets
-        if job.selector.judge != "held_out" and not stops_itself:
-            run = Run([Fold(plan, rows.by_group(), None, team, model)], watch, team, first)
-            with self._keeping(lambda: self._fitted(job, run) | {"_chooser": None}):
-                self._boost(job, run, job.selector, self.n_estimators, context)
-            return
+        if job.resumes and self._last_selector and self._last_selector[0] == setting:
+            watch = replace(job.watch, selector_resumes=True)
+            job = replace(job, selector=copy.deepcopy(self._last_selector[1]), watch=watch)
+        memory = {"_last_seed": job.plan.seed, "_last_selector": (setting, job.selector)}
 
-        stratify = job.classes is not None
-        train, held = hold_out(self.validation, rows.targets, job.n_given, stratify, plan.seed)
+        stops_itself = job.watch.patience is not None and not job.watch.eval_sets
+        holds_out = job.selector.judge == "held_out" or stops_itself
+        runs = [self._run_holding_out(job) if holds_out else self._run_on_all(job, job.watch)]
+        with self._keeping(lambda: self._outcome(job, *runs) | memory):
+            self._boost(job, runs[0], job.selector, self.n_estimators, callbacks)
+            if holds_out and self.refit:
+                runs.append(self._refit(job, runs[0]))
+
+    def _run_on_all(self, job: Job, watch: Watch) -> Run:
+        model, first = (self.ensemble_, self.n_rounds_) if job.resumes else (None, 0)
+        return Run([Fold(job.plan, job.rows, None, job.team, model)], watch, job.team, first)
+
+    def _run_holding_out(self, job: Job) -> Run:
+        rows, team, stratify = job.rows, job.team, job.classes is not None
+        train, held = hold_out(self.validation, rows.targets, job.n_given, stratify, job.plan.seed)
         if not team.sum(len(train)) or not team.sum(len(held)):
             raise ValueError(
-                f"With n_samples={len(rows)}, validation={self.validation!r} leaves no rows to hold "
-                "out or to train on. A mix and early stopping need both; or use selection='cycle'."
+                f"With n_samples={len(rows)}, validation={self.validation!r} leaves no rows to "
+                "hold out or to train on. A mix and early stopping need both; or use selection='cycle'."
             )
-        # A refitted model has seen the held-out rows, so choosing goes on from the one that has not.
-        chooser = getattr(self, "_chooser", None) if job.resumes else None
-        held_plan = replace(plan, rows_change=True)
-        fold = Fold(
-            held_plan, rows[train].by_group(), rows[held].by_group(), team, chooser or model
+        model, first = (
+            (self._chooser or self.ensemble_, self.n_rounds_) if job.resumes else (None, 0)
         )
-        choosing, refitting = Run([fold], watch, team, first), None
-        del fold
+        fold = Fold(replace(job.plan, rows_change=True), rows[train], rows[held], team, model)
+        return Run([fold], job.watch, team, first)
 
-        def fitted() -> dict[str, Any]:
-            found = self._fitted(job, choosing) | {"_chooser": None}
-            if refitting is not None:
-                final = self._fitted(job, refitting)
-                n_rows = len(found["history_"]["round"])
-                for key, curve in final.pop("history_").items():
-                    if key.startswith("eval"):
-                        found["history_"][key] = curve + [np.nan] * (n_rows - len(curve))
-                kept = found["ensemble_"].rounds[: len(final["learners_"])]
-                chooser = replace(found["ensemble_"], rounds=kept) if self.warm_start else None
-                found |= final | {"_chooser": chooser}
-            return found
+    def _refit(self, job: Job, choosing: Run) -> Run:
+        """Replay the chosen rounds on all rows, to the end. An eval_set then picks its best."""
+        choices = dict(enumerate(choosing.choices[: choosing.n_kept], choosing.first))
+        choosing.release()
+        watch = Watch()
+        if job.watch.eval_sets:
+            patience = job.watch.patience and len(choices) + 1
+            watch = replace(job.watch, patience=patience, selector_resumes=False)
+        run = self._run_on_all(job, watch)
+        self._boost(job, run, Replay(choices), run.first + len(choices), None)
+        return run
 
-        with self._keeping(fitted):
-            self._boost(job, choosing, job.selector, self.n_estimators, context)
-            if self.refit:
-                choices = dict(enumerate(choosing.choices[: choosing.n_kept], first))
-                choosing.release()
-                # The replay runs to its end; an eval_set then picks its best round again.
-                again = replace(watch, patience=watch.patience and len(choices) + 1)
-                again = again if watch.eval_sets else replace(watch, patience=None, scorers=())
-                run = Run([Fold(plan, rows.by_group(), None, team, model)], again, team, first)
-                self._boost(job, run, Replay(choices), first + len(choices), None)
-                refitting = run
+    def _outcome(self, job: Job, run: Run, refit: Run | None = None) -> dict[str, Any]:
+        """The fitted attributes: the refit's model, if any, with the first run's history."""
+        first = self._fitted(job, run)
+        if refit is None:
+            return first | {"_chooser": None}
+        final, history = self._fitted(job, refit), first["history_"]
+        for key, curve in final["history_"].items():
+            if key.startswith("eval"):  # An eval_set's curves describe the model that is kept.
+                history[key] = curve + [np.nan] * (len(history["round"]) - len(curve))
+        rounds = first["ensemble_"].rounds[: len(final["learners_"])]
+        return final | {"history_": history, "_chooser": replace(first["ensemble_"], rounds=rounds)}
 
     def _check_resumable(self, job: Job) -> None:
         form = job.plan.form
@@ -160,6 +187,8 @@ class Boosting(Booster):
                 f"With warm_start, n_estimators={self.n_estimators} must be at least the "
                 f"{self.n_rounds_} rounds already fitted."
             )
+        if not self.schema_.has_roles(self.offset, self.extra, self.group):
+            raise ValueError("With warm_start, offset, extra and group must stay as they were.")
         if (form.link, form.n_outputs) != (self.link_, len(self.ensemble_.start)):
             raise ValueError(
                 f"With warm_start, the loss must keep the model's {self.link_.name} link and its "
@@ -184,10 +213,10 @@ class BoostingRanker(Boosting):
 
     _defaults = _DEFAULTS | {"loss": "plugboost:lambdarank"}
 
-    def _train(self, job: Job, context: Any) -> None:
+    def _train(self, job: Job, callbacks: Callbacks) -> None:
         if job.rows.targets.group is None:
             raise ValueError("BoostingRanker needs group=, the column of X with the query ids.")
-        super()._train(job, context)
+        super()._train(job, callbacks)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean NDCG@10 of the groups."""

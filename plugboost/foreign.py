@@ -24,8 +24,8 @@ class EstimatorStep(Step):
     factor: float
 
     def predict(self, X: Any) -> np.ndarray:
-        X = X if self.columns is None else X[:, self.columns]
-        return np.column_stack([np.ravel(e.predict(X)) for e in self.estimators]) * self.factor
+        outputs = [np.ravel(e.predict(_own(X, self.columns))) for e in self.estimators]
+        return np.column_stack(outputs) * self.factor
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class EstimatorLeaves(Step):
     values: np.ndarray
 
     def predict(self, X: Any) -> np.ndarray:
-        X = X if self.columns is None else X[:, self.columns]
+        X = _own(X, self.columns)
         parts = zip(self.estimators, self.ids, self.values, strict=True)
         return np.column_stack(
             [values[np.searchsorted(ids[:-1], np.ravel(e.apply(X)))] for e, ids, values in parts]
@@ -73,7 +73,7 @@ class EstimatorLearner(Learner):
         direction = step.predict(data.X)
         if not self.is_tree or not hasattr(step.estimators[0], "apply"):
             return Proposal(step, direction)
-        X = data.X if step.columns is None else data.X[:, step.columns]
+        X = _own(data.X, step.columns)
         found = [np.asarray(e.apply(X)) for e in step.estimators]
         if found[0].size != len(direction):
             raise ValueError(f"base_estimator_is_tree: {self.estimator!r} is not a single tree.")
@@ -99,8 +99,6 @@ class _Refitter(Proposer):
         X = self.data.X
         if sample.rows is not None:
             X, gradient, hessian = X[sample.rows], gradient[sample.rows], hessian[sample.rows]
-        if sample.columns is not None:
-            X = X[:, sample.columns]
         weighted = self.keyword is not None and hessian.strides[0] != 0
         mean = hessian.mean(axis=0)
         if weighted:
@@ -120,9 +118,14 @@ class _Refitter(Proposer):
             if self.unseeded:
                 estimator.set_params(**dict.fromkeys(self.unseeded, sample.seed))
             weights = {self.keyword: hessian[:, output] / mean[output]} if weighted else {}
-            estimator.fit(X, target[:, output] / factor, **weights)
+            estimator.fit(_own(X, sample.columns), target[:, output] / factor, **weights)
             fitted.append(estimator)
         return self.learner.proposal(EstimatorStep(fitted, sample.columns, factor), self.data)
+
+
+def _own(X: Any, columns: np.ndarray | None) -> Any:
+    """A copy, since an estimator may work in place (``copy_X=False``) on the caller's data."""
+    return copy.deepcopy(X) if columns is None else X[:, columns]
 
 
 def weight_keyword(estimator: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
@@ -10,7 +11,7 @@ from typing import Any
 import pluggy
 
 from plugboost import hookspecs
-from plugboost.component import check_names, keywords, parse, takes_any_keyword
+from plugboost.component import NAME, check_names, keywords, parse, takes_any_keyword
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def discover() -> tuple[tuple[Entry, ...], tuple[Failure, ...]]:
     for point in metadata.entry_points(group="plugboost"):
         package, version = _origin(point.dist)
         try:
-            found += [Entry(*claim, package, version) for claim in _claims(point.load())]
+            found += [Entry(*claim, package, version) for claim in _offers(point.load())]
         except (Exception, SystemExit) as error:
             reason = f"{type(error).__name__}: {error}"
             failures.append(Failure(point.name, package, version, reason))
@@ -59,21 +60,27 @@ def _origin(distribution: metadata.Distribution | None) -> tuple[str, str]:
     return (distribution.name, distribution.version) if distribution else ("unknown", "")
 
 
-def _claims(plugin: object) -> Iterator[tuple[str, str, Any]]:
+def _offers(plugin: object) -> Iterator[tuple[str, str, Any]]:
+    """The kind, name and class of all that a plugin registers."""
     manager = pluggy.PluginManager("plugboost")
     manager.add_hookspecs(hookspecs)
     manager.register(plugin)
+    for name in dir(plugin):
+        if name.startswith("plugboost_") and callable(getattr(plugin, name)):
+            check_names([name], hookspecs.HOOKS.values(), "hook")
     manager.check_pending()
     for kind, hook in hookspecs.HOOKS.items():
         caller = getattr(manager.hook, hook)
-        if hasattr(plugin, hook) and not caller.get_hookimpls():
+        if callable(getattr(plugin, hook, None)) and not caller.get_hookimpls():
             raise TypeError(f"{hook} lacks the decorator @plugboost.hookimpl")
         for answer in caller():
             if not isinstance(answer, dict):
                 raise TypeError(f"{hook} must return a dict of name to class, not {answer!r}")
             for name, cls in answer.items():
-                if not (isinstance(name, str) and callable(cls)):
+                if not (isinstance(name, str) and NAME.fullmatch(name) and callable(cls)):
                     raise TypeError(f"{hook} must map names to classes, not {name!r} to {cls!r}")
+                if kind in ("adapter", "executor") and not hasattr(cls, "claims"):
+                    raise TypeError(f"the {kind} {name!r} lacks the static method claims")
                 yield kind, name, cls
 
 
@@ -83,10 +90,22 @@ def entries(kind: str) -> tuple[Entry, ...]:
     return tuple(entry for entry in discover()[0] if entry.kind == kind)
 
 
+def claims(kind: str, name: str) -> list[Entry]:
+    """All that are registered as ``name`` or ``package:name``."""
+    package, _, name = name.rpartition(":")
+    named = [entry for entry in entries(kind) if entry.name == name]
+    return [entry for entry in named if not package or _plain(package) == _plain(entry.package)]
+
+
+def _plain(package: str) -> str:
+    """A distribution's name as installers compare it."""
+    return re.sub(r"[-_.]+", "-", package).lower()
+
+
 def find(kind: str, name: str) -> Entry:
-    """The component registered as ``name`` or ``package:name``."""
-    matches = [entry for entry in entries(kind) if name in (entry.name, entry.full_name)]
-    if len(matches) > 1:
+    """The one component that `name` stands for."""
+    matches = claims(kind, name)
+    if any(entry.cls is not matches[0].cls for entry in matches):
         choices = " or ".join(repr(entry.full_name) for entry in matches)
         raise ValueError(f"Several plugins claim the {kind} {name!r}. Choose one: {choices}.")
     if not matches:
@@ -95,7 +114,8 @@ def find(kind: str, name: str) -> Entry:
             f"be the one that has it ({failure.reason})."
             for failure in discover()[1]
         )
-        check_names([name], [entry.name for entry in entries(kind)], kind, note)
+        known = [entry.full_name if ":" in name else entry.name for entry in entries(kind)]
+        check_names([name], dict.fromkeys(known), kind, note)
     return matches[0]
 
 

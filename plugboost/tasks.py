@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from plugboost.model import Model
 from plugboost.training.scoring import label_positions
@@ -19,6 +20,15 @@ class Regression(RegressorMixin, Model):
                 "predict_dist needs a loss that fits a distribution, such as 'normal'."
             )
         return self.link_.distribution(np.asarray(self.predict_raw(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²: of the middle one of several quantiles. For time and event, the concordance."""
+        predicted, shape = self.predict(X), np.asarray(y).shape
+        if predicted.ndim == 1 and shape[1:] == (2,):
+            return self.evaluate(X, y, "plugboost:c_index", sample_weight)
+        if predicted.ndim == 2 and shape[1:] in ((), (1,)) and self.link_.name == "sort":
+            predicted = np.median(predicted, axis=1)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,166 +1,110 @@
-"""One column of any container, read into one of a few plain forms."""
+"""One column's values, in one of a few plain forms that owe nothing to their container."""
 
-import datetime as dt
-import decimal
-import numbers
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import narwhals as nw
 import numpy as np
-
-TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A column's values.
+    """A column's values. They may be the caller's own memory.
 
     Attributes:
         kind: ``"number"``, ``"category"``, ``"datetime"``, ``"zoned datetime"``,
             ``"duration"``, or ``"empty"`` if it holds gaps alone.
-        values: Floats or integers; for a time, ticks; for a category, positions in `labels`.
-        gaps: Where `values` mean nothing. Floats mark their gaps as NaN instead.
+        values: Floats, with NaN for a gap; integers or booleans; for a time, ticks; for a
+            category, positions in `labels`, with -1 for a gap.
+        gaps: Where integers, booleans or ticks mean nothing.
         ticks: How many of `values` make a second, for a time.
-        labels: A category's distinct values.
+        labels: A category's distinct values, some of which no row may have.
     """
 
     kind: str
     values: np.ndarray
     gaps: np.ndarray | None = None
     ticks: int = 1
-    labels: tuple[Any, ...] = ()
+    labels: Sequence[Any] = ()
+
+    @classmethod
+    def empty(cls, n_rows: int) -> "Cells":
+        return cls("empty", np.full(n_rows, np.nan, np.float32))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def missing(self) -> np.ndarray:
+        """Which rows are gaps."""
+        if self.kind == "category":
+            return self.values < 0
+        return self.values != self.values if self.gaps is None else self.gaps
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether all rows are gaps. The first row usually settles that."""
+        first = replace(self, values=self.values[:1])
+        return bool(first.missing[:1].all() and self.missing.all())
 
     @property
     def known(self) -> np.ndarray:
         """The values that are not gaps."""
-        if self.values.dtype.kind == "f":
-            return self.values[~np.isnan(self.values)]
-        return self.values if self.gaps is None else self.values[~self.gaps]
+        return self.values[~self.missing] if self.missing.any() else self.values
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many rows have each of a category's labels."""
+        shifted = np.add(self.values, 1, dtype=np.intp)
+        return np.bincount(shifted, minlength=len(self.labels) + 1)[1:]
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        """The cells at these positions, with a gap for -1."""
+        if not len(self):
+            return Cells.empty(len(rows))
+        values = self.values[rows]
+        if self.kind == "category" or values.dtype.kind == "f":
+            values[rows < 0] = -1 if self.kind == "category" else np.nan
+            return replace(self, values=values)
+        return replace(self, values=values, gaps=self.missing[rows] | (rows < 0))
 
     def as_category(self) -> "Cells":
+        """The same rows as a category. Numbers become its labels, in order."""
         if self.kind == "category":
             return self
-        labels = np.unique(self.known)
-        gaps = self.values != self.values if self.gaps is None else self.gaps
-        codes = np.where(gaps, -1, np.searchsorted(labels, self.values))
-        return Cells("category", codes, gaps, labels=tuple(labels.tolist()))
+        labels, codes = distinct(self.known)
+        if len(codes) < len(self):
+            codes, known = np.full(len(self), -1), codes
+            codes[~self.missing] = known
+        return Cells("category", codes, labels=labels.tolist())
+
+    def in_order(self) -> "Cells":
+        """A category with only the labels that rows have, sorted."""
+        used = np.flatnonzero(self.counts).tolist()
+        try:
+            used.sort(key=self.labels.__getitem__)
+        except TypeError:
+            used.sort(key=lambda code: str(self.labels[code]))
+        ranks = np.full(len(self.labels) + 1, -1)
+        ranks[used] = np.arange(len(used))
+        return Cells("category", ranks[self.values], labels=[self.labels[code] for code in used])
 
     def as_objects(self) -> np.ndarray:
         """A category's labels by row, with None for a gap."""
-        return np.array([*self.labels, None], dtype=object)[self.values]
+        return np.fromiter([*self.labels, None], dtype=object)[self.values]
 
 
-def level_name(label: Any) -> str:
-    """The text that identifies a level, so that 1, 1.0 and "1" in different containers agree."""
-    if isinstance(label, float | np.floating) and float(label).is_integer():
-        label = int(label)
-    return str(label)
-
-
-def read(column: Any, name: str) -> Cells:
-    """Read a one-dimensional numpy array or a narwhals series."""
-    if isinstance(column, np.ndarray):
-        return _from_numpy(column, name)
-    native, dtype = column.to_native(), column.dtype
-    if isinstance(getattr(native, "dtype", None), np.dtype):
-        return _from_numpy(native.to_numpy(), name)
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        return _from_labels(column)
-    if dtype.is_float():
-        return Cells("number", np.asarray(column.cast(nw.Float64).to_numpy(), np.float64))
-    gaps = column.is_null().to_numpy()
-    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
-        return Cells("number", column.fill_null(0).to_numpy(), gaps)
-    if dtype == nw.Boolean:
-        return Cells("number", column.fill_null(False).to_numpy().astype(np.int8), gaps)
-    if dtype == nw.Datetime and dtype.time_zone:
-        utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return _from_times(utc.to_numpy(), "zoned datetime")
-    if dtype in (nw.Datetime, nw.Duration):
-        return _from_numpy(column.to_numpy(), name)
-    return _from_objects([None if gap else v for v, gap in zip(column, gaps, strict=True)], name)
-
-
-def _from_labels(column: Any) -> Cells:
-    if column.implementation.is_pandas_like():
-        codes, labels = column.to_native().factorize()
-    else:
-        column = column.cast(nw.String)
-        labels = column.drop_nulls().unique().to_list()
-        if not labels:
-            return Cells("empty", np.full(len(column), np.nan))
-        positions = column.fill_null(labels[0]).replace_strict(
-            labels, list(range(len(labels))), return_dtype=nw.Int64
-        )
-        codes = np.where(column.is_null().to_numpy(), -1, positions.to_numpy())
-    return Cells("category", codes, codes < 0, labels=tuple(labels))
-
-
-def _from_numpy(values: np.ndarray, name: str) -> Cells:
-    kind = values.dtype.kind
-    if kind in "fiub":
-        return Cells("number", values.view(np.int8) if kind == "b" else values)
-    if kind in "Mm":
-        return _from_times(values, "datetime" if kind == "M" else "duration")
-    if kind == "c":
-        raise ValueError(f"Complex data not supported: column {name!r}.")
-    return _from_objects(values.tolist(), name)
-
-
-def _from_times(values: np.ndarray, kind: str) -> Cells:
-    unit = np.datetime_data(values.dtype)[0]
-    unit = unit if unit in TICKS_PER_SECOND else "s"
-    ticks = values.astype(f"{values.dtype.kind}8[{unit}]").view(np.int64)
-    return Cells(kind, ticks, np.isnat(values), TICKS_PER_SECOND[unit])
-
-
-def _from_objects(values: list[Any], name: str) -> Cells:
-    kinds = {cls: _kind_of(cls, name) for cls in set(map(type, values))}
-    gaps = np.array([kinds[type(v)] == "empty" or v != v for v in values], dtype=bool)
-    known = [value for value, gap in zip(values, gaps, strict=True) if not gap]
-    examples = {kinds[type(value)]: value for value in known}
-    if len(examples) > 1:
-        first, second, *_ = examples.values()
-        raise TypeError(
-            f"Column {name!r} mixes kinds of value, such as {first!r} and {second!r}. Make it "
-            "all numbers or all text, with None or NaN for gaps."
-        )
-    if not known:
-        return Cells("empty", np.full(len(values), np.nan))
-    (kind,) = examples
-    if kind == "category":
-        positions = {label: code for code, label in enumerate(dict.fromkeys(known))}
-        codes = np.full(len(values), -1)
-        codes[~gaps] = [positions[label] for label in known]
-        return Cells(kind, codes, gaps, labels=tuple(positions))
-    filled = [known[0] if gap else value for value, gap in zip(values, gaps, strict=True)]
-    if kind == "number":
-        array = np.array(filled)
-        if array.dtype.kind in "iu":
-            return Cells(kind, array, gaps)
-        return Cells(kind, np.where(gaps, np.nan, np.array(filled, dtype=np.float64)))
-    zoned = {getattr(value, "tzinfo", None) is not None for value in known}
-    if len(zoned) > 1:
-        raise TypeError(f"Column {name!r} mixes times with and without a time zone.")
-    if True in zoned:
-        kind, filled = "zoned datetime", [v.astimezone(dt.UTC).replace(tzinfo=None) for v in filled]
-    ticks = np.array(filled, dtype="m8[us]" if kind == "duration" else "M8[us]").view(np.int64)
-    return Cells(kind, ticks, gaps, TICKS_PER_SECOND["us"])
-
-
-def _kind_of(cls: type, name: str) -> str:
-    if cls.__name__ in ("NoneType", "NAType", "NaTType"):
-        return "empty"
-    if issubclass(cls, dt.timedelta | np.timedelta64):
-        return "duration"
-    if issubclass(cls, dt.date | np.datetime64):
-        return "datetime"
-    if issubclass(cls, numbers.Real | decimal.Decimal | np.bool_):
-        return "number"
-    if issubclass(cls, str | bytes):
-        return "category"
-    raise TypeError(
-        f"Column {name!r} holds a {cls.__name__}: each value of the argument must be a string, "
-        "a number, a boolean, a date or a duration."
-    )
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, but without a sort for values that look like class labels."""
+    if len(values):
+        low, high = values.min(), values.max()
+        is_high = values == high
+        if np.count_nonzero(is_high) + np.count_nonzero(values == low) == len(values):
+            return np.array([low, high]), is_high.view(np.int8)
+        if 0 <= low.item() <= high.item() < 2**16:
+            whole = values.astype(np.intp)
+            if (whole == values).all():
+                present = np.bincount(whole) > 0
+                return np.flatnonzero(present).astype(values.dtype), (present.cumsum() - 1)[whole]
+    return np.unique(values, return_inverse=True)

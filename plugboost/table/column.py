@@ -1,16 +1,21 @@
 """What is learned of one column at fit, and how its values become floats."""
 
+import re
 import warnings
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from plugboost.table.cells import Cells, level_name
+from plugboost.table.cells import Cells
+from plugboost.table.readers import as_values
 
-MANY_LEVELS = 255
+FEW_LEVELS = 20
+_DECIMAL = re.compile(r"\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*")
+
+Summary = tuple[str, Any]
+PLAIN_NUMBERS: Summary = "number", (0, 0)
 
 
 @dataclass(frozen=True)
@@ -34,25 +39,19 @@ class Column:
         return {level: code for code, level in enumerate(self.levels)}
 
     @staticmethod
-    def summarise(name: str, cells: Cells) -> tuple[str, Any]:
-        """The little that `learn` needs to know of some rows."""
-        known = cells.known
-        if not len(known):
+    def summarise(name: str, cells: Cells) -> Summary:
+        """The little that `learn` needs to know of some rows: their levels, or their range."""
+        if cells.is_blank:
             return "empty", None
         if cells.kind == "category":
-            counts = np.bincount(known, minlength=len(cells.labels)).tolist()
-            named = dict(zip(map(level_name, cells.labels), counts, strict=True))
-            if len(named) < len(counts):
-                raise ValueError(
-                    f"Column {name!r} has different levels that read the same as text."
-                )
-            return cells.kind, named
-        if known.dtype.kind == "f":
-            return cells.kind, (0, 0)
+            return cells.kind, _levels(name, cells)
+        if cells.values.dtype.kind == "f":
+            return PLAIN_NUMBERS
+        known = cells.known
         return cells.kind, (int(known.min()) // cells.ticks, int(known.max()) // cells.ticks)
 
     @classmethod
-    def learn(cls, name: str, summaries: list[tuple[str, Any]]) -> "Column":
+    def learn(cls, name: str, summaries: list[Summary]) -> "Column":
         """Combine the summaries of all parts of the table."""
         kinds = {kind for kind, _ in summaries} - {"empty"}
         facts = [fact for kind, fact in summaries if kind != "empty"]
@@ -60,12 +59,7 @@ class Column:
             raise TypeError(f"Column {name!r} is of several kinds: {', '.join(sorted(kinds))}.")
         kind = kinds.pop() if kinds else "empty"
         if kind == "category":
-            counts: Counter[str] = Counter()
-            for fact in facts:
-                counts.update(fact)
-            # Among many levels, one seen once is a row's id: it could only be memorised.
-            least = 2 if len(counts) > MANY_LEVELS else 1
-            levels = tuple(sorted(level for level, count in counts.items() if count >= least))
+            levels = tuple(sorted(set().union(*facts)))
             return cls(name, kind if levels else "empty", levels)
         if kind in ("empty", "duration"):
             return cls(name, kind)
@@ -73,16 +67,13 @@ class Column:
         return cls(name, kind, origin=low if kind != "number" or max(high, -low) > 2**53 else 0)
 
     def encode(self, cells: Cells, fitting: bool = False) -> np.ndarray:
-        """The cells as floats, with NaN for a gap."""
-        if self.kind == "empty" or (cells.kind != self.kind and not len(cells.known)):
-            return np.full(len(cells.values), np.nan)
+        """The cells as numbers that float64 holds, with NaN for a gap. May be the same memory."""
         if self.kind == "category" and cells.kind in ("category", "number"):
             return self._encode_levels(cells.as_category(), warn=not fitting)
-        if (self.kind, cells.kind) == ("number", "category"):
-            labels = np.array(cells.labels)
-            if labels.dtype.kind in "fiub":
-                return np.append(self.encode(Cells("number", labels)), np.nan)[cells.values]
+        cells = as_values(cells, self.name)
         if cells.kind != self.kind:
+            if cells.is_blank:
+                return Cells.empty(len(cells)).values
             example = f", such as {cells.labels[0]!r}" if cells.labels else ""
             raise TypeError(
                 f"Column {self.name!r} held {self.kind} values in training, but now holds "
@@ -91,39 +82,82 @@ class Column:
         values = cells.values
         if values.dtype.kind == "f":
             return values.astype(np.float64) - self.origin if self.origin else values
-        if self.origin or cells.ticks > 1:
-            whole, part = np.divmod(values, cells.ticks) if cells.ticks > 1 else (values, 0)
-            floats = _minus(whole, self.origin) + part / cells.ticks
-        else:
-            floats = values.astype(np.float64)
-        if cells.gaps is not None:
-            floats[cells.gaps] = np.nan
+        if cells.ticks > 1:
+            whole = values // cells.ticks
+            values = (whole - self.origin) + (values - whole * cells.ticks) / cells.ticks
+        elif self.origin:
+            values = _minus(values, self.origin)
         if fitting and self.kind == "number" and self.origin:
-            self._check_distinct(cells.known, floats[~np.isnan(floats)])
-        return floats
+            self._check_distinct(cells.known, values[~cells.missing])
+        if cells.gaps is None or not cells.gaps.any():
+            return values
+        return np.where(cells.gaps, np.float32("nan"), values)
+
+    def encode_plain(self, cell: Any) -> float | None:
+        """`encode` for one Python number, known level or gap; None for anything else."""
+        cls = type(cell)
+        if self.kind == "number" and (cls is float or (cls in (int, bool) and abs(cell) < 2**64)):
+            return cell - self.origin
+        if cell is None or self.kind == "empty" or (cls is float and cell != cell):
+            return np.nan
+        return self.codes.get(str(cell)) if cls in (str, int, bool) else None
 
     def _check_distinct(self, integers: np.ndarray, floats: np.ndarray) -> None:
-        if len(np.unique(floats)) < len(np.unique(integers)):
+        if len(np.unique(floats)) < np.count_nonzero(np.diff(np.sort(integers))) + 1:
             raise ValueError(
                 f"Column {self.name!r} holds integers over so wide a range that floats would merge "
                 "some. If they are ids, make them text or drop the column; else cast it to float."
             )
 
+    def _code(self, label: Any) -> float:
+        """Text matches only itself. A whole number matches however a container spelt it."""
+        code = self.codes.get(level_name(label))
+        if code is None and isinstance(label, int | float | np.number) and label % 1 == 0:
+            spellings = [f"{int(label)}", f"{int(label)}.0"]
+            spellings += [str(bool(label))] if label in (0, 1) else []
+            code = next((self.codes[name] for name in spellings if name in self.codes), None)
+        return np.nan if code is None else code
+
     def _encode_levels(self, cells: Cells, warn: bool) -> np.ndarray:
-        codes = [self.codes.get(level_name(label), np.nan) for label in cells.labels]
-        unknown = [label for label, code in zip(cells.labels, codes, strict=True) if code != code]
-        if unknown and warn:
+        width = np.float32 if len(self.levels) < 2**24 else np.float64
+        codes, used = np.full(len(cells.labels) + 1, np.nan, width), np.flatnonzero(cells.counts)
+        codes[used] = [self._code(cells.labels[position]) for position in used.tolist()]
+        if warn and len(unknown := used[np.isnan(codes[used])]):
             warnings.warn(
-                f"Column {self.name!r} has {len(unknown)} categories that are unseen (or were seen "
-                f"only once) in training, such as {unknown[0]!r}. They are treated as missing.",
+                f"Column {self.name!r} has {len(unknown):,} categories that are unseen in "
+                f"training, such as {cells.labels[unknown[0]]!r}. They are treated as missing.",
                 stacklevel=2,
             )
-        return np.array([*codes, np.nan])[cells.values]
+        return codes.take(cells.values)
+
+
+def level_name(label: Any) -> str:
+    """The text by which a level is known, in whatever container it arrives."""
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def _levels(name: str, cells: Cells) -> list[str]:
+    """A category's levels. In a column of ids, those with one row could only be memorised."""
+    single = np.flatnonzero(cells.counts == 1)
+    holds_ids = len(single) > max(FEW_LEVELS, cells.counts.sum() / 2)
+    examples = [level_name(cells.labels[position]) for position in single[:FEW_LEVELS]]
+    if holds_ids and sum(bool(_DECIMAL.fullmatch(text)) for text in examples) > FEW_LEVELS / 2:
+        raise ValueError(
+            f"Column {name!r} holds measurements as text or categories, such as "
+            f"{examples[0]!r}. Convert it to numbers, or drop it if these are ids."
+        )
+    kept = np.flatnonzero(cells.counts > holds_ids).tolist()
+    levels = [level_name(cells.labels[position]) for position in kept]
+    if len(set(levels)) < len(levels):
+        raise ValueError(f"Column {name!r} has different levels that read the same as text.")
+    return levels
 
 
 def _minus(values: np.ndarray, origin: int) -> np.ndarray:
     """``values - origin`` with one rounding, by halves of 32 bits so that nothing overflows."""
-    values = values if values.dtype == np.uint64 else values.astype(np.int64)
+    values = (
+        values if values.dtype.kind == "u" and values.itemsize == 8 else values.astype(np.int64)
+    )
     high = (values >> 32).astype(np.int64) - (origin >> 32)
     low = (values & 0xFFFFFFFF).astype(np.int64) - (origin & 0xFFFFFFFF)
     return high * 2.0**32 + low

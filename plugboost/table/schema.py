@@ -1,19 +1,19 @@
 """The input schema: learned at fit, applied to every later table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from plugboost.component import check_names
-from plugboost.table.column import Column
-from plugboost.table.source import Source
+from plugboost.table.cells import Cells
+from plugboost.table.column import PLAIN_NUMBERS, Column, Summary
+from plugboost.table.source import FEW_ROWS, Source
 from plugboost.team import Team
 
-FEW_ROWS = 16
+THREADED_ROWS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,35 +36,27 @@ class Schema:
     @classmethod
     def learn(cls, source: Source, offset: Any, extra: Any, group: Any, team: Team) -> "Schema":
         """Learn kinds and levels, and find the columns that the three roles name."""
-        width = source.shape[1]
-        names = [source.name(position) for position in range(width)]
+        names = [source.name(position) for position in range(source.shape[1])]
         named = source.labels is not None
-        if len(set(names)) < width:
-            raise ValueError(f"X has columns with the same name: {names}.")
-
-        def find(role: str, keys: Any) -> list[int]:
-            return [locate(names, named, key, role) for key in as_list(keys)]
-
-        offsets, groups = find("offset", offset), find("group", group)
-        if len(groups) > 1:
-            raise ValueError(f"group must name one column, not {group!r}.")
-        if isinstance(extra, Mapping):
-            extras = dict(zip(extra, find("extra", list(extra.values())), strict=True))
-        else:
-            extras = {names[position]: position for position in find("extra", extra)}
-        special = {*offsets, *groups, *extras.values()}
-        features = [position for position in range(width) if position not in special]
+        offsets, extras, grouper = _find_roles(names, named, offset, extra, group)
+        special = {*offsets, *extras.values(), grouper}
+        features = [position for position in range(len(names)) if position not in special]
         if not features:
             raise ValueError(
                 f"X has 0 feature(s) (shape=({source.shape[0]}, 0)) while a minimum of 1 is "
                 "required. Offset, extra and group columns are not features."
             )
+
+        def summarise(position: int) -> Summary:
+            return Column.summarise(names[position], source.cells(position))
+
         columns = [Column(name) for name in names]
-        if source.floats() is None:
-            parts = team.gather([Column.summarise(names[p], source.cells(p)) for p in features])
-            for position, *summaries in zip(features, *parts, strict=True):
-                columns[position] = Column.learn(names[position], summaries)
-        return cls(columns, named, features, offsets, extras, groups[0] if groups else None)
+        own = None if source.floats is not None else _each(summarise, features, source, team)
+        parts = team.gather(own)
+        for feature, position in enumerate(features if any(parts) else ()):
+            summaries = [part[feature] if part else PLAIN_NUMBERS for part in parts]
+            columns[position] = Column.learn(names[position], summaries)
+        return cls(columns, named, features, offsets, extras, grouper)
 
     @cached_property
     def names(self) -> list[str]:
@@ -77,12 +69,21 @@ class Schema:
         return np.array([len(self.columns[position].levels) for position in self.features])
 
     @cached_property
+    def _all_names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
     def _plain(self) -> bool:
-        return all(column == Column(column.name) for column in self.columns)
+        return all(column.kind == "number" and not column.origin for column in self.columns)
+
+    def has_roles(self, offset: Any, extra: Any, group: Any) -> bool:
+        """Whether these parameters name the columns that they did when the schema was learned."""
+        roles = _find_roles(self._all_names, self.named, offset, extra, group)
+        return roles == (list(self.offset), dict(self.extra), self.group)
 
     def feature(self, key: Any, role: str) -> int:
         """Where in the learners' matrix the column is that a user's `key` names."""
-        position = locate([column.name for column in self.columns], self.named, key, role)
+        position = locate(self._all_names, self.named, key, role)
         if position not in self.features:
             raise ValueError(f"{role} names {key!r}, which is an offset, extra or group column.")
         return self.features.index(position)
@@ -91,55 +92,90 @@ class Schema:
         self, source: Source, wanted: Sequence[int], model: str = "the model"
     ) -> Sequence[int]:
         """Where the `wanted` training columns are in another table."""
-        if self.named and source.labels is not None:
-            places = {str(label): place for place, label in enumerate(source.labels)}
-            missing = [self.columns[p].name for p in wanted if self.columns[p].name not in places]
-            if missing:
+        names = self._all_names
+        if self.named and source.labels is not None and source.labels != names:
+            places = {label: place for place, label in enumerate(source.labels)}
+            if missing := [names[position] for position in wanted if names[position] not in places]:
                 raise ValueError(f"X lacks columns that {model} needs: {missing}.")
-            return [places[self.columns[position].name] for position in wanted]
-        if source.shape[1] == len(self.columns):
+            return [places[names[position]] for position in wanted]
+        if source.shape[1] == len(names):
             return wanted
-        # Extra and group columns are not needed to predict, so an array may leave them all out.
+        # To predict, an array may leave out all extra and group columns. An offset must then
+        # keep its place, or one of those columns could pass for it.
         needed = {p: place for place, p in enumerate(sorted([*self.features, *self.offset]))}
-        if source.shape[1] == len(needed) and all(position in needed for position in wanted):
+        unambiguous = not self.offset or max(needed) < len(needed)
+        if source.shape[1] == len(needed) and unambiguous and needed.keys() >= set(wanted):
             return [needed[position] for position in wanted]
-        offsets = f" The offset is {[self.columns[p].name for p in self.offset]}."
+        offsets = f" The offset is {[names[position] for position in self.offset]}."
         raise ValueError(
-            f"X has {source.shape[1]} features, but {model} is expecting {len(self.columns)} "
+            f"X has {source.shape[1]} features, but {model} is expecting {len(names)} "
             f"features as input.{offsets if self.offset else ''}"
         )
 
-    def matrix(self, source: Source, model: str = "the model", fitting: bool = False) -> Any:
-        """The features as floats: the caller's own array where it already is that."""
+    def matrix(
+        self,
+        source: Source,
+        model: str = "the model",
+        fitting: bool = False,
+        team: Team | None = None,
+    ) -> Any:
+        """The features as floats: the caller's own memory where it already is that."""
         places = self.find(source, self.features, model)
-        X = source.floats() if self._plain else None
-        if X is not None:
-            return X if len(places) == X.shape[1] else X[:, places]
-        if source.shape[0] <= FEW_ROWS and not fitting and not sparse.issparse(source.matrix):
-            X = self._few_rows(source, places)
-            if X is not None:
-                return X
-        X = np.empty((source.shape[0], len(places)), order="F")
-        for feature, (position, place) in enumerate(zip(self.features, places, strict=True)):
-            X[:, feature] = self.columns[position].encode(source.cells(place), fitting)
+        small_frame = source.labels is not None and source.shape[0] <= FEW_ROWS and not fitting
+        if self._plain and not small_frame and (X := source.floats) is not None:
+            in_order = source.labels is None or places is self.features
+            return X if in_order and len(places) == X.shape[1] else X[:, places]
+        columns = [self.columns[position] for position in self.features]
+
+        def encode(feature: int) -> np.ndarray:
+            if columns[feature].kind == "empty":
+                return Cells.empty(source.shape[0]).values
+            return columns[feature].encode(source.cells(places[feature]), fitting)
+
+        if not fitting and (rows := source.few_rows()) is not None:
+            pairs = list(zip(columns, places, strict=True))
+            cells = [column.encode_plain(row[place]) for row in rows for column, place in pairs]
+            X = np.array(cells, dtype=np.float64).reshape(-1, len(pairs))
+            if None in cells:
+                for feature in {i % len(pairs) for i, cell in enumerate(cells) if cell is None}:
+                    X[:, feature] = encode(feature)
+            return X
+        encoded = _each(encode, range(len(columns)), source, team)
+        # A frame of float32 stays that, if its other columns allow.
+        measured = [v for v, c in zip(encoded, columns, strict=True) if c.kind == "number"]
+        narrow = any(v.dtype == np.float32 for v in measured) and all(map(_fits_float32, encoded))
+        X = np.empty((source.shape[0], len(columns)), np.float32 if narrow else np.float64, "F")
+        _each(lambda i: np.copyto(X[:, i], encoded[i]), range(len(columns)), source, team)
         return X
 
-    def _few_rows(self, source: Source, places: Sequence[int]) -> np.ndarray | None:
-        """The matrix, if every cell is a plain number, a known level or a gap."""
-        pairs = [(self.columns[p], place) for p, place in zip(self.features, places, strict=True)]
-        values = []
-        for row in source.rows():
-            for column, place in pairs:
-                cell = row[place]
-                if type(cell) in (float, int, bool) and column.kind == "number":
-                    values.append(cell - column.origin)
-                elif type(cell) is str and cell in column.codes:
-                    values.append(column.codes[cell])
-                elif cell is None or (type(cell) is float and cell != cell):
-                    values.append(np.nan)
-                else:
-                    return None
-        return np.array(values, dtype=np.float64).reshape(-1, len(pairs))
+
+def _each(work: Callable[[int], Any], items: Sequence[int], source: Source, team: Any) -> list[Any]:
+    """Work on each column, on all threads if the table is long enough to gain from that."""
+    if team is None or source.shape[0] < THREADED_ROWS:
+        return [work(item) for item in items]
+    return team.map(work, items)
+
+
+def _fits_float32(values: np.ndarray) -> bool:
+    if values.dtype.kind in "iu":
+        return max(int(values.max(initial=0)), -int(values.min(initial=0))) <= 2**24
+    return values.dtype.itemsize <= 4
+
+
+def _find_roles(
+    names: list[str], named: bool, offset: Any, extra: Any, group: Any
+) -> tuple[list[int], dict[str, int], int | None]:
+    def find(role: str, keys: Any) -> list[int]:
+        return [locate(names, named, key, role) for key in as_list(keys)]
+
+    offsets, groups = find("offset", offset), find("group", group)
+    if len(groups) > 1:
+        raise ValueError(f"group must name one column of X, not {len(groups):,}.")
+    if isinstance(extra, Mapping):
+        extras = dict(zip(extra, find("extra", list(extra.values())), strict=True))
+    else:
+        extras = {names[position]: position for position in find("extra", as_keys(extra))}
+    return offsets, extras, groups[0] if groups else None
 
 
 def as_list(value: Any) -> list[Any]:
@@ -149,10 +185,18 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
+def as_keys(value: Any) -> list[Any]:
+    """`as_list` for columns, which may also come as an array or as a frame's ``columns``."""
+    return as_list(value.tolist() if hasattr(value, "tolist") else value)
+
+
 def locate(names: list[str], named: bool, key: Any, role: str) -> int:
     """The position of the column that `key` names, by name or by position."""
     if not isinstance(key, str | int | np.integer) or isinstance(key, bool):
-        raise TypeError(f"{role} takes names or positions of columns of X, not {type(key)}.")
+        raise TypeError(
+            f"{role} takes names or positions of columns of X, not a {type(key).__name__}. "
+            "To give values for each row, put them in X."
+        )
     if isinstance(key, str) or (named and str(key) in names):
         note = "" if named else " X is an array: give the column's position."
         check_names([str(key)], names, f"column in {role}", note)

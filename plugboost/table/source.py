@@ -1,81 +1,131 @@
 """The user's table behind one interface, whatever its container."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from plugboost.table import cells
+from plugboost.table.cells import Cells
+from plugboost.table.readers import read_cells
+
+FEW_ROWS = 16
 
 
 class Source:
     """A frame, an array or a sparse matrix. It is never written to.
 
     Attributes:
-        labels: A frame's column labels, or None.
+        labels: A frame's column names, or None.
         matrix: The array or CSR array, or None for a frame.
+        table: That matrix, a pandas frame, or any other frame through narwhals.
     """
 
     def __init__(self, X: Any) -> None:
-        self.labels: list[Any] | None = None
-        self.matrix: Any = None
-        if type(X) is np.ndarray:
-            self.matrix = X
-        elif sparse.issparse(X):
-            self.matrix = _as_csr(X)
-        elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
-            self.frame, self.labels = frame, frame.columns
-        elif isinstance(frame, nw.LazyFrame):
-            raise TypeError("X is a lazy frame; collect it first.")
-        elif isinstance(X, np.ma.MaskedArray):
-            self.matrix = np.where(np.ma.getmaskarray(X), np.nan, X.data)
-        else:
-            self.matrix = np.asarray(X)
-            if self.matrix.dtype.kind in "US" and not isinstance(X, np.ndarray):
-                self.matrix = np.asarray(X, dtype=object)  # Keeps numbers beside text numbers.
-        self.shape = self.frame.shape if self.matrix is None else self.matrix.shape
+        self.table = X if type(X) is np.ndarray else _as_table(X)
+        self.shape = self.table.shape
         if len(self.shape) != 2:
             raise ValueError(
                 f"X must be a table with rows and columns, but its shape is {self.shape}. Reshape "
                 "your data with X.reshape(-1, 1) for one column or X.reshape(1, -1) for one row."
             )
+        self.matrix: Any = self.table
+        self.labels: list[str] | None = None
+        self._cells: dict[int, Cells] = {}
+        self._is_pandas = nw.dependencies.is_pandas_dataframe(X)
+        if self._is_pandas or isinstance(self.table, nw.DataFrame):
+            labels = X.columns.tolist() if self._is_pandas else self.table.columns
+            self.matrix, self.labels = None, list(map(str, labels))
+            if len(set(self.labels)) < len(labels):
+                twice = sorted({name for name in self.labels if self.labels.count(name) > 1})
+                raise ValueError(f"X has several columns with the same name: {twice}.")
+
+    @property
+    def frame(self) -> Any:
+        """A frame through narwhals. pandas is read without it, which is quicker for one row."""
+        return nw.from_native(self.table)
 
     def take(self, rows: np.ndarray) -> "Source":
-        return Source(self.frame[rows].to_native() if self.matrix is None else self.matrix[rows])
+        return Source(self.table.iloc[rows] if self._is_pandas else self.table[rows])
 
     def name(self, position: int) -> str:
-        return f"x{position}" if self.labels is None else str(self.labels[position])
+        return f"x{position}" if self.labels is None else self.labels[position]
 
-    def cells(self, position: int) -> cells.Cells:
+    def cells(self, position: int) -> Cells:
+        """One column, read only once."""
+        if position not in self._cells:
+            self._cells[position] = read_cells(self._column(position), self.name(position))
+        return self._cells[position]
+
+    def _column(self, position: int) -> Any:
+        if self._is_pandas:
+            return self.table.iloc[:, position]
         if self.labels is not None:
-            column = self.frame.get_column(self.labels[position])
-        elif sparse.issparse(self.matrix):
-            column = self.matrix[:, [position]].toarray().ravel()
-        else:
-            column = self.matrix[:, position]
-        return cells.read(column, self.name(position))
+            return self.table.get_column(self.labels[position]).to_native()
+        if sparse.issparse(self.table):
+            return self.table[:, [position]].toarray().ravel()
+        return self.table[:, position]
 
+    @cached_property
     def floats(self) -> Any:
-        """The table as a float matrix, if it is one or holds small integers; else None."""
-        X = self.matrix
-        if X is None or X.dtype.kind not in "fiub":
+        """The whole table as floats, if that loses nothing and needs no look at each column."""
+        X = self._pandas_matrix() if self._is_pandas else self.table
+        if not (type(X) is np.ndarray or sparse.issparse(X)):
             return None
         if X.dtype in (np.float64, np.float32):
             return X
+        if X.dtype.kind not in "fiub" or (X.dtype.itemsize > 8 and not sparse.issparse(X)):
+            return None
         if X.dtype.kind in "iu" and X.size and max(int(X.max()), -int(X.min())) > 2**53:
             if sparse.issparse(X):
                 raise ValueError("Sparse X holds integers beyond 2**53, which floats would merge.")
             return None
         return X.astype(np.float32 if X.dtype.itemsize <= 2 else np.float64)
 
-    def rows(self) -> list[Any]:
-        """The rows as Python values: for a few, far quicker than reading each column."""
-        if self.matrix is not None:
-            return self.matrix.tolist()
-        if self.frame.implementation.is_pandas_like():
-            return self.frame.to_native().to_numpy(dtype=object).tolist()
-        return self.frame.rows()
+    def _pandas_matrix(self) -> Any:
+        """The matrix inside a frame of one float type, or of sparse columns."""
+        dtypes = self.table.dtypes.tolist()
+        if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+            return _as_csr(self.table.sparse.to_coo())
+        one_type = dtypes[0] in (np.float32, np.float64) and len(set(dtypes)) == 1
+        return self.table.to_numpy() if one_type else None
+
+    def few_rows(self) -> Sequence[Sequence[Any]] | None:
+        """The rows as Python values, if so few that this beats reading each column."""
+        if self.shape[0] > FEW_ROWS:
+            return None
+        if self._is_pandas:
+            return self.table.to_numpy(dtype=object).tolist()
+        if self.labels is not None:
+            return self.table.rows()
+        return self.table.tolist() if self.table.dtype.kind in "OU" else None
+
+
+def _as_table(X: Any) -> Any:
+    if nw.dependencies.is_pandas_dataframe(X) or isinstance(X, np.ma.MaskedArray):
+        return X
+    if sparse.issparse(X):
+        return _as_csr(X)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect it first.")
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    if hasattr(X, "column_names"):  # an Arrow record batch
+        return nw.from_arrow(X, backend="pyarrow")
+    return as_array(X)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """`np.asarray`, but a list's numbers are not made text, nor its large integers floats."""
+    array = np.asarray(values)
+    if isinstance(values, list | tuple) and array.size:
+        kind = array.dtype.kind
+        if kind in "US" or (kind == "f" and (np.abs(array) >= np.float64(2**53)).any()):
+            return np.asarray(values, dtype=object)
+    return array
 
 
 def _as_csr(X: Any) -> Any:
@@ -85,7 +135,7 @@ def _as_csr(X: Any) -> Any:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    if X.ndim == 2 and max(X.nnz, *X.shape) < 2**31:
-        parts = X.data, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int32)
+    if X.ndim == 2 and X.indices.dtype != np.int32 and max(X.nnz, *X.shape) < 2**31:
+        parts = X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)
         X = sparse.csr_array(parts, shape=X.shape)
     return X

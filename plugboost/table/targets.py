@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from plugboost.table import cells
+from plugboost.table.cells import Cells
 from plugboost.table.column import Column
+from plugboost.table.readers import as_values, read_cells
 from plugboost.table.schema import Schema
-from plugboost.table.source import Source
+from plugboost.table.source import Source, as_array
 
 
 @dataclass(eq=False)
@@ -75,28 +77,45 @@ def refuse_rows(bad: np.ndarray, index: range | np.ndarray, problem: str) -> Non
         raise ValueError(f"{problem}: row{'s' * (len(rows) > 1)} {shown}{more} (counting from 0).")
 
 
-def as_array(values: Any, what: str, n_rows: int) -> np.ndarray:
-    """A target or weight column of any container, with one entry for each row of X."""
-    array = values.toarray() if sparse.issparse(values) else np.asarray(values)
-    if array.ndim not in (1, 2) or len(array) != n_rows:
+def read_columns(values: Any, what: str, n_rows: int) -> list[Cells]:
+    """The columns of a target or of weights, in any container, with an entry for each row of X."""
+    if not (nw.dependencies.is_into_series(values) or nw.dependencies.is_into_dataframe(values)):
+        values = values.toarray() if sparse.issparse(values) else values
+        values = values if isinstance(values, np.ma.MaskedArray) else as_array(values)
+    shape = values.shape if hasattr(values, "shape") else (len(values),)
+    if len(shape) not in (1, 2) or shape[0] != n_rows or 0 in shape[1:]:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {n_rows} rows, but {what} has shape "
-            f"{array.shape}."
+            f"{shape}."
         )
-    return array
+    if len(shape) == 1:
+        return [read_cells(values, what)]
+    source = Source(values)
+    return [source.cells(position) for position in range(shape[1])]
 
 
-def as_numbers(array: np.ndarray, what: str, index: range | np.ndarray) -> np.ndarray:
-    """An array as finite float64, which may share its memory and so is read-only."""
-    if array.dtype.kind != "f":
-        found = cells.read(array.ravel(), what)
-        if found.kind not in ("number", "empty"):
-            raise ValueError(f"{what} must hold numbers, not values such as {array.flat[0]!r}.")
-        array = Column(what).encode(found).reshape(array.shape)
-    array = np.ascontiguousarray(array, dtype=np.float64).view()
-    array.flags.writeable = False
-    refuse_rows(~np.isfinite(array), index, f"{what} contains NaN or infinity")
-    return array
+def as_numbers(columns: list[Cells], what: str, index: range | np.ndarray) -> np.ndarray:
+    """Columns as finite float64, one-dimensional if there is one. It is read-only."""
+    parts = []
+    for cells in columns:
+        cells = as_values(cells, what)
+        if cells.kind != "number" and not cells.is_blank:
+            example = f" such as {cells.labels[0]!r}" if cells.labels else ""
+            raise ValueError(f"{what} must hold numbers, not {cells.kind} values{example}.")
+        parts.append(Column(what).encode(cells))
+    array = np.ascontiguousarray(
+        parts[0] if len(parts) == 1 else np.column_stack(parts), np.float64
+    )
+    if not (finite := np.isfinite(array)).all():
+        refuse_rows(~finite, index, f"{what} contains NaN or infinity")
+    return read_only(array)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view through which a loss cannot change what may be the caller's memory."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -105,7 +124,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     rows = range(n_rows)
-    weight = as_numbers(as_array(sample_weight, "sample_weight", n_rows), "sample_weight", rows)
+    weight = as_numbers(read_columns(sample_weight, "sample_weight", n_rows), "sample_weight", rows)
     if weight.ndim != 1:
         raise ValueError(f"sample_weight must have one value a row, not shape {weight.shape}.")
     refuse_rows(weight < 0, rows, "sample_weight is negative")
@@ -117,12 +136,10 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 def read_offset(schema: Schema, source: Source, index: range | np.ndarray) -> np.ndarray | None:
     if not schema.offset:
         return None
-    columns = []
-    for place in schema.find(source, schema.offset):
-        name = source.name(place)
-        values = Column(name).encode(source.cells(place))
-        columns.append(as_numbers(values, f"The offset {name!r}", index))
-    return np.column_stack(columns)
+    places = schema.find(source, schema.offset)
+    what = f"The offset {', '.join(repr(source.name(place)) for place in places)}"
+    offset = as_numbers([source.cells(place) for place in places], what, index)
+    return offset.reshape(len(offset), len(places))
 
 
 def read_targets(
@@ -132,15 +149,20 @@ def read_targets(
     targets = Targets(y, index, weight, read_offset(schema, source, index))
     places = schema.find(source, list(schema.extra.values()))
     for name, place in zip(schema.extra, places, strict=True):
-        found = source.cells(place)
-        if found.kind == "category":
-            targets.extra[name] = found.as_objects()
-        else:
-            targets.extra[name] = Column(name, found.kind).encode(found).astype(np.float64)
+        targets.extra[name] = read_only(as_plain(source.cells(place), name))
     if schema.group is not None:
         (place,) = schema.find(source, [schema.group])
-        found = source.cells(place).as_category()
-        refuse_rows(found.values < 0, index, f"The group {source.name(place)!r} is missing")
-        ranks = np.argsort(np.argsort([cells.level_name(label) for label in found.labels]))
-        targets.group = ranks[found.values]
+        cells = source.cells(place)
+        refuse_rows(cells.missing, index, f"The group {source.name(place)!r} is missing")
+        targets.group = cells.as_category().in_order().values
     return targets
+
+
+def as_plain(cells: Cells, name: str) -> np.ndarray:
+    """Text as objects, times as seconds, and numbers as they are, but widened."""
+    if cells.kind == "category" and (cells := as_values(cells, name)).kind == "category":
+        return cells.as_objects()
+    values = Column(name, cells.kind).encode(cells)
+    if values.dtype in (np.bool_, np.uint64):
+        return values
+    return np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else np.int64)

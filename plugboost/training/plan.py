@@ -11,7 +11,7 @@ from plugboost import registry
 from plugboost.foreign import as_learner
 from plugboost.learners import Data, Learner
 from plugboost.objective.forms import Form
-from plugboost.table.schema import Schema, as_list
+from plugboost.table.schema import Schema, as_keys, as_list
 from plugboost.table.view import VALUE, View
 from plugboost.team import Team
 from plugboost.training.problem import Rows
@@ -50,6 +50,14 @@ class Plan:
     @cached_property
     def is_monotone(self) -> bool:
         return bool(self.monotone.any())
+
+
+def check_offset(schema: Schema, form: Form) -> None:
+    """One offset may serve all outputs, except under the softmax, where it would cancel."""
+    if len(schema.offset) not in (0, form.n_outputs) and (
+        len(schema.offset) > 1 or form.link.name == "softmax"
+    ):
+        raise ValueError(f"offset must name a column for each of the {form.n_outputs} outputs.")
 
 
 def read_monotone(monotone: Any, schema: Schema, form: Form) -> np.ndarray:
@@ -91,7 +99,7 @@ def read_members(
             raise ValueError(f"The learner {name} cannot be trained on a cluster.")
         features = np.arange(len(schema.features))
         if learner.columns is not None:
-            keys = as_list(learner.columns)
+            keys = as_keys(learner.columns)
             features = np.unique([schema.feature(key, f"columns of {name}") for key in keys])
         if "monotone" not in learner.takes and len(features):
             features = features[monotone[features] == 0]
@@ -111,7 +119,7 @@ def view_for(
 ) -> tuple[View, Data]:
     """A learner's view, and the rows as seen through it."""
     levels = plan.schema.levels
-    view = View.learn(rows.X, levels, member.features, member.learner.takes, member.name)
+    view = View.learn(rows.X, levels, member.features, member.learner.takes, member.name, team)
     levels = np.where(view.level == VALUE, levels[view.source], 0)
     monotone = np.where(view.level == VALUE, plan.monotone[view.source], 0).astype(np.int8)
     weight = rows.targets.weight

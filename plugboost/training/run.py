@@ -10,6 +10,7 @@ import numpy as np
 from plugboost.ensemble import Ensemble
 from plugboost.loop import boost
 from plugboost.objective.calibration import sample_rows
+from plugboost.objective.watchdog import Watchdog
 from plugboost.selectors import Selector
 from plugboost.team import Team
 from plugboost.training.fold import Fold, Scores, Trial
@@ -26,13 +27,15 @@ class Watch:
     Attributes:
         patience: Stop after this many rounds without a new best, and keep the best round.
         deadline: Stop at this reading of `time.perf_counter`.
-        report: Told each round's row of the history; stops the run by returning True.
+        selector_resumes: Whether the selector goes on from an earlier run, rather than start.
+        report: Told of each finished round; stops the run by returning True.
     """
 
     eval_sets: Sequence[Rows] = ()
     scorers: Sequence[Scorer] = ()
     patience: int | None = None
     deadline: float | None = None
+    selector_resumes: bool = False
     report: Callable[["Run"], bool] = lambda run: False
     began: float = field(default_factory=time.perf_counter)
 
@@ -41,6 +44,8 @@ class Run:
     """Boosts some folds, and can at any moment give the model so far.
 
     Attributes:
+        first: How many rounds the folds had before.
+        choices: Each round's learner, or None where the step was dropped.
         history: A row for the start and for each round.
         followed: The curve that decides which round is best.
         best: The position in `history` of the best round so far.
@@ -63,17 +68,19 @@ class Run:
             self._evals.append(Scores.at(fold.objective, rows.targets, team, raw))
             self._on_evals.append([each.watch(rows.X) for each in folds])
         self._names = [f"eval{i + 1 if i else ''}" for i in range(len(self._evals))]
+        self._scorers = _by_name(watch.scorers)
         where = self._names[-1] if self._evals else "train" if fold.held is None else "validation"
-        scorer = watch.scorers[0] if watch.scorers else None
-        self.followed = f"{where}_{scorer.name if scorer else 'loss'}"
-        self._sign = -1 if scorer and scorer.higher_is_better else 1
+        self.followed = f"{where}_{next(iter(self._scorers), 'loss')}"
+        self._sign = -1 if watch.scorers and watch.scorers[0].higher_is_better else 1
+        self._watchdog = Watchdog(fold.objective, fold.targets, team)
         self.best = 0
         self._record(None)
 
     def boost(self, selector: Selector, n_rounds: int) -> None:
         """Go on until round `n_rounds`, unless something stops the run before."""
         plan, watch = self.folds[0].plan, self.watch
-        selector.start(len(plan.members), plan.seed)
+        if not watch.selector_resumes:
+            selector.start(len(plan.members), plan.seed)
         rounds = range(self.first, n_rounds)
         for kept in boost(self.folds, selector, plan.learning_rate, rounds, self.team):
             self._terms.append([trial.term for trial in kept])
@@ -82,7 +89,7 @@ class Run:
             self._record(plan.members[kept[0].learner].name if kept else None)
             stale = watch.patience is not None and len(self.choices) - self.best >= watch.patience
             late = watch.deadline is not None and time.perf_counter() > watch.deadline
-            if watch.report(self) or stale or late:
+            if self.team.sum(int(watch.report(self) or stale or late)):
                 break
 
     def _follow(self, kept: Sequence[Trial]) -> None:
@@ -100,6 +107,7 @@ class Run:
             "seconds": time.perf_counter() - self.watch.began,
             "train_loss": self._train.loss,
         }
+        self._watchdog.check(self.folds[0].raw, self._train.loss, self.first + len(self.history))
         watched = {name: [scores] for name, scores in zip(self._names, self._evals, strict=True)}
         if self.folds[0].held is not None:
             watched["validation"] = [fold.held for fold in self.folds if fold.held is not None]
@@ -107,9 +115,9 @@ class Run:
             watched["train"] = [self._train]
         for name, parts in watched.items():
             row[f"{name}_loss"] = sum(part.loss for part in parts) / len(parts)
-            for scorer in self.watch.scorers:
+            for metric, scorer in self._scorers.items():
                 values = [scorer.score(part.targets, part.raw) for part in parts]
-                row[f"{name}_{scorer.name}"] = sum(values) / len(parts)
+                row[f"{name}_{metric}"] = sum(values) / len(parts)
         value = row[self.followed]
         if self.watch.patience is not None and np.isnan(value):
             raise ValueError(
@@ -128,6 +136,15 @@ class Run:
         """How many of this run's rounds the model has, dropped steps included."""
         return len(self.history) - 1 if self.watch.patience is None else self.best
 
+    @property
+    def learners(self) -> list[str]:
+        """The learner of each of those rounds whose step was kept."""
+        return [row["learner"] for row in self.history[1 : self.n_kept + 1] if row["learner"]]
+
+    def curves(self) -> dict[str, list[Any]]:
+        """The history by column."""
+        return {key: [row[key] for row in self.history] for key in self.history[0]}
+
     def model(self) -> Ensemble:
         """The mean of the folds' models."""
         rounds = [terms for terms in self._terms[: self.n_kept] if terms]
@@ -137,3 +154,22 @@ class Run:
                 for i, start in enumerate(self._starts)
             ]
         )
+
+
+def _by_name(scorers: Sequence[Scorer]) -> dict[str, Scorer]:
+    """Each under a name of its own, so that no curve overwrites another."""
+    named: dict[str, Scorer] = {}
+    for number, scorer in enumerate(scorers, 1):
+        named[f"{scorer.name} #{number}" if scorer.name in named else scorer.name] = scorer
+    return named
+
+
+def join_histories(old: dict[str, list[Any]], new: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """A model's history up to where a warm start took over, then the warm start's."""
+    n_old, n_new = new["round"][0] + 1, len(new["round"]) - 1
+    new = new | {"seconds": [old["seconds"][n_old - 1] + seconds for seconds in new["seconds"]]}
+    before = {key: [np.nan] * (n_old - 1) + curve[:1] for key, curve in new.items()} | old
+    return {
+        key: curve[:n_old] + (new[key][1:] if key in new else [np.nan] * n_new)
+        for key, curve in before.items()
+    }

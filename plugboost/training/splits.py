@@ -1,11 +1,11 @@
 """Which rows a fit holds out."""
 
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from plugboost.component import check_number
 from plugboost.table.targets import Targets
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -22,7 +22,7 @@ def shuffled_ranks(targets: Targets, stratify: bool, seed: int) -> tuple[np.ndar
         return rng.permutation(len(ids))[group], np.full(len(targets), len(ids))
     strata = targets.y.astype(np.intp) if stratify else np.zeros(len(targets), dtype=np.intp)
     order = rng.permutation(len(targets))
-    order = order[np.argsort(strata[order], kind="stable")]
+    order = order[np.argsort(strata[order].astype(np.int16), kind="stable")]  # a radix sort
     counts = np.bincount(strata)
     ranks = np.empty(len(targets), dtype=np.intp)
     ranks[order] = np.arange(len(targets)) - (np.cumsum(counts) - counts)[strata[order]]
@@ -33,7 +33,6 @@ def hold_out(validation: Any, targets: Targets, n_given: int, stratify: bool, se
     """The training and held-out rows for a fraction, or for a splitter's last split."""
     if not isinstance(validation, numbers.Real):
         return split_by(validation, targets, n_given)[-1]
-    check_number("validation", validation, 0, 0.99, above=True)
     ranks, counts = shuffled_ranks(targets, stratify, seed)
     # Every class keeps a row to train on.
     held = ranks < np.minimum(np.ceil(counts * validation), counts - 1)
@@ -49,17 +48,21 @@ def split_by(splitter: Any, targets: Targets, n_given: int) -> list[Split]:
     places = np.full(n_given, -1)
     places[np.asarray(targets.index)] = np.arange(len(targets))
     if hasattr(splitter, "split") and not isinstance(splitter, str):
-        wants_groups = targets.group is not None and "Group" in type(splitter).__name__
-        groups = {"groups": targets.group[places]} if wants_groups else {}  # type: ignore[index]
+        # scikit-learn's splitters that ignore groups warn when they are given some.
+        cls = type(splitter)
+        ignores_groups = cls.__module__.startswith("sklearn") and "Group" not in cls.__name__
+        groups = (
+            {} if targets.group is None or ignores_groups else {"groups": targets.group[places]}
+        )
         given = splitter.split(np.empty((n_given, 1)), targets.y[places], **groups)
-    elif isinstance(splitter, list | tuple):
+    elif isinstance(splitter, Iterable) and not isinstance(splitter, str):
         given = splitter
     else:
         raise TypeError(f"Expected a number or a scikit-learn splitter, not {splitter!r}.")
     splits = []
+    ids = np.arange(len(targets)) if targets.group is None else targets.group
     for parts in given:
         train, test = (np.sort(found[found >= 0]) for found in (places[p] for p in parts))
-        ids = np.arange(len(targets)) if targets.group is None else targets.group
         if np.isin(ids[test], ids[train]).any():
             what = "row" if targets.group is None else "group"
             raise ValueError(
@@ -67,4 +70,6 @@ def split_by(splitter: Any, targets: Targets, n_given: int) -> list[Split]:
                 "that keeps them apart, such as GroupKFold, or a number."
             )
         splits.append((train, test))
+    if not splits:
+        raise ValueError(f"{splitter!r} gives no split.")
     return splits

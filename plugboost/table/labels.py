@@ -1,0 +1,78 @@
+"""A classifier's labels, and the classes that they make."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plugboost.table.cells import Cells, distinct
+from plugboost.table.readers import UNITS, as_values
+from plugboost.table.targets import read_only, refuse_rows
+from plugboost.team import Team
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Some rows' labels.
+
+    Attributes:
+        values: The distinct labels, sorted.
+        codes: Each row's position in `values`.
+        index: Each row's position in the user's table, for messages.
+    """
+
+    values: np.ndarray
+    codes: np.ndarray
+    index: range | np.ndarray
+
+    @classmethod
+    def read(cls, columns: list[Cells], index: range | np.ndarray) -> "Labels":
+        if len(columns) != 1:
+            raise ValueError(f"A classifier takes one column of labels, not {len(columns)}.")
+        cells = as_values(columns[0], "y")
+        refuse_rows(cells.missing, index, "y contains NaN or missing labels")
+        if cells.kind == "category":
+            return cls(np.fromiter(cells.labels, dtype=object), cells.values, index)
+        values, codes = distinct(cells.values)
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            refuse_rows(np.isinf(cells.values), index, "y contains infinity")
+        if values.dtype.kind == "f" and (values != np.round(values)).any():
+            raise ValueError("Unknown label type: continuous. Use BoostingRegressor for this y.")
+        if cells.kind not in ("number", "empty"):
+            unit = UNITS[len(str(cells.ticks)) // 3]
+            values = values.view(f"{'m' if cells.kind == 'duration' else 'M'}8[{unit}]")
+        return cls(values, codes, index)
+
+    def classes(self, limit: int, team: Team) -> np.ndarray:
+        """The classes of all processes' rows."""
+        parts = [values for values in team.gather(self.values) if len(values)]
+        classes = parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes[0]}; a classifier needs two or more.")
+        if len(classes) > limit:
+            raise ValueError(
+                f"y has {len(classes):,} distinct values, and a classifier takes up to {limit:,} "
+                "classes. If y is continuous, use BoostingRegressor."
+            )
+        if team.size == 1 and len(classes) > 20:
+            self._check_not_continuous()
+        return classes
+
+    def _check_not_continuous(self) -> None:
+        """Rare labels give a quantity away, and sooner if they are numbers with holes between."""
+        values, single = self.values, np.count_nonzero(np.bincount(self.codes) == 1)
+        spread = values.dtype.kind in "fiu" and int(values[-1]) - int(values[0]) > 1.2 * len(values)
+        if single > (max(20, len(values) / 10) if spread else max(100, len(values) / 3)):
+            raise ValueError(
+                f"y has {len(values):,} distinct values, {single:,} of them in one row only, so it "
+                "looks continuous: use BoostingRegressor, or merge the rare classes."
+            )
+
+    def positions(self, classes: np.ndarray) -> np.ndarray:
+        """Each row's position among the `classes`: as floats, for two."""
+        known = {label: position for position, label in enumerate(classes)}
+        places = np.array([known.get(label, -1) for label in self.values], dtype=np.intp)
+        if (places < 0).any():
+            problem = f"y has labels outside the classes {classes[:20].tolist()}"
+            refuse_rows(places[self.codes] < 0, self.index, problem)
+        y = self.codes if np.array_equal(places, np.arange(len(places))) else places[self.codes]
+        return read_only(y.astype(np.intp if len(classes) > 2 else np.float64, copy=False))
