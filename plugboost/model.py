@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
 from plugboost import params, registry
-from plugboost.component import check_names
+from plugboost.component import check_names, check_number
 from plugboost.ensemble import Ensemble
 from plugboost.links import Link
 from plugboost.objective.forms import check_targets, read_loss
@@ -148,6 +148,34 @@ class Model(BaseEstimator):
         if metric is not None:
             return read_metric(metric, form, rows.targets, classes).score(rows.targets, raw)
         return Objective(form, chunked=False).mean(rows.targets, raw, Team(1))
+
+    def explain(self, X: Any, background: Any = None, random_state: int = 0) -> Any:
+        """Shapley values: for each row, ``values.sum() + base_values + offset`` is the raw score.
+
+        Args:
+            X: The rows to explain.
+            background: Rows that stand in for absent columns, in steps whose contributions are
+                estimated. By default `background_`. Time grows with their number.
+            random_state: The seed of that estimate.
+
+        Returns:
+            A ``shap.Explanation``, or without shap a plain object. It has ``values`` of shape
+            ``(rows, features)``, with a last axis for several outputs; ``base_values``,
+            ``offset``, ``feature_names`` and ``data``; ``estimated``, the kinds of step whose
+            contributions are estimates; and ``exact``, which is True if there are none.
+        """
+        from plugboost.explaining import explanation
+
+        check_number("random_state", random_state, 0, integer=True)
+        return explanation.for_shap(explanation.explain(self, X, background, random_state))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the fall in training loss; 0 for one that is not a feature."""
+        from plugboost.explaining.importance import importances
+
+        self.check_fitted()
+        return importances(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for `plugboost.load`. A failure leaves `path` as it was."""

@@ -40,7 +40,7 @@ class Step:
 
     @classmethod
     def from_data(cls, record: "Record") -> "Step":
-        """The reverse of `to_data`. Files can lie: raise ValueError for what `predict` relies on."""
+        """The reverse of `to_data`. Files can lie, so check all that `predict` relies on."""
         raise NotImplementedError(f"{cls.__name__} must define from_data(record).")
 
     def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

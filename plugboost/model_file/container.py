@@ -2,11 +2,10 @@
 
 import hashlib
 import os
-import secrets
-import shutil
 import struct
 import zlib
-from pathlib import Path
+
+from plugboost.files import write_whole
 
 MAGIC = b"\x89plugboost\r\n"
 VERSION = 1
@@ -29,26 +28,8 @@ def header(manifest: bytes, data: bytes, version: int = VERSION) -> bytes:
 
 
 def write(path: str, manifest: bytes, data: bytes) -> None:
-    """Write beside `path` and rename, so that it always holds a whole file, old or new."""
     _check_sizes("The model", len(manifest), len(data))
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise ValueError(f"Cannot save to {path!r}: it exists, and is not a regular file.")
-    draft = target.with_name(f".plugboost-{secrets.token_hex(8)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.writelines([header(manifest, data), manifest, data])
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        if error.filename:
-            error.filename = path
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, [header(manifest, data), manifest, data])
 
 
 def read(path: str) -> tuple[bytes, bytes]:

@@ -9,9 +9,10 @@ import numpy as np
 
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.shapley import additive
 from plugboost_smooth.steps import add_up
 
-# These predict ``X @ coef_ + intercept_``. Generalised linear models do not, and a subclass may not.
+# These predict ``X @ coef_ + intercept_``. Generalised linear models do not; a subclass may not.
 CLAIMED = """ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso
 LassoCV LassoLars LassoLarsCV LassoLarsIC LinearRegression OrthogonalMatchingPursuit
 OrthogonalMatchingPursuitCV QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor"""
@@ -32,6 +33,10 @@ class Coefficients(pb.Step):
     @classmethod
     def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
         return [cls(steps[0].mean, *add_up(list(zip(steps, scales, strict=True))))]
+
+    def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = additive(X, self.mean, self.coef, np.arange(X.shape[1]), X.shape[1])
+        return values, self.intercept + self.mean @ self.coef
 
     def to_data(self) -> dict[str, Any]:
         return {"mean": self.mean, "coef": self.coef, "intercept": self.intercept}

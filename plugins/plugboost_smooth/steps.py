@@ -9,6 +9,7 @@ import numpy as np
 
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.shapley import additive
 
 BLOCK_ROWS = 2048
 
@@ -50,6 +51,13 @@ class Expansion(pb.Step):
         for step, scale in zip(steps, scales, strict=True):
             groups[step.basis].append((step, scale))
         return [cls(basis, group[0][0].mean, *add_up(group)) for basis, group in groups.items()]
+
+    def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        source = getattr(self.basis, "source", None)
+        if source is None:  # Its functions are of several columns at once.
+            return None
+        values = additive(self.basis.features(X), self.mean, self.coef, source, X.shape[1])
+        return values, self.intercept
 
     def to_data(self) -> dict[str, Any] | None:
         from plugboost_smooth import storage

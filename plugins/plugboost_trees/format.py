@@ -114,6 +114,11 @@ class Trees(pb.Step):
 
         return storage.read(record)
 
+    def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        from plugboost_trees import shapley
+
+        return shapley.contributions(self, X, sources)
+
     def importances(self, n_columns: int) -> np.ndarray:
         gain = np.nan_to_num(self.splits["gain"], posinf=0).clip(0)
         return np.bincount(self.splits["feature"], gain, n_columns)

@@ -1,0 +1,1 @@
+"""What each column does: for one prediction, and for the model as a whole."""

@@ -1,0 +1,74 @@
+"""Each column's share of the fall in training loss."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plugboost.explaining.contributions import require_background, total
+from plugboost.steps import Step
+from plugboost.table.view import View
+
+if TYPE_CHECKING:
+    from plugboost.model import Model
+
+
+def importances(model: "Model") -> np.ndarray:
+    """Each learner gets the fall in loss of its rounds, and its steps divide that among columns."""
+    ensemble, schema = model.ensemble_, model.schema_
+    by_view: dict[View, list[Step]] = defaultdict(list)
+    for view, steps in ensemble.packed:
+        by_view[view] += steps
+    by_feature = np.zeros(len(schema.features))
+    for view, fall in _falls(model).items():
+        shares = _shares(view, by_view[view], model.background_)
+        by_feature += np.bincount(view.source, shares, len(by_feature)) * fall / (shares.sum() or 1)
+    result = np.zeros(len(schema.columns))
+    result[list(schema.features)] = by_feature / (by_feature.sum() or 1)
+    return result
+
+
+def _falls(model: "Model") -> dict[View, float]:
+    """The fall in training loss that each view's steps made. A view is one learner's, in one fold."""
+    history = model.history_
+    kept = np.array([name is not None for name in history["learner"][1:]], dtype=bool)
+    by_round = np.nan_to_num(-np.diff(history["train_loss"]), posinf=0, neginf=0)[kept]
+    falls: dict[View, float] = defaultdict(float)
+    for terms, fall in zip(model.ensemble_.rounds, by_round, strict=False):
+        for term in terms:
+            falls[term.view] += fall
+    top = max(falls.values(), default=0)
+    return {view: max(fall, 0) / top if top > 0 else 1.0 for view, fall in falls.items()}
+
+
+def _shares(view: View, steps: Sequence[Step], background: Any) -> np.ndarray:
+    """What each of a view's columns does in its steps."""
+    n_columns = len(view.source)
+    own = [step.importances(n_columns) for step in steps]
+    if all(found is not None for found in own):
+        return np.sum(own, axis=0)  # type: ignore[arg-type]
+    # A step's gain is in proportion to the variance of its output, so that is what is divided.
+    if background is not None:
+        exact: Any = [step.contributions(view(background), view.source) for step in steps]
+        if all(found is not None for found in exact):
+            values = sum(found[0] for found in exact)
+            # By feature first, since one feature's columns can cancel.
+            _, firsts, player = np.unique(view.source, return_index=True, return_inverse=True)
+            joined = np.zeros(values.shape)
+            np.add.at(joined, (slice(None), firsts[player]), values)
+            return _relative(joined).var(axis=0).sum(axis=1)
+    X = view(require_background(background, view, steps))
+    before = total(steps, X)
+    changes = np.zeros((n_columns, min(len(X) - 1, 8), *before.shape))
+    others = np.array([np.roll(X, shift + 1, axis=0) for shift in range(changes.shape[1])])
+    for column in np.unique(view.source, return_index=True)[1]:
+        swapped = np.where(view.source == view.source[column], others, X)
+        changes[column] = total(steps, swapped.reshape(-1, n_columns)).reshape(-1, *before.shape)
+        changes[column] -= before
+    return np.square(_relative(changes)).sum(axis=(1, 2, 3))
+
+
+def _relative(values: np.ndarray) -> np.ndarray:
+    """Values whose squares neither overflow nor vanish."""
+    return values / (np.abs(values).max(initial=0) or 1)
