@@ -12,6 +12,9 @@ from scipy import special
 import plugboost as pb
 
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+# Training residuals are smaller than new ones, and a scale that keeps up with them is too sure.
+# So its information is multiplied by this, and it moves at half the pace of the location.
+CAUTION = 2.0
 
 
 def _columns(*columns: Any) -> np.ndarray:
@@ -35,7 +38,7 @@ class Normal(pb.Loss):
         mu, log_sigma = raw.T
         precision = np.exp(-2 * log_sigma)
         pull = (mu - y) * precision
-        return _columns(pull, 1 - pull * (mu - y)), _columns(precision, 2.0)
+        return _columns(pull, 1 - pull * (mu - y)), _columns(precision, 2 * CAUTION)
 
 
 class LogNormal(Normal):
@@ -90,7 +93,8 @@ class StudentT(pb.Loss):
         gradient = _columns(-pull / sigma, 1 - pull * z, in_nu * (nu - 1) / 2 + excess)
         # The shape's information vanishes faster than its gradient; a bound keeps steps finite.
         bound = 1 / (nu + 8) + (excess != 0)
-        return gradient, _columns((nu + 1) / (nu + 3) / sigma**2, 2 * nu / (nu + 3), bound)
+        in_mu, in_scale = (nu + 1) / (nu + 3) / sigma**2, 2 * nu / (nu + 3)
+        return gradient, _columns(in_mu, CAUTION * in_scale, bound)
 
 
 class NegativeBinomial(pb.Loss):

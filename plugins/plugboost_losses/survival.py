@@ -53,7 +53,9 @@ class Cox(pb.Loss):
         events = np.bincount(rank, y[:, 1] if weight is None else y[:, 1] * weight)
         # With the baseline hazard held still, this is a Poisson loss on the expected events.
         expected = hazard * np.cumsum(events / at_risk)[rank]
-        return expected - y[:, 1], expected
+        # A Newton step, events / expected - 1, overshoots the log of that ratio where events
+        # exceed what was expected. There, their mean as the hessian gives Halley's step.
+        return expected - y[:, 1], np.maximum(expected, (expected + y[:, 1]) / 2)
 
 
 class Concordance(pb.Metric):
