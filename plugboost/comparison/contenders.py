@@ -1,4 +1,4 @@
-"""plugboost models and backends as contenders: each turns a fold's training rows into an `Entry`."""
+"""Our models and backends as contenders: each turns a fold's training rows into an `Entry`."""
 
 import copy
 import time

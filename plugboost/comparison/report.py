@@ -1,4 +1,4 @@
-"""A comparison as HTML: tables for a notebook, and a page that adds plots and needs no other file."""
+"""A comparison as HTML: tables for a notebook, and a self-contained page that adds plots."""
 
 import base64
 import io

@@ -9,7 +9,7 @@ __all__ = ["SklearnBackend"]
 
 @pb.hookimpl
 def plugboost_adapters() -> dict[str, type]:
-    return {"sklearn trees": TreeAdapter}
+    return {"sklearn_trees": TreeAdapter}
 
 
 @pb.hookimpl

@@ -22,7 +22,7 @@ LEAST_GAP = 1e-7  # scikit-learn never splits between values this close.
 
 @dataclass(eq=False, repr=False)
 class TreeAdapter(pb.EstimatorLearner):
-    """A scikit-learn tree or forest. Categories are one-hot encoded for it, but not in its steps."""
+    """A scikit-learn tree or forest. It sees categories one-hot encoded, but its steps do not."""
 
     @staticmethod
     def claims(estimator: Any) -> bool:

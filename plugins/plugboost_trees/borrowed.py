@@ -108,7 +108,7 @@ class Units:
     penalty: float
 
     def convert(self, params: dict[str, Any], **kinds: Sequence[str]) -> dict[str, Any]:
-        """`params`, with those in units of ``hessian``, ``gradient``, ``gain`` or ``step`` scaled."""
+        """Scale the `params` named as a ``hessian``, ``gradient``, ``gain`` or ``step``."""
         factors = {
             "hessian": self.penalty / self.hessian,
             "gradient": self.penalty / self.gradient,

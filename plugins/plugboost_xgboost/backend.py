@@ -77,7 +77,7 @@ class XGBoostBackend(pb.Backend):
                 _finite(part.X),
                 np.zeros((len(part.y), task.n_outputs)) if custom else _labels(part.y),
                 ref=reference,
-                weight=None if custom else part.weight,
+                weight=part.weight,  # They place the bins, but never reach a custom gradient.
                 group=part.group_sizes if ranks else None,
                 base_margin=task.base(part) if has_base else None,
                 max_bin=params["max_bin"],

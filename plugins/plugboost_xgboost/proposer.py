@@ -36,6 +36,8 @@ class XGBoostProposer(BorrowedProposer):
             if data.monotone.any():
                 self.params["monotone_constraints"] = tuple(data.monotone.tolist())
         options = columns | {"max_bin": learner.max_bins, "nthread": n_threads}
+        if data.weight is not None:  # They place the bins, as in XGBoost's own training.
+            options["weight"] = data.weight / 2.0 ** round(np.log2(self.mean_weight))
         self.matrix = fork_safe(lambda: xgboost.QuantileDMatrix(self.table.X, **options))
         self.booster = fork_safe(xgboost.Booster, self.params, [self.matrix])
         del self.table.X
