@@ -1,5 +1,6 @@
 """The ``plugboost`` command. It is built on the core, which never imports it."""
 
+import functools
 import importlib
 import io
 import os
@@ -21,7 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            tell_once = functools.cache(tell)
+            warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
             status = importlib.import_module(f"plugboost.cli.{args.command}").run(args)
         sys.stdout.flush()
         return status or 0

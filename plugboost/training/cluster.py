@@ -1,0 +1,65 @@
+"""What processes that hold different rows must agree on before they boost together."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from plugboost.objective.forms import Form
+from plugboost.table.targets import Targets
+from plugboost.team import Team
+from plugboost.training.scoring import Scorer
+
+FEWEST_SHARED, MOST_SHARED = 500, 50_000
+
+
+def shared_sample(targets: Targets, team: Team, is_classifier: bool) -> Targets:
+    """The targets that a loss adapts to and a metric is probed on: the same on every process.
+
+    On one machine that is all of them. On a cluster each process gives its share of a sample.
+    """
+    if team.size == 1:
+        return targets
+    n_rows = team.sum(len(targets))
+    share = min(np.clip(n_rows // 4, FEWEST_SHARED, MOST_SHARED) / n_rows, 1)
+    count = max(round(len(targets) * share), 1)
+    places = np.arange(count) + np.random.default_rng(0).random(count)
+    rows = (places * len(targets) / count).astype(np.intp)
+    if is_classifier:
+        rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
+    return Targets.join(team.gather(targets[rows]))
+
+
+def pooled(scorer: Scorer, form: Form, sample: Targets, team: Team) -> Scorer:
+    """The metric over all processes' rows, if it is a mean over rows or the root of one.
+
+    Trial predictions tell: the scores of two unlike parts must combine into that of the whole.
+    """
+    if team.size == 1:
+        return scorer
+    rng = np.random.default_rng(0)
+    first = rng.random(len(sample)) < 0.3
+    raw = rng.normal(size=(len(sample), form.n_outputs))
+    raw[first] = 2 * raw[first] + 1
+    parts = [np.flatnonzero(first), np.flatnonzero(~first)]
+    with np.errstate(all="ignore"):
+        whole = scorer.score(sample, raw)
+        scores = np.array([scorer.score(sample[rows], raw[rows]) for rows in parts])
+    for power, size in product((1, 2), (attrgetter("total_weight"), len)):
+        mean = np.average(scores**power, weights=[size(sample[rows]) for rows in parts])
+        if np.isclose(mean ** (1 / power), whole, rtol=1e-9, atol=0):
+            return replace(scorer, score=partial(_pooled_score, scorer, power, size, team))
+    raise ValueError(
+        f"The metric {scorer.name} cannot be computed on a cluster: it is not a mean over rows, "
+        "or the root of one. Use one that is, such as a loss, rmse, mae, accuracy or brier."
+    )
+
+
+def _pooled_score(
+    scorer: Scorer, power: int, size: Any, team: Team, targets: Targets, raw: np.ndarray
+) -> float:
+    total, weight = team.sum(np.array([scorer.score(targets, raw) ** power, 1]) * size(targets))
+    return float((total / weight) ** (1 / power))
