@@ -7,6 +7,7 @@ Both sides get 100 trees of 31 leaves at a rate of 0.1, on the same shuffled fol
 
 import argparse
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,6 +118,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="Parquet files and index.json")
     parser.add_argument("--sets", nargs="*", help="only these sets")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*unseen in training")
     ratios: dict[str, dict[str, float]] = {}
     for name, about in json.loads((args.data / "index.json").read_text()).items():
         if args.sets and name not in args.sets:

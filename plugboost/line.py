@@ -13,6 +13,7 @@ from plugboost.table.targets import Targets
 from plugboost.team import CHUNK_CELLS, Team, chunks
 
 ROWS_PER_LEAF = 400
+MAX_HALVINGS = 20
 # Drawing anew each round would cost more than the search, so rounds share these, at an offset.
 _DRAWS = np.random.default_rng(0).random(2 * CHUNK_CELLS)
 
@@ -73,21 +74,44 @@ class Line:
         moved = self.raw + self._move(values)
         return self.objective.mean(self.targets[rows], moved[rows], self.team)
 
-    def within_domain(self, values: np.ndarray) -> np.ndarray:
-        """The values, halved until no row would go over halfway to where its loss is undefined."""
-        if not self.objective.bounded:
+    @np.errstate(all="ignore")
+    def safe(self, values: np.ndarray, share: float) -> np.ndarray:
+        """The values, each halved until it is free of the faults that slopes do not show.
+
+        Taking `share` of it must not raise the loss, as a leap onto a plateau does. And the
+        shrunken step must take no row over halfway to where its loss is undefined.
+        """
+        objective = self.objective
+        if not (objective.levels_off or objective.bounded):
             return values
-        for _ in range(40):
+
+        def raises_loss(values: np.ndarray) -> np.ndarray:
+            rows, moved = self.rows, self.raw + self._move(values * share)
+            targets = self.targets[rows]
+            change = targets.weigh(objective.change(targets, self.raw[rows], moved[rows]))
+            rise = self._blame(change, rows, values)
+            return ~(rise <= 0.01 * np.abs(rise[rise < 0].sum()) / len(values))
+
+        def leaves_domain(values: np.ndarray) -> np.ndarray:
             moved = self.raw + self._move(values * (2 * self.learning_rate))
-            outside = ~np.isfinite(self.objective.values(self.targets, moved))
-            if not self.team.sum(int(outside.sum())):
-                return values
-            blame = np.ones(values.shape)
-            if values.ndim == 2:
-                leaves = self.leafy.leaves[outside]
-                blame = self.team.sum(self._total(np.ones(leaves.shape), leaves, range(len(blame))))
-            values = np.where(blame > 0, values / 2, values)
-        return np.where(blame > 0, 0.0, values)
+            outside = ~np.isfinite(objective.values(self.targets, moved))
+            return self._blame(outside * 1.0, slice(None), values) > 0
+
+        faults = [raises_loss] * objective.levels_off + [leaves_domain] * objective.bounded
+        for fault in faults:
+            for halvings in range(1, MAX_HALVINGS + 1):
+                if not (bad := fault(values) & (values != 0)).any():
+                    break
+                values = np.where(bad, values / 2 * (halvings < MAX_HALVINGS), values)
+        return values
+
+    def _blame(self, per_row: np.ndarray, rows: Any, values: np.ndarray) -> np.ndarray:
+        """For each value, the total of one number a row over the `rows` that it moves."""
+        if values.ndim < 2:
+            return np.full(values.shape, self.team.sum(per_row.sum()))
+        leaves = self.leafy.leaves[rows]
+        columns = np.broadcast_to(per_row[:, None], leaves.shape)
+        return self.team.sum(self._total(columns, leaves, range(len(values))))
 
     def sums(self, per_row: np.ndarray, by_leaf: bool) -> np.ndarray:
         """Totals of an array like `gradient`: by leaf, or of its product with `direction`."""

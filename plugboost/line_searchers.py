@@ -13,14 +13,22 @@ from plugboost.minima import find_minima
 from plugboost.objective.forms import one_hot
 
 MAX_SEARCHED_IN_TURN = 3
+LONG_STEP = 1.5  # in units of the loss's spread
 
 
 class LineSearcher(Component):
-    """Define `search`; or, as in StarBoost, `fit` and `update`. Each fold and learner gets a copy."""
+    """Define `search`; or, as in StarBoost, `fit` and `update`. Each learner gets its own copy.
+
+    Attributes:
+        on_cluster: Whether `search` meets rows only through the line's ``sums``, ``slope``,
+            ``loss`` and ``team``, so that all workers of a cluster find the same values.
+    """
+
+    on_cluster = False
 
     def search(self, line: Line) -> Any:
         """A step length, one for each output, or new leaf values: see `Line`."""
-        y, rows, answers = self._starboost_targets(line), line.rows, []
+        y, rows, answers = _starboost_targets(line), line.rows, []
         for k, direction in enumerate(line.direction[rows].T):
             columns = y[rows, k % y.shape[1]], line.raw[rows, k], line.gradient[rows, k]
             searcher = copy.copy(self).fit(*(c.copy() for c in columns), direction.copy())
@@ -40,13 +48,6 @@ class LineSearcher(Component):
             answers.append(values)
         return np.array(answers)
 
-    def _starboost_targets(self, line: Line) -> np.ndarray:
-        if line.team.size > 1:
-            raise ValueError(
-                f"{type(self).__name__} needs all rows, so it cannot run on a cluster."
-            )
-        return one_hot(line.targets.y, line.objective.form.n_classes).reshape(len(line.raw), -1)
-
     def fit(self, y_true: Any, y_pred: Any, gradient: Any, direction: Any) -> Self:
         """Learn from one output's columns how to change its `direction`."""
         raise NotImplementedError(f"{type(self).__name__} must define search(line).")
@@ -56,8 +57,14 @@ class LineSearcher(Component):
         raise NotImplementedError(f"{type(self).__name__} must define search(line).")
 
 
+def _starboost_targets(line: Line) -> np.ndarray:
+    return one_hot(line.targets.y, line.objective.form.n_classes).reshape(len(line.raw), -1)
+
+
 class NoSearch(LineSearcher):
     """The step as it was proposed."""
+
+    on_cluster = True
 
     def search(self, line: Line) -> Any:
         return 1.0
@@ -70,6 +77,7 @@ class Newton(LineSearcher):
     the model has got right, and for all steps at ever rarer rounds.
     """
 
+    on_cluster = True
     trusted = 0.0
 
     def search(self, line: Line) -> Any:
@@ -90,26 +98,29 @@ class Newton(LineSearcher):
             self.trusted = 0.0
         if size.max() > self.trusted:
             values = self._guard(line, values, size)
-        values = line.within_domain(values)
+        values = line.safe(values, line.learning_rate)
         return 1.0 if by_leaf and values is line.leafy.values else values
 
+    @np.errstate(all="ignore")
     def _guard(self, line: Line, values: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Check the doubtful values, whose `size` is in units of the loss's spread."""
         doubtful, rate = size > self.trusted, line.learning_rate
-        start, slope = line.sums(line.gradient, values.ndim == 2), line.slope(doubtful)
+        start = line.sums(line.gradient, values.ndim == 2)
         fall = np.abs(start * values)
-        # The share of the initial slope that the shrunken step uses up: `rate`, for a quadratic.
+        spent = (line.slope(doubtful)(values * doubtful * rate) - start) * values
+        # The share of the first slope that the shrunken step uses up: `rate`, for a quadratic.
         # Outputs disturb each other, so a step with little to gain is measured against the mean.
-        with np.errstate(all="ignore"):
-            used = (
-                (slope(values * doubtful * rate) - start) * values / np.maximum(fall, fall.mean())
-            )
+        used = spent / np.maximum(fall, fall.mean())
         off = doubtful & ~(used <= 2 * rate + 0.1) & (fall > 0)
-        self.trusted = 0.99 * size[off].min() if off.any() else size.max()
         overshoots = off & ~(used <= max(1.1, rate + 0.5))
+        # A slope that saturates, as the log loss's does, hides how far a long step overshoots.
+        overshoots |= doubtful & (size * rate > LONG_STEP) & ~(spent < 0.99 * fall)
+        self.trusted = min(0.99 * size[off].min() if off.any() else size.max(), LONG_STEP / rate)
         if not overshoots.any():
             return values
-        found = find_minima(line.slope(overshoots), start * overshoots, np.abs(values) * rate, 0.03)
-        return np.where(overshoots, found, values)
+        guess = np.abs(values) * np.minimum(rate, LONG_STEP / size)
+        found = find_minima(line.slope(overshoots), start * overshoots, guess, 0.01)
+        return np.where(overshoots & (np.abs(found) < np.abs(values)), found, values)
 
 
 @dataclass(eq=False, repr=False)
@@ -121,6 +132,7 @@ class Scalar(LineSearcher):
     """
 
     tolerance: float = 1e-6
+    on_cluster = True
     stretch = 1.0
 
     def __post_init__(self) -> None:
@@ -146,7 +158,7 @@ class Scalar(LineSearcher):
         if values.any():  # The next round's first try follows this round's answer.
             stretch = np.vdot(np.abs(values), np.abs(start)) / np.vdot(size, np.abs(start))
             self.stretch = min(max(stretch, self.stretch / 4), self.stretch * 4)
-        return line.within_domain(values)
+        return line.safe(values, 1.0)
 
 
 class Leaf(Scalar):
@@ -165,7 +177,7 @@ class LeafLineSearcher(LineSearcher):
     def search(self, line: Line) -> Any:
         if not line.has_leaves:
             return Scalar().search(line)
-        y = self._starboost_targets(line)
+        y = _starboost_targets(line)
         rows, values = np.arange(len(y))[line.rows], line.leafy.values.copy()
         for k, leaves in enumerate(line.leafy.leaves[rows].T):
             order = np.argsort(leaves, kind="stable")

@@ -6,7 +6,7 @@ import numpy as np
 
 MAX_TRIES = 64
 UNDEFINED = 1e9  # Where the loss is undefined counts as a steep climb.
-ENDLESS = 1e15
+ENDLESS = 1e9
 
 
 @np.errstate(all="ignore")

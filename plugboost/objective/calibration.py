@@ -48,6 +48,7 @@ def calibrate(
     raw = at_constant(objective, sample, origin)
     objective.spread = _spread(objective, sample, raw)
     objective.scope = checks.find_scope(objective, sample, _jitter(objective, raw))
+    checks.check_cluster(objective, team)
     objective.bounded = checks.is_bounded(objective, sample, raw)
     full = at_constant(objective, targets, origin)
 
@@ -63,16 +64,33 @@ def calibrate(
     checks.check_slope(objective, sample, raw, _jitter(objective, raw))
     checks.check_sign(objective, sample, raw)
     shift = best_constant(objective, targets, full, team)
+    shift += _off_the_kink(objective, sample, raw + shift)
     objective.start = origin + shift
     if shift.any():
         raw = raw + shift
-        objective.spread = _spread(objective, sample, raw)
+        # The start may rest a hair from a kink with many ties, and that hair is no scale.
+        spread = _spread(objective, sample, raw)
+        objective.spread = np.where(spread > objective.spread * 2**-12, spread, objective.spread)
+    objective.levels_off = checks.levels_off(objective, sample, raw)
     _choose_curvature(objective, sample, raw)
     # A loss that looks beyond its row may have another scale on fewer rows.
     if objective.scope != "row":
         sample, raw = targets, full + shift
     _measure_unit(objective, targets, sample, raw, team)
     return objective, objective.start
+
+
+def _off_the_kink(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:
+    """A nudge for a start on tied targets, if from this side all rows pull the same way.
+
+    No learner could tell such rows apart, and the fit would never leave the start.
+    """
+    signs = np.sign(objective.gradient(sample, raw))
+    stuck = np.ptp(signs, axis=0) == 0
+    nudge = -signs[0] * stuck * [objective.step(raw, k) for k in range(raw.shape[1])]
+    if not stuck.any():
+        return nudge
+    return nudge * (np.ptp(np.sign(objective.gradient(sample, raw + nudge)), axis=0) > 0)
 
 
 def _measure_unit(
@@ -85,7 +103,9 @@ def _measure_unit(
 
 def _probe_sample(objective: Objective, targets: Targets, team: Team) -> Targets:
     """The same few rows on every process, with the extreme targets among them."""
-    rows = np.arange(*sample_rows(targets, objective.scope, PROBE_ROWS).indices(len(targets)))
+    checks.check_cluster(objective, team)
+    share = max(PROBE_ROWS * len(targets) // team.sum(len(targets)), 1)
+    rows = np.arange(*sample_rows(targets, objective.scope, share).indices(len(targets)))
     if objective.scope != "group" and targets.y.ndim == 1 and len(rows):
         rows = np.union1d(rows, [targets.y.argmin(), targets.y.argmax()])
     sample, form = Targets.join(team.gather(targets[rows])), objective.form
@@ -97,6 +117,7 @@ def _probe_sample(objective: Objective, targets: Targets, team: Team) -> Targets
     formula = form.derivatives or form.value
     assert formula is not None
     trial_call(form.name, formula, targets, flat(np.zeros((len(targets), form.n_outputs))))
+    checks.check_cluster(objective, team)
     return targets
 
 
@@ -137,7 +158,8 @@ def _spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarra
     y = sample.y.reshape(len(sample), -1)
     for output in range(form.n_outputs):
         gaps = np.abs(y - np.median(y, axis=0))[:, output % y.shape[1]]
-        usual = np.median(gaps[gaps > 0]) if gaps.any() else np.abs(y).max() or 1.0
+        gaps = gaps[gaps > 1e-9 * np.quantile(gaps, 0.98)]  # Ties, to within rounding, say nothing.
+        usual = np.median(gaps) if len(gaps) else np.abs(y).max() or 1.0
         # The scores are in the target's units, or on a scale such as a logarithm's, whatever
         # the link says. Walk from the likelier size to where the answer turns, then the other.
         sizes = [2.0 ** np.round(np.log2(usual)), 1.0]

@@ -46,6 +46,20 @@ def is_bounded(objective: Objective, targets: Targets, raw: np.ndarray) -> bool:
     return any(not np.isfinite(objective.values(targets, far)).all() for far in (reach, -reach))
 
 
+def levels_off(objective: Objective, targets: Targets, raw: np.ndarray) -> bool:
+    """Whether slopes die away as rows get worse, so that a plateau can pass for a minimum."""
+    if objective.scope != "row" or objective.form.traits.trust_hessian:
+        return False
+    for sign in (-1, 1):
+        near, far = (
+            sign * objective.gradient(targets, shifted(raw, 0, sign * by), [0])[:, 0]
+            for by in objective.spread[0] * np.array([1, 256])
+        )
+        if ((near > 0) & (np.abs(far) < 0.1 * near)).sum() > 0.5 * (near > 0).sum():
+            return True
+    return False
+
+
 def check_scope(objective: Objective, rows_change: bool) -> None:
     """Refuse a loss that looks beyond its row, where the fit relies on that it does not."""
     if objective.scope != "row" and objective.form.derivatives is None:
@@ -61,11 +75,21 @@ def check_scope(objective: Objective, rows_change: bool) -> None:
         )
 
 
+def check_cluster(objective: Objective, team: Team) -> None:
+    """Refuse a loss that needs rows which another process holds."""
+    if team.size > 1 and objective.scope != "row":
+        raise ValueError(
+            f"The loss {objective.name} cannot be trained on a cluster: a row's value depends on "
+            "other rows, or on an array from outside. Only row-wise losses can."
+        )
+
+
 def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by: float) -> float:
     """How the gradient rises when all scores move `by` spreads, each its own way."""
     move = np.random.default_rng(0).choice([-by, by], raw.shape) * objective.spread
     rise = objective.gradient(targets, raw + move) - objective.gradient(targets, raw - move)
-    return float(np.nan_to_num(rise * move, posinf=0, neginf=0).mean() / (2 * by * by))
+    rise = targets.weigh(np.nan_to_num(rise * move, posinf=0, neginf=0))
+    return float(rise.mean(axis=1).sum() / targets.total_weight / (2 * by * by))
 
 
 def check_slope(objective: Objective, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> None:

@@ -37,6 +37,7 @@ class Objective:
         unit: For each output, a row's mean weighted hessian at the start.
         pull: For each output, the mean size of the gradient at the start.
         bounded: Whether the loss is undefined for some raw scores, as a logarithm is below zero.
+        levels_off: Whether it has plateaus, where slopes alone would mislead a search.
         start: The constant raw scores with the lowest loss.
     """
 
@@ -45,7 +46,7 @@ class Objective:
         self.form, self.name, self.link = form, form.name, form.link
         self.scope = form.traits.scope
         self.curvature = "none"
-        self.bounded = False
+        self.bounded = self.levels_off = False
         self.spread, self.factor, self.unit, self.pull = np.ones((4, form.n_outputs))
         self.start = np.zeros(form.n_outputs)
 
@@ -223,6 +224,12 @@ class Objective:
 
         return mean + float(self.average(change, targets, team)[0])
 
+    def change(self, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> np.ndarray:
+        """How much each row's unweighted loss rises from `raw` to `moved`."""
+        if self.form.value is None:
+            return self._integral(targets, raw, moved, nodes=8)
+        return self.values(targets, moved) - self.values(targets, raw)
+
     def _integral(self, targets: Targets, start: Any, end: np.ndarray, nodes: int) -> np.ndarray:
         path = end - start
         points, weights = _RULES[nodes]
@@ -245,7 +252,7 @@ class Objective:
         return np.where((below <= 0) & (above >= 0), y, anchor)
 
 
-_RULES = {nodes: np.polynomial.legendre.leggauss(nodes) for nodes in (2, 32)}
+_RULES = {nodes: np.polynomial.legendre.leggauss(nodes) for nodes in (2, 8, 32)}
 
 
 def shifted(raw: np.ndarray, output: int, by: Any) -> np.ndarray:
