@@ -1,8 +1,11 @@
 """The loops over pairs of rows that numpy cannot do quickly. Importing this imports numba."""
 
+import numba
 import numpy as np
 
 from plugboost_trees import kernel
+
+GAIN, DISCOUNT, SCORE, ODDS, WEIGHT, PULL, BEND = range(7)
 
 
 @kernel
@@ -52,11 +55,18 @@ def _rank(values: np.ndarray, order: np.ndarray) -> None:
 
 
 @kernel
-def _best_dcg(gains: np.ndarray, discounts: np.ndarray, k: int, order: np.ndarray) -> float:
-    _rank(gains, order)
-    best = 0.0
-    for place in range(min(k, len(gains))):
-        best += gains[order[place]] * discounts[place]
+def _best_dcg(gains: np.ndarray, discounts: np.ndarray, k: int) -> float:
+    """The DCG of the ideal order. Grades are few, so a pass for each beats sorting."""
+    best, place, gain = 0.0, 0, gains.max()
+    while gain > 0 and place < k:
+        count, lower = 0, 0.0
+        for row in range(len(gains)):
+            count += gains[row] == gain
+            lower = max(lower, gains[row] if gains[row] < gain else 0.0)
+        for _ in range(min(count, k - place)):
+            best += gain * discounts[place]
+            place += 1
+        gain = lower
     return best
 
 
@@ -69,7 +79,7 @@ def ndcg(
     for group in range(len(result)):
         start, end = bounds[group], bounds[group + 1]
         gain, score = gains[start:end], scores[start:end]
-        best = _best_dcg(gain, discounts, k, order)
+        best = _best_dcg(gain, discounts, k)
         if best == 0:
             continue
         _rank(score, order)
@@ -87,6 +97,41 @@ def ndcg(
     return result
 
 
+@numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy", no_cpython_wrapper=True)
+def _pull_pairs(table: np.ndarray, size: int, k: int, margin: float) -> float:
+    """Add every pair's pull and bend to its two rows, and return the total unweighted pull.
+
+    The columns of `table` are a group's rows, best score first. The inner loop vectorises because
+    its sums may be reordered, and its indices are unsigned, so that none can count from the end.
+    """
+    total = 0.0
+    for i in range(min(k, size)):
+        gain, discount, score, odds, weight = (
+            table[GAIN, i],
+            table[DISCOUNT, i],
+            table[SCORE, i],
+            table[ODDS, i],
+            table[WEIGHT, i],
+        )
+        pull = bend = 0.0
+        for j in range(np.uintp(i + 1), np.uintp(size)):
+            both, gap = odds + table[ODDS, j], margin + score - table[SCORE, j]
+            inverse = 1 / (both * gap)  # One division serves for both.
+            change = (gain - table[GAIN, j]) * (discount - table[DISCOUNT, j]) * inverse
+            wrong, right = (table[ODDS, j], odds) if change > 0 else (odds, table[ODDS, j])
+            force = change * wrong
+            total += 2 * abs(force)
+            force *= (weight + table[WEIGHT, j]) / 2
+            curve = abs(force) * (right * inverse * gap)
+            table[PULL, j] += force
+            table[BEND, j] += curve
+            pull += force
+            bend += curve
+        table[PULL, i] -= pull
+        table[BEND, i] += bend
+    return total
+
+
 @kernel
 def lambdas(
     gains: np.ndarray,
@@ -98,46 +143,26 @@ def lambdas(
 ) -> tuple[np.ndarray, np.ndarray]:
     """LambdaMART's gradient and hessian, over each row's own weight, which the core applies."""
     gradient, hessian = np.zeros(len(gains)), np.zeros(len(gains))
-    order, table = np.zeros(len(discounts), np.intp), np.zeros((6, len(discounts)))
-    gain, score, odds, weight, pull, bend = (
-        table[0],
-        table[1],
-        table[2],
-        table[3],
-        table[4],
-        table[5],
-    )
+    order, table = np.zeros(len(discounts), np.intp), np.zeros((7, len(discounts)))
+    table[DISCOUNT] = discounts
     for group in range(len(bounds) - 1):
         start, end = bounds[group], bounds[group + 1]
-        size, best = end - start, _best_dcg(gains[start:end], discounts, k, order)
+        size, best = end - start, _best_dcg(gains[start:end], discounts, k)
         if best == 0:
             continue
         _rank(scores[start:end], order)
+        top = scores[start + order[0]]
         for place in range(size):
             row = start + order[place]
-            gain[place], score[place], weight[place] = gains[row] / best, scores[row], weights[row]
-            odds[place] = np.exp(max(score[place] - score[0], -600.0))
-            pull[place] = bend[place] = 0.0
+            table[GAIN, place], table[SCORE, place] = gains[row] / best, scores[row] - top
+            table[ODDS, place] = np.exp(max(scores[row] - top, -300.0))
+            table[WEIGHT, place], table[PULL, place], table[BEND, place] = weights[row], 0.0, 0.0
         # Two of LightGBM's refinements: close scores pull hardest, and a group's total pull grows
         # only as its logarithm.
-        margin = 0.01 if score[0] > score[size - 1] else 1.0
-        total = 0.0
-        for i in range(min(k, size)):
-            for j in range(i + 1, size):
-                change = (gain[i] - gain[j]) * (discounts[i] - discounts[j])
-                change /= margin + score[i] - score[j]
-                swap = odds[j] / (odds[i] + odds[j])
-                force = change * (swap if change > 0 else 1 - swap)
-                pair = (weight[i] + weight[j]) / 2
-                curve = abs(change) * swap * (1 - swap) * pair
-                pull[i] -= force * pair
-                pull[j] += force * pair
-                bend[i] += curve
-                bend[j] += curve
-                total += 2 * abs(force)
+        total = _pull_pairs(table, size, k, 0.01 if table[SCORE, size - 1] < 0 else 1.0)
         damping = np.log2(1 + total) / total if total > 0 else 0.0
         for place in range(size):
             row = start + order[place]
-            gradient[row] = pull[place] * damping / weight[place]
-            hessian[row] = bend[place] * damping / weight[place]
+            share = damping / weights[row]
+            gradient[row], hessian[row] = table[PULL, place] * share, table[BEND, place] * share
     return gradient, hessian

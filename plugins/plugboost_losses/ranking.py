@@ -22,10 +22,10 @@ class _Graded(pb.Component):
 
     def _lists(self, y: np.ndarray, scores: np.ndarray, group: np.ndarray) -> tuple[Any, ...]:
         """What the kernels take: gains, scores, the groups' bounds, and each place's discount."""
-        if y.ndim != 1 or scores.shape != y.shape or y.min() < 0:
+        if not (y.shape == scores.shape == group.shape and y.min() >= 0) or np.isnan(scores.min()):
             raise ValueError("Ranking needs one grade of zero or more, and one score, a row.")
-        bounds = np.concatenate([[0], np.flatnonzero(np.diff(group)) + 1, [len(y)]])
-        sizes = np.diff(bounds)
+        bounds = np.concatenate([[True], group[1:] != group[:-1], [True]]).nonzero()[0]
+        sizes = bounds[1:] - bounds[:-1]
         gains = np.array(y, dtype=np.float64)
         if self.gain == "exponential":
             # Only ratios within a group matter, so large grades can be kept from overflowing.
