@@ -81,6 +81,8 @@ _ON_DEMAND = {
     "Settings": ("plugboost.comparison", "Settings"),
     "Task": ("plugboost.comparison", "Task"),
     "compare": ("plugboost.comparison", "compare"),
+    "Graph": ("plugboost.export.graph", "Graph"),
+    "plots": ("plugboost.plots", None),
     "load": ("plugboost.model_file", "load"),
     "ModelFileError": ("plugboost.model_file", "ModelFileError"),
     "Record": ("plugboost.model_file.record", "Record"),

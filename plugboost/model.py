@@ -177,6 +177,18 @@ class Model(BaseEstimator):
         self.check_fitted()
         return importances(self)
 
+    def to_onnx(self, dtype: Any = np.float64) -> Any:
+        """The model as an ``onnx.ModelProto``, with numbers coming in as `dtype`.
+
+        A model fitted on an array of numbers takes one matrix, ``X``. Any other takes an input of
+        shape ``(rows, 1)`` for each column, by name, with strings for categories. The outputs are
+        ``prediction``, or ``label`` and ``probabilities``; then ``raw``.
+        """
+        from plugboost import export
+
+        self.check_fitted()
+        return export.to_onnx(self, dtype)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for `plugboost.load`. A failure leaves `path` as it was."""
         from plugboost import model_file

@@ -30,7 +30,7 @@ def importances(model: "Model") -> np.ndarray:
 
 
 def _falls(model: "Model") -> dict[View, float]:
-    """The fall in training loss that each view's steps made. A view is one learner's, in one fold."""
+    """The fall in training loss by view, which is to say by learner and fold."""
     history = model.history_
     kept = np.array([name is not None for name in history["learner"][1:]], dtype=bool)
     by_round = np.nan_to_num(-np.diff(history["train_loss"]), posinf=0, neginf=0)[kept]

@@ -54,10 +54,11 @@ def describe(model: Any) -> dict[str, Any]:
         "link": model.link_.name,
         "classes": _write_labels(model.classes_) if is_classifier(model) else None,
         "ensemble": _write_ensemble(model.ensemble_),
-        "chooser": chooser and _write_ensemble(chooser),
+        "chooser": _write_ensemble(chooser) if chooser and model.warm_start else None,
         "background": model.background_,
         "learners": model.learners_,
         "n_rounds": model.n_rounds_,
+        "n_folds": getattr(model, "n_folds_", None),
         "history": [[name, curve] for name, curve in model.history_.items()],
     }
 
@@ -89,6 +90,8 @@ def rebuild(reader: Reader) -> Any:
 
     model.learners_ = record.list_of("learners", str)
     model.n_rounds_ = record.get("n_rounds", int)
+    if record.has("n_folds"):
+        model.n_folds_ = record.get("n_folds", int)
     model.history_ = {str(name): list(curve) for name, curve in record.list_of("history", list)}
     record.check(len(model.learners_) == len(model.ensemble_.rounds), "a round has no learner")
     return model

@@ -38,6 +38,9 @@ class Coefficients(pb.Step):
         values = additive(X, self.mean, self.coef, np.arange(X.shape[1]), X.shape[1])
         return values, self.intercept + self.mean @ self.coef
 
+    def to_onnx(self, graph: "pb.Graph", X: str) -> str:
+        return graph.op("Add", graph.op("MatMul", X, self.coef), self.intercept)
+
     def to_data(self) -> dict[str, Any]:
         return {"mean": self.mean, "coef": self.coef, "intercept": self.intercept}
 

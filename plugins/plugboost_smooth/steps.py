@@ -59,6 +59,11 @@ class Expansion(pb.Step):
         values = additive(self.basis.features(X), self.mean, self.coef, source, X.shape[1])
         return values, self.intercept
 
+    def to_onnx(self, graph: "pb.Graph", X: str) -> str | None:
+        from plugboost_smooth import export
+
+        return export.to_onnx(self, graph, X)
+
     def to_data(self) -> dict[str, Any] | None:
         from plugboost_smooth import storage
 

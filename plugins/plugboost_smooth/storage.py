@@ -67,7 +67,11 @@ def _read_curves(record: pb.Record) -> Curves:
     is_end = np.isin(np.arange(len(knots)), starts - 1)
     record.check(np.where(is_end, np.isnan(knots), np.abs(knots) <= 1e300), "a knot is no number")
     record.check(~(np.diff(knots) <= 0), "a curve's knots are not in order")
-    return Curves(columns, record.array("is_category", bool, columns.shape), knots, starts)
+    curves = Curves(columns, record.array("is_category", bool, columns.shape), knots, starts)
+    is_code = np.repeat(curves.is_category, np.diff(starts)) & ~is_end
+    codes, limits = knots[is_code], record.levels[curves.source[is_code]]
+    record.check((codes >= 0) & (codes < limits) & (codes % 1 == 0), "a curve has no such level")
+    return curves
 
 
 def _read_lines(record: pb.Record) -> Lines:

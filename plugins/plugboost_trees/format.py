@@ -123,5 +123,10 @@ class Trees(pb.Step):
         gain = np.nan_to_num(self.splits["gain"], posinf=0).clip(0)
         return np.bincount(self.splits["feature"], gain, n_columns)
 
+    def to_onnx(self, graph: "pb.Graph", X: str) -> str:
+        from plugboost_trees import export
+
+        return export.to_onnx(self, graph, X)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_predictor"}

@@ -1,0 +1,39 @@
+"""A model as an ONNX graph: inputs, views, steps, offset and link, all in float64."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plugboost.export import inputs, outputs
+from plugboost.export.graph import Graph
+from plugboost.steps import describe
+
+if TYPE_CHECKING:
+    from plugboost.model import Model
+
+
+def to_onnx(model: "Model", dtype: Any) -> Any:
+    """What `Model.to_onnx` returns."""
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float64 or float32, not {dtype!r}.")
+    schema, start = model.schema_, model.ensemble_.start
+    graph = Graph([column.name for column in schema.columns])
+    X, offset = inputs.read(graph, schema, np.dtype(dtype))
+    raw = graph.op("Add", graph.zeros(X), start)
+    seen: dict[Any, str] = {}
+    for view, steps in model.ensemble_.packed:
+        if view not in seen:
+            seen[view] = inputs.apply_view(graph, view, X)
+        for step in steps:
+            if (output := step.to_onnx(graph, seen[view])) is None:
+                raise ValueError(
+                    f"The step {describe(step)} cannot be exported to ONNX: it does not define "
+                    "to_onnx. Fit the model without the learner or init_estimator that made it."
+                )
+            raw = graph.op("Add", raw, output)
+    if offset is not None:
+        if model.link_.n_outputs and len(schema.offset) == 1:
+            offset = graph.op("Mul", offset, np.eye(len(start))[0])
+        raw = graph.op("Add", raw, offset)
+    outputs.write(graph, model, raw)
+    return graph.finish()

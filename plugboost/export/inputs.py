@@ -1,0 +1,68 @@
+"""From a graph's inputs to what steps see: the schema and the views, as ONNX operators."""
+
+import numpy as np
+
+from plugboost.export.graph import Graph
+from plugboost.table.column import Column
+from plugboost.table.schema import Schema
+from plugboost.table.view import GAP, VALUE, View
+
+
+def read(graph: Graph, schema: Schema, dtype: np.dtype) -> tuple[str, str | None]:
+    """Declare the inputs, and name the feature matrix and the offsets."""
+    columns, features = schema.columns, schema.features
+    if not schema.named and all(c.kind in ("number", "empty") and not c.origin for c in columns):
+        table = graph.cast(graph.input("X", dtype, len(columns)), np.float64)
+        X = graph.columns(table, features)
+        is_empty = np.array([columns[position].kind == "empty" for position in features])
+        X = graph.op("Where", is_empty, np.nan, X) if is_empty.any() else X
+        return X, graph.columns(table, schema.offset) if schema.offset else None
+    needed = sorted({*schema.offset, *(p for p in features if columns[p].kind != "empty")})
+    values = {p: _read_column(graph, columns[p], dtype) for p in needed or features[:1]}
+    gaps = ""
+    if any(columns[position].kind == "empty" for position in features):
+        gaps = graph.op("Add", graph.zeros(next(iter(values.values()))), np.nan)
+    parts = [gaps if columns[p].kind == "empty" else values[p] for p in features]
+    offsets = [values[position] for position in schema.offset]
+    X = graph.op("Concat", *parts, axis=1)
+    return X, graph.op("Concat", *offsets, axis=1) if offsets else None
+
+
+def _read_column(graph: Graph, column: Column, dtype: np.dtype) -> str:
+    if column.kind == "category":
+        codes = graph.op(
+            "LabelEncoder", graph.input(column.name, object, 1), domain="ai.onnx.ml",
+            keys_strings=column.levels, values_int64s=range(len(column.levels)), default_int64=-1,
+        )  # fmt: skip
+        return graph.op("Where", graph.op("Less", codes, 0), np.nan, graph.cast(codes, np.float64))
+    if column.kind not in ("number", "empty"):  # float32 would round times to minutes.
+        return graph.op("Sub", graph.input(column.name, np.float64, 1), float(column.origin))
+    if not column.origin:
+        return graph.cast(graph.input(column.name, dtype, 1), np.float64)
+    # Integers too large for floats lose their origin by halves, as in `Column.encode`.
+    kind = np.int64 if column.origin < 2**63 else np.uint64
+    whole = graph.input(column.name, kind, 1)
+    low = graph.op("BitwiseAnd", whole, kind(2**32 - 1))
+    halves = [
+        graph.op("Sub", graph.cast(half, np.float64), float(origin))
+        for half, origin in [
+            (graph.op("BitwiseXor", whole, low), column.origin >> 32 << 32),
+            (low, column.origin % 2**32),
+        ]
+    ]
+    return graph.op("Add", *halves)
+
+
+def apply_view(graph: Graph, view: View, X: str) -> str:
+    values = result = graph.columns(X, view.source)
+    if view.fill is None:
+        return result
+    is_gap = graph.op("IsNaN", values)
+    cases = [is_gap, *(graph.op("Equal", values, limit) for limit in (np.inf, -np.inf))]
+    for case, fill in zip(cases, view.fill, strict=True):
+        result = graph.op("Where", case, fill, result)
+    if (view.level == VALUE).all():
+        return result
+    is_level = graph.op("Equal", values, np.where(view.level < 0, np.nan, view.level))
+    flags = graph.op("Or", is_level, graph.op("And", is_gap, view.level == GAP))
+    return graph.op("Where", view.level == VALUE, result, graph.cast(flags, np.float64))

@@ -1,0 +1,63 @@
+"""From raw scores to a graph's outputs: links and labels, as ONNX operators."""
+
+from typing import Any
+
+import numpy as np
+
+from plugboost.export.graph import Graph
+
+
+def write(graph: Graph, model: Any, raw: str) -> None:
+    """Declare the outputs, shaped as `predict`, `predict_proba` and `predict_raw` are."""
+    n_outputs = len(model.ensemble_.start)
+    if hasattr(model, "classes_"):
+        scores = raw if n_outputs > 1 else graph.op("Concat", graph.zeros(raw), raw, axis=1)
+        labels = _labels(model.classes_)
+        best = graph.op("ArgMax", scores, axis=1, keepdims=0)
+        graph.output("label", graph.op("Gather", labels, best), labels.dtype, [])
+        _matrix(graph, "probabilities", graph.op("Softmax", scores, axis=1), len(labels))
+    else:
+        width = 1 if model.link_.n_outputs else n_outputs
+        _matrix(graph, "prediction", _link(graph, model.link_.name, raw, n_outputs), width)
+    _matrix(graph, "raw", raw, n_outputs)
+
+
+def _link(graph: Graph, name: str, raw: str, n_outputs: int) -> str:
+    match name:
+        case "identity":
+            return raw
+        case "log":
+            return graph.op("Exp", raw)
+        case "sigmoid":
+            odds_against = graph.op("Exp", graph.op("Neg", raw))
+            return graph.op("Reciprocal", graph.op("Add", odds_against, 1.0))
+        case "softmax":
+            return graph.op("Softmax", raw, axis=1)
+        case "sort":
+            return graph.ops("TopK", 2, raw, [n_outputs], axis=1, largest=0)[0]
+        case "normal" | "student_t":
+            return graph.columns(raw, [0])
+        case "negative_binomial":
+            return graph.op("Exp", graph.columns(raw, [0]))
+        case "lognormal":
+            variance = graph.op("Exp", graph.op("Mul", graph.columns(raw, [1]), 2.0))
+            shift = graph.op("Mul", variance, 0.5)
+            return graph.op("Exp", graph.op("Add", graph.columns(raw, [0]), shift))
+    raise ValueError(f"The link {name} cannot be exported to ONNX.")
+
+
+def _labels(classes: np.ndarray) -> np.ndarray:
+    """The labels in a type that ONNX has: boolean, integer, float, or else text."""
+    kind = classes.dtype.kind
+    if kind in "iu" and classes.max() < 2**63:
+        return classes.astype(np.int64)
+    if kind in "bf":
+        return classes.astype(bool if kind == "b" else np.float64)
+    return classes.astype(str).astype(object)
+
+
+def _matrix(graph: Graph, name: str, value: str, width: int) -> None:
+    if width == 1:
+        graph.output(name, graph.op("Squeeze", value, [1]), np.float64, [])
+    else:
+        graph.output(name, value, np.float64, [width])
