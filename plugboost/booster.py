@@ -13,17 +13,19 @@ from sklearn.utils import check_random_state
 
 from plugboost import registry
 from plugboost.component import check_number
+from plugboost.explaining.background import summarise
 from plugboost.line_searchers import LineSearcher
 from plugboost.model import Model, executor_for
-from plugboost.objective.forms import read_loss
+from plugboost.objective.forms import Form, read_loss
 from plugboost.selectors import Cycle, Selector
 from plugboost.table.schema import Schema, as_list
 from plugboost.team import Team
+from plugboost.training.cluster import pooled, shared_sample
 from plugboost.training.plan import Plan, check_offset, read_members, read_monotone
 from plugboost.training.problem import Input, Rows, read_eval_sets
 from plugboost.training.progress import Callbacks, progress_bar
 from plugboost.training.run import Run, Watch, join_histories
-from plugboost.training.scoring import read_metric
+from plugboost.training.scoring import Scorer, read_metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +112,9 @@ class Booster(CallbackSupportMixin, Model):
 
         moved = rows is not ungrouped or len(rows) < given.n_given
         plan = self._plan(schema, rows, classes, team, rows_change=moved or eval_set is not None)
-        watch = Watch(
-            read_eval_sets(eval_set, schema, classes, plan.form, rows, team),
-            [read_metric(m, plan.form, rows.targets, classes) for m in as_list(self.eval_metric)],
-            self.early_stopping_rounds,
-            began=began,
-        )
+        eval_sets = read_eval_sets(eval_set, schema, classes, plan.form, rows, team)
+        scorers = self._scorers(plan.form, rows, classes, team)
+        watch = Watch(eval_sets, scorers, self.early_stopping_rounds, began=began)
         selector = registry.build("selector", self.component("selection"), Selector)
         selector = selector if len(plan.members) > 1 else self._lone_selector(selector)
         return Job(plan, rows, given.n_given, classes, selector, watch, team, resumes)
@@ -146,6 +145,13 @@ class Booster(CallbackSupportMixin, Model):
             rows_change=rows_change,
         )
 
+    def _scorers(
+        self, form: Form, rows: Rows, classes: np.ndarray | None, team: Team
+    ) -> list[Scorer]:
+        specs = as_list(self.eval_metric)
+        probed = shared_sample(rows.targets, team, classes is not None) if specs else rows.targets
+        return [pooled(read_metric(m, form, probed, classes), form, probed, team) for m in specs]
+
     def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> Any:
         """What `base_estimator` stands for on this table."""
         return self.component("base_estimator")
@@ -170,7 +176,7 @@ class Booster(CallbackSupportMixin, Model):
 
     def _fitted(self, job: Job, run: Run) -> dict[str, Any]:
         """The fitted attributes that a run stands for."""
-        names, history = run.learners, run.curves()
+        names, history, model, rows = run.learners, run.curves(), run.model(), job.rows
         if job.resumes:
             names, history = self.learners_ + names, join_histories(self.history_, history)
         fitted = {
@@ -180,7 +186,8 @@ class Booster(CallbackSupportMixin, Model):
             "learners_": names,
             "n_rounds_": run.first + run.n_kept,
             "history_": history,
-            "ensemble_": run.model(),
+            "ensemble_": model,
+            "background_": summarise(model, rows.X, rows.targets.weight, job.plan.schema.levels),
         }
         return fitted if job.classes is None else fitted | {"classes_": job.classes}
 

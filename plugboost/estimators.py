@@ -148,7 +148,8 @@ class Boosting(Booster):
         if not team.sum(len(train)) or not team.sum(len(held)):
             raise ValueError(
                 f"With n_samples={len(rows)}, validation={self.validation!r} leaves no rows to "
-                "hold out or to train on. A mix and early stopping need both; or use selection='cycle'."
+                "hold out or to train on. A mix and early stopping need both; or use "
+                "selection='cycle'."
             )
         model, first = (
             (self._chooser or self.ensemble_, self.n_rounds_) if job.resumes else (None, 0)

@@ -58,7 +58,8 @@ class Run:
         self._terms: list[list[Any]] = []
         self._starts = [fold.model for fold in folds]
         fold = folds[0]
-        self._curve_rows = sample_rows(fold.targets, fold.objective.scope, CURVE_ROWS)
+        share = max(CURVE_ROWS * len(fold.targets) // team.sum(len(fold.targets)), 1)
+        self._curve_rows = sample_rows(fold.targets, fold.objective.scope, share)
         self._train = Scores.at(
             fold.objective, fold.targets[self._curve_rows], team, fold.raw[self._curve_rows].copy()
         )
