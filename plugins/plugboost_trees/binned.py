@@ -23,8 +23,8 @@ class Binned:
         arrays: What the kernels read, by its name in a `WORK` record.
     """
 
-    def __init__(self, data: pb.Data, max_bins: int) -> None:
-        self.coder = coder = learn_coder(data, max_bins)
+    def __init__(self, data: pb.Data, max_bins: int, min_rows: int) -> None:
+        self.coder = coder = learn_coder(data, max_bins, min_rows)
         self.n_rows, self.n_features = data.X.shape[0], len(coder.tables)
         self.sparse = not isinstance(data.X, np.ndarray)
         self.features = np.zeros(self.n_features + 1, FEATURE)
@@ -36,7 +36,10 @@ class Binned:
             coder.sizes + 2 if self.sparse else [STRIDE] * len(own)
         )
         self.n_cells = int(self.features["cell"][-1]) + 8
-        threads = data.team.n_threads
+        # Threads meet at a cost that grows with their number, so small tables use fewer.
+        threads = self.n_threads = int(
+            np.clip((self.n_rows * len(own) / 10_000) ** 0.4, 1, data.team.n_threads)
+        )
         n_wide = min(2 * threads, len(own)) if self.sparse else -(-len(own) // BLOCK_FEATURES)
         if not self.sparse and n_wide > threads:
             n_wide += -n_wide % threads

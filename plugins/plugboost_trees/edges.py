@@ -1,51 +1,28 @@
 """Where a column's bins begin and end."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import plugboost as pb
 from plugboost_trees.coding import MAX_EDGES, Coder
-from plugboost_trees.jit import kernel
+from plugboost_trees.jit import inner, kernel
 from plugboost_trees.machine import address, f64, i64
 
-MIN_SAMPLE, MAX_SAMPLE = 50_000, 200_000
+SAMPLE_ROWS = 200_000
 MIN_BIN_ROWS = 3
 MAX_LEVELS = 32 * MAX_EDGES
 MIN_LEVEL_ROWS = 10
 
 
-def learn_coder(data: pb.Data, max_bins: int) -> Coder:
-    """Edges of about equal counts from a sample of rows, and the commonest levels of all rows."""
+def learn_coder(data: pb.Data, max_bins: int, min_rows: int) -> Coder:
+    """Edges from a sample of the rows, and the commonest levels of all rows."""
     X, team = data.X, data.team
-    n_rows = int(team.sum(X.shape[0]))
-    share = min(np.clip(n_rows // 8, MIN_SAMPLE, MAX_SAMPLE) / n_rows, 1)
-    sample = X
-    if share < 1:  # One row from each of many equal stretches, whatever the seed.
-        rows = np.arange(int(X.shape[0] * share))
-        rows = ((rows + np.random.default_rng(0).random(len(rows))) / share).astype(np.intp)
-        sample = (
-            X[np.minimum(rows, X.shape[0] - 1)]
-            if team.size > 1 or not isinstance(X, np.ndarray)
-            else None
-        )
-        rows = np.minimum(rows, X.shape[0] - 1)
-    if team.size > 1:
-        sample = np.concatenate(team.gather(sample))
-    if sample is not None and not isinstance(sample, np.ndarray):
-        sample = sample.tocsc()
-
-    def values_of(column: int) -> tuple[np.ndarray, int]:
-        """A column's sampled values, and how many zeros a sparse one leaves out."""
-        if sample is None:
-            return X[:, column][rows], 0
-        if isinstance(sample, np.ndarray):
-            return sample[:, column], 0
-        stored = sample.data[sample.indptr[column] : sample.indptr[column + 1]]
-        return stored, sample.shape[0] - len(stored)
-
+    values_of, least = _sampler(X, team), min(MIN_BIN_ROWS, min_rows)
     numbers = np.flatnonzero(data.levels == 0).tolist()
-    found = team.map(lambda column: [_edges(*values_of(column), max_bins)], numbers)
+    found = team.map(lambda column: [_edges(*values_of(column), max_bins, least)], numbers)
     tables = dict(zip(numbers, found, strict=True))
     for column in np.flatnonzero(data.levels).tolist():
         codes = X[:, column] if isinstance(X, np.ndarray) else X[:, [column]].toarray().ravel()
@@ -56,6 +33,22 @@ def learn_coder(data: pb.Data, max_bins: int) -> Coder:
     return Coder(columns, data.levels[columns] > 0, [table for _, table in features])
 
 
+def _sampler(X: Any, team: pb.Team) -> Callable[[int], tuple[np.ndarray, int]]:
+    """A function to a column's sampled values, and the number of zeros that they leave out."""
+    rows: Any = slice(None)
+    share = SAMPLE_ROWS / team.sum(X.shape[0])
+    if share < 1:  # One row from each of many equal stretches, whatever the seed.
+        n = int(X.shape[0] * share)
+        rows = ((np.arange(n) + 0.999 * np.random.default_rng(0).random(n)) / share).astype(np.intp)
+    if not isinstance(X, np.ndarray):
+        X = sparse.vstack(team.gather(X[rows]), format="csr").tocsc()
+        stored = np.split(X.data, X.indptr[1:-1])
+        return lambda column: (stored[column], X.shape[0] - len(stored[column]))
+    if team.size > 1:
+        X, rows = np.concatenate(team.gather(X[rows])), slice(None)
+    return lambda column: (X[:, column][rows], 0)
+
+
 def _level_tables(counts: np.ndarray) -> list[np.ndarray]:
     common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
     # Beyond one feature's worth, a level that is too rare to be split on is not worth a bin.
@@ -64,50 +57,85 @@ def _level_tables(counts: np.ndarray) -> list[np.ndarray]:
     return [np.sort(common[i : i + MAX_EDGES]) for i in range(0, max(len(common), 1), MAX_EDGES)]
 
 
-def _edges(values: Any, n_zeros: int, max_bins: int) -> np.ndarray:
+def _edges(values: np.ndarray, n_zeros: int, max_bins: int, least: int) -> np.ndarray:
     ordered = np.sort(values).astype(np.float64, copy=False)
     if n_zeros:
         ordered = np.insert(ordered, np.searchsorted(ordered, 0), 0)
-    counts, edges = np.empty(len(ordered), np.int64), np.empty(MAX_EDGES)
-    n_edges = _cut(
-        address(ordered), len(ordered), n_zeros, max_bins, address(counts), address(edges)
-    )
-    return edges[:n_edges]
+    counts, edges = np.empty(len(ordered), np.int64), np.empty(MAX_EDGES + 2)
+    arrays = address(ordered), address(counts), address(edges)
+    return edges[: min(_cut(*arrays, len(ordered), n_zeros, max_bins, least), max_bins - 1)]
 
 
 @kernel
-def _cut(ordered: int, n: int, n_zeros: int, max_bins: int, counted: int, out: int) -> int:
-    """Cut sorted values into bins; one zero among them stands for `n_zeros`, if that is not 0."""
+def _cut(
+    ordered: int, counted: int, out: int, n: int, n_zeros: int, max_bins: int, least: int
+) -> int:
+    """Cut sorted values into bins; one zero among them stands for `n_zeros`, if that is not 0.
+
+    Zero gets a bin, and each sign a share of the rest. The rule is LightGBM's, so that the two
+    grow the same trees from the same gradients, and a comparison shows no accident of binning.
+    """
     values, counts, edges = f64(ordered), i64(counted), f64(out)
-    n_distinct = total = 0
+    n_distinct = n_negative = first_positive = below = above = 0
     for i in range(n):
         value = values[i]
         if value != value:
+            max_bins = max(max_bins - 1, 2)
             break
         if n_distinct == 0 or value != values[n_distinct - 1]:
             values[n_distinct], counts[n_distinct] = value, 0
-            if value == 0 and n_zeros:
-                counts[n_distinct] = n_zeros - 1
-                total += n_zeros - 1
             n_distinct += 1
+            n_negative, first_positive = n_negative + (value < 0), first_positive + (value <= 0)
         counts[n_distinct - 1] += 1
-        total += 1
+        below, above = below + (value < 0), above + (value > 0)
+    if max_bins < 8:  # Too few to spare one for zero.
+        counts[n_negative if n_zeros else 0] += max(n_zeros - 1, 0)
+        return _fill_bins(ordered, counted, out, n_distinct, max_bins, least)
+    share = max(np.int64(below / max(below + above, 1) * (max_bins - 1)), 1)
+    n_edges = _fill_bins(
+        ordered, counted, out, n_negative, min(share, max_bins - 1 - (above > 0)), least
+    )
+    share = max_bins - 1 - (n_edges + 1 if n_negative else 0)
+    for first in range(n_negative, first_positive + 1):
+        if 0 < first < n_distinct:
+            edges[n_edges] = _between(values[first - 1], values[first])
+            n_edges += 1
+    skip, n_positive = 8 * first_positive, n_distinct - first_positive
+    return n_edges + _fill_bins(
+        ordered + skip, counted + skip, out + 8 * n_edges, n_positive, share, least
+    )
+
+
+@inner
+def _fill_bins(distinct: int, counted: int, out: int, n: int, n_bins: int, least: int) -> int:
+    """Edges that give bins of about equal counts, and at least `least` rows, from the left."""
+    values, counts, edges = f64(distinct), i64(counted), f64(out)
+    total = n_edges = held = 0
+    for i in range(n):
+        total += counts[i]
+    crowded = n > n_bins
+    n_bins = max(min(n_bins, total // least), 1) if crowded else n_bins
     # A value common enough to fill a bin gets one alone; the other rows share the other bins.
-    common, bins_left, rows_left = max(total / max_bins, MIN_BIN_ROWS), max_bins, total
-    for i in range(n_distinct):
+    common, bins_left, rows_left = total / n_bins if crowded else np.inf, n_bins, total
+    for i in range(n):
         if counts[i] >= common:
             bins_left, rows_left = bins_left - 1, rows_left - counts[i]
-    n_edges = held = 0
-    for i in range(n_distinct - 1):
-        held += counts[i]
+    full = rows_left / bins_left if crowded else least
+    for i in range(n - 1):
         alone = counts[i] >= common
-        full = held >= max(rows_left / max(bins_left, 1), MIN_BIN_ROWS)
-        if n_distinct <= max_bins or alone or full or counts[i + 1] >= common:
-            if not alone:
-                bins_left, rows_left = bins_left - 1, rows_left - held
-            middle = values[i] / 2 + values[i + 1] / 2
-            edges[n_edges] = middle if values[i] <= middle < values[i + 1] else values[i]
+        held, rows_left = held + counts[i], rows_left - (0 if alone else counts[i])
+        if n_edges < n_bins - 1 and (
+            alone or held >= (full / 2 if counts[i + 1] >= common else full)
+        ):
+            edges[n_edges] = _between(values[i], values[i + 1])
             n_edges, held = n_edges + 1, 0
-            if n_edges == max_bins - 1:
-                break
+            if crowded and not alone:
+                bins_left -= 1
+                full = rows_left / bins_left
     return n_edges
+
+
+@inner
+def _between(low: float, high: float) -> float:
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low

@@ -29,7 +29,9 @@ _EXCHANGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, cty
 class Grower:
     """Grows one tree at a time, on `n_threads` of the team's threads."""
 
-    def __init__(self, tree: "Tree", binned: Binned, team: pb.Team, n_threads: int) -> None:
+    def __init__(
+        self, tree: "Tree", binned: Binned, team: pb.Team, n_threads: int, typical: float
+    ) -> None:
         self.binned, self.team, n_rows = binned, team, binned.n_rows
         max_depth = min(tree.max_depth or tree.max_leaves, tree.max_leaves)
         max_leaves = max(min(tree.max_leaves, 2 ** min(max_depth, 32), int(team.sum(n_rows))), 2)
@@ -44,7 +46,7 @@ class Grower:
             "rights": (n_rows + 1, np.uint32),
             "column": (n_rows * binned.sparse, np.uint8),
             "histograms": (n_slots * binned.n_cells, np.int64),
-            "partials": ((binned.n_parts - 1) * binned.n_cells, np.int64),
+            "partials": ((min(binned.n_parts, n_threads) - 1) * binned.n_cells, np.int64),
             "free": (n_slots, np.int64),
             "scratch": (n_threads * crew.SCRATCH_BYTES, np.uint8),
             "signals": (crew.TICKETS + 64 * n_tasks, np.uint8),
@@ -80,6 +82,7 @@ class Grower:
             "random_thresholds": tree.random_thresholds,
             "constrained": binned.features["monotone"].any(),
             "l2": tree.l2,
+            "typical": typical,
             "min_hessian": MIN_HESSIAN,
             "max_features": tree.max_features,
         }

@@ -119,6 +119,8 @@ def _plant(w: Any, n_chunks: int) -> None:
     _share(w, w.totals, np.int64(1), n_chunks < 0)
     root = leaf_at(w.leaves, 0)
     root.start, root.stop, root.total, root.depth = 0, w.n_sampled, total[0], 0
+    w.heaviest_row = (root.total & ((1 << w.bits) - 1)) / max(root.count, 1) * w.typical
+    w.heaviest_row = w.heaviest_row if w.typical < 1 else np.inf
     root.parent, root.low, root.high = -1, -np.inf, np.inf
     w.n_leaves, w.n_levels, w.n_free = 1, 0, w.n_slots
     for slot in range(w.n_slots):

@@ -35,19 +35,38 @@ class _Routed(TreeProposal):
         return None
 
 
+def _typical_share(data: pb.Data) -> float:
+    """What share of the mean weight an ordinary row has, if a few huge weights make the mean.
+
+    Leaf sizes and penalties are counted in average rows, so without this the rest could not split.
+    """
+    if data.weight is None:
+        return 1.0
+    usual = np.median(
+        np.concatenate(data.team.gather(data.weight[:: len(data.weight) // 1000 + 1]))
+    )
+    capped, total = data.team.sum(
+        np.array([np.minimum(data.weight, 100 * usual).sum(), data.weight.sum()])
+    )
+    return min(2 * float(capped / total), 1.0)
+
+
 class TreeProposer(pb.Proposer):
     def __init__(self, tree: "Tree", data: pb.Data) -> None:
-        self.X, self.team, self.unit, self.l2 = data.X, data.team, data.unit, tree.l2
+        typical = _typical_share(data)
+        self.X, self.team, self.unit, self.l2 = data.X, data.team, data.unit * typical, tree.l2
         self.monotone = data.monotone if data.monotone.any() else None
         team = data.team
         if team.sum(data.X.shape[0]) > MAX_ROWS:
             raise ValueError(f"The learner tree takes up to {MAX_ROWS:,} rows.")
-        self.binned = Binned(data, tree.max_bins)
+        self.binned = Binned(data, tree.max_bins, tree.min_samples_leaf)
         # With many outputs, a tree for each thread is quicker than all threads on each tree.
-        self.apart = team.size == 1 and len(data.unit) >= 2 * team.n_threads
+        self.apart = team.size == 1 and len(data.unit) >= 2 * self.binned.n_threads
         self.growers: SimpleQueue[Grower] = SimpleQueue()
-        for _ in range(team.n_threads if self.apart else 1):
-            grower = Grower(tree, self.binned, team, 1 if self.apart else team.n_threads)
+        for _ in range(min(team.n_threads, len(data.unit)) if self.apart else 1):
+            grower = Grower(
+                tree, self.binned, team, 1 if self.apart else self.binned.n_threads, typical
+            )
             self.growers.put(grower)
         self.routes = grower.routes
         self._latest: tuple[Any, Any] = None, None

@@ -80,7 +80,7 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
     b, mask = block_at(w.blocks, block), (1 << w.bits) - 1
     g, h = np.float64(leaf.total >> w.bits), np.float64(leaf.total & mask)
     # Rows are counted by their share of the leaf's hessian: exactly, if that is constant.
-    row, unit = h / max(leaf.count, 1), w.unit * w.hessian_scale
+    row, unit = min(h / max(leaf.count, 1), w.heaviest_row), w.unit * w.hessian_scale
     least = max((w.min_rows - 0.5) * row, w.min_hessian * unit, 0.5)
     base = g * g / (h + w.l2 * unit) * (1 + 1e-12)
     best.gain, best.feature = 0.0, -1

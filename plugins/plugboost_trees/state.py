@@ -51,7 +51,7 @@ WORK = _record(
     job n_slices small large derive
     """,
     """
-    l2 min_hessian max_features unit constant
+    l2 min_hessian max_features unit constant typical heaviest_row
     gradient_scale hessian_scale
     """,
 )

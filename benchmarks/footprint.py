@@ -1,0 +1,119 @@
+"""Start-up time, peak memory, scaling, and the share of a fit that uses one core.
+
+python benchmarks/footprint.py [--only start memory serial scaling]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+from speed import race
+from speed_rows import synthetic
+
+import plugboost as pb
+
+MODELS = {
+    "plugboost": "from plugboost import BoostingRegressor; model = BoostingRegressor()",
+    "lightgbm": "from lightgbm import LGBMRegressor; model = LGBMRegressor(verbose=-1)",
+}
+FIT = """
+import resource, numpy as np
+{model}
+X = np.random.default_rng(0).standard_normal(({rows}, 28), dtype=np.float32)
+y = X[:, 0] * X[:, 1] + np.sin(X[:, 2])
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+model.fit(X, y)
+print(before // 1024, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+"""
+
+
+def fit_in_new_process(name: str, rows: int, **environment: str) -> str:
+    code = FIT.format(model=MODELS[name], rows=rows)
+    return subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | environment, text=True
+    )
+
+
+def start() -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        began = time.perf_counter()
+        fit_in_new_process("plugboost", 1000, NUMBA_CACHE_DIR=cache)
+        print(f"first process ever, which compiles: {time.perf_counter() - began:.1f} s")
+        calls = {n: lambda n=n: fit_in_new_process(n, 1000, NUMBA_CACHE_DIR=cache) for n in MODELS}
+        ours, theirs = race(calls, 5).values()
+    print(
+        f"new process, 1,000 rows: {ours:.2f} s, LightGBM {theirs:.2f} s, ratio {ours / theirs:.2f}"
+    )
+
+
+def memory() -> None:
+    fit_in_new_process("plugboost", 1000)
+    for name in MODELS:
+        before, peak = fit_in_new_process(name, 10**6).split()
+        print(f"peak memory at 1M×28 float32, {name}: {peak} MB, of which {before} MB before fit")
+
+
+def serial() -> None:
+    """Time on the calling thread outside parallel work, which no number of cores would shorten."""
+    from plugboost_trees import grower
+
+    for kind, model in ("number", pb.BoostingRegressor()), ("class", pb.BoostingClassifier()):
+        X, y = (part[: 10**6] for part in synthetic(10**6, 28, kind))
+        model.fit(X[:1000], y[:1000])
+        parallel, team_map, grow = [0.0], pb.Team.map, grower.grow
+
+        def timed(function, is_parallel, parallel=parallel):
+            def call(*args):
+                began = time.perf_counter()
+                result = function(*args)
+                parallel[0] += (time.perf_counter() - began) * is_parallel(*args)
+                return result
+
+            return call
+
+        pb.Team.map = timed(team_map, lambda team, work, items: len(items) > 1)
+        grower.grow = timed(grow, lambda work, thread: thread == 0)
+        grower.grow.signatures = grow.signatures
+        began = time.perf_counter()
+        model.fit(X, y)
+        seconds = time.perf_counter() - began
+        pb.Team.map, grower.grow = team_map, grow
+        alone = race({"one": lambda: model.set_params(n_jobs=1).fit(X, y)}, 1)["one"]  # noqa: B023
+        print(
+            f"{type(model).__name__} at 1M×28: {1 - parallel[0] / seconds:.1%} of {seconds:.2f} s "
+            f"is outside parallel sections; one thread takes {alone:.2f} s"
+        )
+
+
+def scaling() -> None:
+    base = {"rows": 10**5, "columns": 28, "rounds": 100, "outputs": 1}
+    changes = [
+        {},
+        {"rows": 10**6},
+        {"rows": 10**7},
+        {"columns": 280},
+        {"rounds": 5000},
+        {"outputs": 10},
+    ]
+    for change in changes:
+        rows, columns, rounds, outputs = (base | change).values()
+        X, y = (part[:rows] for part in synthetic(rows, columns, "number"))
+        y = y if outputs == 1 else y[:, None] + X[:, :outputs]
+        model = pb.BoostingRegressor(n_estimators=rounds)
+        seconds = race({"fit": lambda: model.fit(X, y)}, 1 if change else 3)["fit"]  # noqa: B023
+        cost = seconds / np.prod([rows, columns, rounds, outputs], dtype=float) * 1e9
+        print(
+            f"{change or base}: {seconds:.2f} s, {cost:.2f} ns a cell, round and output", flush=True
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (start, memory, serial, scaling)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    for name in parser.parse_args().only:
+        parts[name]()
