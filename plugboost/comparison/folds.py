@@ -13,10 +13,9 @@ from plugboost.component import check_number
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.forms import Form, check_targets, read_loss
 from plugboost.objective.objective import Objective
-from plugboost.table import cells
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
-from plugboost.table.targets import Targets, as_array
+from plugboost.table.targets import Targets, read_columns
 from plugboost.team import Team
 from plugboost.training.problem import Input, Rows
 from plugboost.training.scoring import read_metric
@@ -116,8 +115,8 @@ def make_splits(
     kept = np.asarray(given.index)
     ids = targets.group
     if groups is not None:
-        ids = cells.read(as_array(groups, "groups", given.n_given)[kept], "groups")
-        ids = ids.as_category().values
+        column = read_columns(groups, "groups", given.n_given)[0]
+        ids = column.take(kept).as_category().in_order().values
     if isinstance(cv, numbers.Number | str) or cv is None:
         check_number("cv", cv, 2, len(targets), integer=True)
         kind = "Stratified" * stratify + "Group" * (ids is not None) + "KFold"

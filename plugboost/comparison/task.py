@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
+from plugboost.comparison.custom import CustomObjective
 from plugboost.component import check_number
-from plugboost.objective.calibration import calibrate
 from plugboost.objective.forms import Form
 from plugboost.objective.objective import Objective
 from plugboost.objective.start import add_offset
@@ -108,7 +108,6 @@ class Task:
         self.held = None if self._held is None else self._part(self._held)
         self.best_round, self._best = 0, np.inf
         self.seconds: list[float] = []
-        self._reach: np.ndarray | None = None
 
     def _part(self, rows: Rows) -> Part:
         targets, offset, sizes = rows.targets, None, None
@@ -120,26 +119,30 @@ class Task:
         return Part(rows.X, targets.y, targets.weight, offset, sizes)
 
     @cached_property
-    def _calibrated(self) -> tuple[Objective, np.ndarray]:
-        return calibrate(self._form, self._train.targets, self._team)
+    def _custom(self) -> CustomObjective:
+        return CustomObjective(self._form, self._train.targets)
 
     @property
     def start(self) -> np.ndarray:
         """The best constant raw scores, given the offset."""
-        return self._calibrated[1]
+        return self._custom.start
 
     @property
     def unit(self) -> float:
-        """A row's mean weighted hessian at the start, under the loss's usual formula."""
-        return float(self._calibrated[0].unit.mean())
+        """A row's mean weighted hessian at the start, as `derivatives` gives it."""
+        return float(self._custom.unit.mean())
 
     @property
     def max_step(self) -> float | None:
         """A cap on a leaf's value under `derivatives`, where hessians can come close to zero."""
-        objective = self._calibrated[0]
-        if objective.curvature == "none" or self.link in ("identity", "sort"):
-            return None
-        return 10.0 if self.link != "normal" else 10.0 * max(float(objective.spread.max()), 1.0)
+        return self._custom.max_step
+
+    @property
+    def caveats(self) -> list[str]:
+        """What a fit on `derivatives` lacks that the model has."""
+        if not self._custom.is_flat:
+            return []
+        return ["The loss has no useful hessian: it gets a stand-in, where plugboost searches."]
 
     def base(self, part: Part) -> np.ndarray:
         """The raw scores to boost from: `start` plus the offset."""
@@ -153,34 +156,10 @@ class Task:
     def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The custom objective: the training rows' gradient and positive hessian at `raw`.
 
-        Both include the weights, and are scaled so that the mean hessian starts at 1.
+        Both include the weights, and are on the scale of a built-in objective's.
         """
-        objective, targets = self._calibrated[0], self._train.targets
-        raw = np.asarray(raw, dtype=np.float64).reshape(len(targets), -1)
-        gradient, hessian = objective.derivatives(targets, raw)
-        hessian = np.broadcast_to(hessian, raw.shape) / objective.unit
-        if objective.curvature == "none" and objective.scope == "row":
-            return gradient * self._step_size(raw, gradient), hessian
-        return gradient / objective.unit, hessian
-
-    def _step_size(self, raw: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """For a loss with kinks, one over its mean curvature near the current scores.
-
-        A fixed guess at the hessian takes steps of one size, too short at first and too long once
-        the errors have shrunk. So the slope's change is measured across a window, which is kept
-        about as wide as the step that it leads to.
-        """
-        objective, targets = self._calibrated[0], self._train.targets
-        rows = slice(None, None, len(raw) // 4096 + 1)
-        sample, reach = targets[rows], objective.spread if self._reach is None else self._reach
-        change = np.empty(self.n_outputs)
-        for output, by in enumerate(np.diag(reach)):
-            up, down = (objective.gradient(sample, raw[rows] + b, [output]) for b in (by, -by))
-            change[output] = np.nanmean(sample.weigh(np.abs(up - down))[:, output]) / 2
-        size = np.abs(gradient).mean(axis=0)
-        size = np.where(size > 0, size, 1.0)
-        self._reach = reach * np.clip(size / np.maximum(change, size / 4), 0.5, 4)
-        return self._reach / size
+        raw = np.asarray(raw, dtype=np.float64).reshape(len(self._train), -1)
+        return self._custom.derivatives(raw)
 
     def end_round(self, held_raw: np.ndarray | None = None) -> bool:
         """Call this after each round, with the held-out rows' raw scores. True means stop."""

@@ -49,7 +49,7 @@ class LightGBMBackend(pb.Backend):
             "bagging_fraction": settings.row_sampling,
             "bagging_freq": 1,
             "feature_fraction": settings.col_sampling,
-            "lambda_l2": settings.l2 and settings.l2 * (1.0 if custom else task.unit),
+            "lambda_l2": settings.l2 and settings.l2 * task.unit,
             "num_threads": settings.n_threads,
             "seed": settings.seed,
             "metric": "none",
@@ -105,6 +105,7 @@ class LightGBMBackend(pb.Backend):
             task.best_round,
             "custom" if custom else params["objective"],
             params,
+            task.caveats if custom else [],
             same_loss=not chosen,
         )
 

@@ -46,13 +46,13 @@ class XGBoostBackend(pb.Backend):
             "seed": settings.seed,
         }
         params |= objective or {"max_delta_step": task.max_step or 0.0}
-        if task.link in ("identity", "sort") and task.loss != "lambdarank":
-            unit = 1.0 if objective is None or weight is None else float(weight.mean())
-            params["min_child_weight"] = settings.min_samples_leaf * unit
+        # It limits a leaf's hessian, which counts rows only where all rows have the same.
+        if _has_even_hessians(task, custom=objective is None):
+            mean_weight = 1.0 if weight is None else float(weight.mean())
+            params["min_child_weight"] = settings.min_samples_leaf * mean_weight
         else:
-            unit = task.unit if objective and settings.l2 else 1.0
             unmatched.append("It has no min_samples_leaf, and keeps its own min_child_weight.")
-        params["reg_lambda"] = settings.l2 * unit
+        params["reg_lambda"] = settings.l2 and settings.l2 * task.unit
         if task.monotone.any():
             params["monotone_constraints"] = tuple(task.monotone.tolist())
         return params | self.params, unmatched
@@ -110,9 +110,16 @@ class XGBoostBackend(pb.Backend):
             task.best_round,
             "custom" if custom else params["objective"],
             params,
-            unmatched,
+            unmatched + (task.caveats if custom else []),
             same_loss=not chosen,
         )
+
+
+def _has_even_hessians(task: pb.Task, custom: bool) -> bool:
+    if not custom or task.link != "identity":
+        return not custom and task.loss in ("l2", "l1", "quantile")
+    hessian = task.derivatives(task.base(task.train))[1].T
+    return np.allclose(hessian, 1.0 if task.train.weight is None else task.train.weight, 1e-3, 0)
 
 
 def _finite(X: Any) -> Any:

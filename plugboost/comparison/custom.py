@@ -1,0 +1,83 @@
+"""Our loss as another library's custom objective, which must do without a line search."""
+
+import numpy as np
+
+from plugboost.objective.calibration import calibrate
+from plugboost.objective.forms import Form
+from plugboost.table.targets import Targets
+from plugboost.team import Team
+
+# Rows nearer to their target than this share of the mean distance count as that far.
+NEAR = 0.3
+MAX_STEP = 10.0
+
+
+class CustomObjective:
+    """Gradients with hessians that give good steps, also where the true ones are zero.
+
+    Attributes:
+        start: The best constant raw scores.
+        unit: For each output, a row's mean weighted hessian there.
+        max_step: A cap on a leaf's value, where hessians can come close to zero; or None.
+    """
+
+    def __init__(self, form: Form, targets: Targets) -> None:
+        self.objective, self.start = calibrate(form, targets, Team(1))
+        self.targets, self.mean_weight = targets, targets.total_weight / len(targets)
+        self.is_flat = self.objective.curvature == "none" and self.objective.scope == "row"
+        self.perfect = self._perfect_scores() if self.is_flat else None
+        # The libraries' limits on hessians suit their own objectives, so those keep their scale.
+        curvature = self.objective.unit / self.mean_weight
+        is_usual = form.link.name in ("log", "sigmoid", "softmax") and not self.is_flat
+        self.divisor = np.where(is_usual & (curvature > 2**-10), 1.0, curvature)
+        self.unit = self.objective.unit / self.divisor
+        unbounded = form.link.name in ("identity", "sort") and not self.is_flat
+        reach = MAX_STEP * max(float(self.objective.spread.max()), 1.0)
+        self.max_step = None if unbounded or self.perfect is not None else reach
+
+    def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted gradient and hessian, on a scale that the libraries are made for."""
+        gradient, hessian = self.objective.derivatives(self.targets, raw)
+        if not self.is_flat:
+            return gradient / self.divisor, np.broadcast_to(hessian, raw.shape) / self.divisor
+        hessian = self._secant(raw) if self.perfect is None else self._reweighted(raw, gradient)
+        mean = hessian.mean(axis=0) / self.mean_weight
+        mean[~(mean > 0)] = 1.0
+        return gradient / mean, np.maximum(hessian / mean, 1e-9 * self.mean_weight)
+
+    def _reweighted(self, raw: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The hessian with which each row's own step would end on its target.
+
+        That is iteratively reweighted least squares. A constant hessian would move rows that are
+        far off and rows that are nearly right by the same amount.
+        """
+        distance, size = np.abs(raw - self.perfect), np.abs(gradient)
+        size = np.where(size > 0, size, size.mean(axis=0))
+        least = np.maximum(NEAR * distance.mean(axis=0), 1e-9 * self.objective.spread)
+        return size / np.maximum(distance, least)
+
+    def _secant(self, raw: np.ndarray) -> np.ndarray:
+        """The slope's change across a wide window, which sees kinks and is never negative."""
+        hessian = np.empty_like(raw)
+        for output, by in enumerate(np.diag(self.objective.spread)):
+            up, down = (self.objective.gradient(self.targets, raw + b, [output]) for b in (by, -by))
+            change = np.nan_to_num(np.abs(up - down)[:, output], posinf=0) / (2 * by[output])
+            hessian[:, output] = np.maximum(change, 0.1 * change.mean())
+        return self.targets.weigh(hessian)
+
+    def _perfect_scores(self) -> np.ndarray | None:
+        """The raw scores at which each row's loss is least, if its target tells them."""
+        form, y = self.objective.form, self.targets.y.reshape(len(self.targets), -1)
+        if form.n_classes or form.link.n_outputs or y.shape[1] not in (1, form.n_outputs):
+            return None
+        guesses = [y] if form.link.name in ("identity", "sort") else []
+        guesses += [np.log(y)] if (y > 0).all() else []  # A function may hide its link.
+        margin = self.objective.spread / 8
+        for guess in guesses:
+            with np.errstate(all="ignore"):
+                below, above = (
+                    self.objective.gradient(self.targets, guess + by) for by in (-margin, margin)
+                )
+            if np.mean((below <= 0) & (above >= 0)) > 0.9:
+                return guess
+        return None
