@@ -34,14 +34,14 @@ class Result:
         return min(others) / self.seconds["plugboost"]
 
     def __str__(self) -> str:
-        cells = [
-            f"{self.seconds[name] * 1000:,.{0 if self.seconds[name] > 0.1 else 1 if self.seconds[name] > 1e-3 else 3}f}"
-            + (f" ({self.losses[name]:.4g})" if name in self.losses else "")
-            if name in self.seconds
-            else ""
-            for name in ("plugboost", "lightgbm", "xgboost", "sklearn")
-        ]
-        return f"| {self.name} | {' | '.join(cells)} | {self.ratio:.2f} | {self.target:.2g} |"
+        cells = dict.fromkeys(("plugboost", "lightgbm", "xgboost", "sklearn"), "")
+        for name, seconds in self.seconds.items():
+            digits = 0 if seconds > 0.01 else 1 if seconds > 0.001 else 3
+            cells[name] = f"{seconds * 1000:,.{digits}f}"
+            cells[name] += f" ({self.losses[name]:.4g})" if name in self.losses else ""
+        return (
+            f"| {self.name} | {' | '.join(cells.values())} | {self.ratio:.2f} | {self.target:.2g} |"
+        )
 
 
 def race(calls: dict[str, Callable[[], Any]], repeats: int, loops: int = 1) -> dict[str, float]:
@@ -82,9 +82,8 @@ def time_monitoring(repeats: int) -> None:
         plain = partial(model.fit, X[:100_000], y[:100_000])
         calls = {"plugboost": partial(plain, (X[-20_000:], y[-20_000:])), "without": plain}
         seconds = race(calls, 2 * repeats + 1)
-        print(
-            f"eval_set, {type(model).__name__}: {seconds['plugboost'] / seconds['without'] - 1:+.0%}"
-        )
+        added = seconds["plugboost"] / seconds["without"] - 1
+        print(f"eval_set, {type(model).__name__}: {added:+.0%}")
 
 
 def time_prediction(folder: Path | None, repeats: int) -> Iterator[Result]:

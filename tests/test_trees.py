@@ -58,7 +58,7 @@ def by_hand(trees, X):
     return scores
 
 
-@pytest.mark.parametrize("leaves", [2, 9, 300])
+@pytest.mark.parametrize("leaves", [2, 5, 9, 31, 50, 300])
 def test_with_a_bin_for_each_value_it_is_an_exact_tree(leaves):
     X, y = wavy(3000)
     X = np.round(X, 1)

@@ -73,7 +73,9 @@ class Fold:
         estimator = plan.init_estimator
         if model is None and estimator is not None:
             model = first_guess(estimator, plan, self.objective, start, rows, team)
-        self.model = model or Ensemble(start)
+        model = model or Ensemble(start)
+        # Learners shape themselves to the first round, so a resumed fit prepares them there too.
+        self.model = replace(model, rounds=())
         self.raw = self.predict(rows)
         self.gradient, self._hessian = np.empty_like(self.raw), np.empty_like(self.raw)
         self._differentiate(0)
@@ -86,6 +88,10 @@ class Fold:
             )
             self.views.append(view)
             self.proposers.append(member.learner.prepare(data))
+        if model.rounds:
+            self.model = model
+            self.raw = self.predict(rows)
+            self._differentiate(0)
         self.held = None
         if held is not None:
             self.held = Scores.at(self.objective, held.targets, team, self.predict(held))
@@ -117,8 +123,9 @@ class Fold:
             return rows, None
 
         parts = self.objective.over(fill, len(self.raw), self.team, self.targets.group)
-        first = parts[0][1]
-        if first is not None and all(np.array_equal(first, other) for _, other in parts[1:]):
+        # Learners treat a constant hessian apart, so all processes must agree that it is one.
+        first, *others = (found for own in self.team.gather(parts) for _, found in own)
+        if first is not None and all(np.array_equal(first, other) for other in others):
             self.hessian = np.broadcast_to(first, self.raw.shape)
         else:
             self.hessian = self._hessian

@@ -44,8 +44,8 @@ def _sampler(X: Any, team: pb.Team) -> Callable[[int], tuple[np.ndarray, int]]:
         X = sparse.vstack(team.gather(X[rows]), format="csr").tocsc()
         stored = np.split(X.data, X.indptr[1:-1])
         return lambda column: (stored[column], X.shape[0] - len(stored[column]))
-    if team.size > 1:
-        X, rows = np.concatenate(team.gather(X[rows])), slice(None)
+    if team.size > 1:  # Sorted, so that values travel but no row does.
+        X, rows = np.concatenate(team.gather(np.sort(X[rows], axis=0))), slice(None)
     return lambda column: (X[:, column][rows], 0)
 
 

@@ -54,7 +54,7 @@ class Grower:
             "sums": (2 * n_chunks * (max_leaves if self.small else 1), np.float64),
             "totals": (3 * max_leaves, np.float64),
             "leaves": (max_leaves, LEAF),
-            "best": (max_leaves, CANDIDATE),
+            "best": (max_leaves + 1, CANDIDATE),
             "candidates": (2 * n_blocks, CANDIDATE),
             "ranking": (2 * max_leaves, np.int64),
             "splits": (max_leaves, SPLIT),

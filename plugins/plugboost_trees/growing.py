@@ -54,7 +54,7 @@ def grow(work: int, thread: int) -> int:
                 run(w, crew.SCAN if w.exchange else crew.MERGE_AND_SCAN, w.n_blocks, leader)
             _rank(w)
         small = i64(w.ranking)[1]
-        if candidate_at(w.best, small).feature < 0:
+        if candidate_at(w.best, small).gain <= 0:
             break
         _record_split(w, small)
         leaf, count = leaf_at(w.leaves, small), leaf_at(w.leaves, small).count
@@ -126,7 +126,7 @@ def _plant(w: Any, n_chunks: int) -> None:
     for slot in range(w.n_slots):
         i64(w.free)[slot] = w.n_slots - 1 - slot
     for place in range(2 * w.max_leaves):
-        i64(w.ranking)[place] = 0
+        i64(w.ranking)[place] = w.max_leaves  # a spare candidate, with no gain
 
 
 @inner
@@ -220,7 +220,6 @@ def _divide(w: Any, number: int, n_left: int, count: int) -> tuple[int, int]:
         else:
             left.low = right.high = middle
     w.n_leaves += 1
-    candidate_at(w.best, new).gain = 0.0
     mask = (1 << w.bits) - 1
     # Workers must agree on which is smaller, and all know the hessians.
     is_smaller = left.total & mask < right.total & mask if w.exchange else 2 * n_left < count
