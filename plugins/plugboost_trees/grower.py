@@ -140,9 +140,8 @@ class Grower:
 
     def _exchange(self, at: int, n: int, floats: int) -> int:
         try:
-            array = np.frombuffer(
-                (ctypes.c_int64 * n).from_address(at), float if floats else np.int64
-            )
+            kind = ctypes.c_double if floats else ctypes.c_int64
+            array = np.ctypeslib.as_array((kind * n).from_address(at))
             array[:] = self.team.sum(array)
         except BaseException as error:  # It cannot pass through compiled code, so it waits here.
             self._error = error

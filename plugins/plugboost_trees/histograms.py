@@ -116,7 +116,7 @@ def partition(w: Any, start: int, stop: int, lefts_at: int) -> int:
         for i in range(stop - start):
             row = rows[start + i]
             lefts[n_left] = rights[i - n_left] = row
-            n_left += 1 - np.int64((move.mask[column[row] >> 5] >> (column[row] & 31)) & 1)
+            n_left += 1 - int((move.mask[column[row] >> 5] >> (column[row] & 31)) & 1)
     else:
         shift, above = move.shift, move.above
         for i in range(stop - start):

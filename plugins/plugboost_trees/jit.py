@@ -9,7 +9,7 @@ import numba
 from numba.core import event
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_kernels = set()
+_kernels: set[Any] = set()
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -109,7 +109,8 @@ class Predictor:
 def _features(column: np.ndarray, is_level: np.ndarray, value: np.ndarray) -> Any:
     """A coder that tells all these values apart, and each value's feature and rank in it."""
     feature, rank = np.empty((2, len(value)), dtype=np.int64)
-    columns, categorical, tables = [], [], []
+    columns, categorical = [], []
+    tables: list[np.ndarray] = []
     key = 2 * column.astype(np.int64) + is_level
     order = np.argsort(key, kind="stable")
     for entries in np.split(order, np.flatnonzero(np.diff(key[order])) + 1):

@@ -48,8 +48,8 @@ def _score(w: Any, leaf: Any, lefts: int, n: int, least: float, l2: float, direc
             g_left, h_left = np.float64(sums[i] >> bits), np.float64(sums[i] & mask)
             g_right, a, b = g - g_left, h_left + l2, h - h_left + l2
             score = (g_left * g_left * b + g_right * g_right * a) / (a * b)
-            scores[i] = score = score if (h_left >= least) & (h - h_left >= least) else 0.0
-            best = max(best, bits_of(score))
+            scores[i] = kept = score if (h_left >= least) & (h - h_left >= least) else 0.0
+            best = max(best, bits_of(kept))
     else:
         low, high = leaf.low, leaf.high
         for i in range(n):
@@ -61,8 +61,8 @@ def _score(w: Any, leaf: Any, lefts: int, n: int, least: float, l2: float, direc
                 -u * (2 * g_left + a * u) - v * (2 * g_right + b * v) + _lift(g, h + l2, low, high)
             )
             allowed = (h_left >= least) & (h - h_left >= least) & ((v - u) * direction >= 0)
-            scores[i] = score = score if allowed & (score > 0) else 0.0
-            best = max(best, bits_of(score))
+            scores[i] = kept = score if allowed & (score > 0) else 0.0
+            best = max(best, bits_of(kept))
     sums[511] = best
     return f64(lefts)[511]
 
@@ -144,7 +144,7 @@ def _choose(w: Any, f: Any, scratch: int, n: int, half: int, top: float, chance:
             first += 1
         while scores[last] == 0:
             last -= 1
-        return first + np.int64(chance * (last - first + 1))
+        return first + int(chance * (last - first + 1))
     while last + 1 < start + half and lefts[last + 1] == lefts[first]:
         last += 1
     return last if last == start + half - 1 else (first + last) >> 1
