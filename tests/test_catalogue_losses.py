@@ -163,6 +163,17 @@ def test_bad_keywords_are_named(spec):
         loss_of(spec)
 
 
+@pytest.mark.parametrize("loss", ["normal", "lognormal", "student_t"])
+def test_a_constant_target_has_no_density(loss):
+    with pytest.raises(ValueError, match="target is constant"):
+        fit(loss, np.arange(30.0)[:, None], np.full(30, 3.0))
+
+
+def test_student_t_refuses_a_target_that_is_mostly_one_value():
+    with pytest.raises(ValueError, match="Over half of the targets are 0"):
+        fit("student_t", np.arange(30.0)[:, None], np.maximum(np.arange(30.0) - 20, 0))
+
+
 def test_focal_follows_its_formula(rng):
     y, raw = rng.integers(0, 2, 50).astype(float), rng.normal(size=50) * 3
     p = np.where(y, special.expit(raw), special.expit(-raw))

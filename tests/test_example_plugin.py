@@ -14,7 +14,9 @@ EXAMPLE = Path(__file__).parents[1] / "plugins" / "example-inventory"
 REPORT = """
 import json, example_inventory
 kinds = {e.kind: e.name for e in pb.registry.discover()[0] if e.package == "example-inventory"}
+model.save("model.plugboost")
 print(json.dumps({
+    "reloads": bool(np.allclose(pb.load("model.plugboost").predict(X[560:]), orders)),
     "kinds": kinds,
     "file": example_inventory.__file__,
     "learners": sorted(set(model.learners_)),
@@ -57,10 +59,12 @@ def test_its_readme_uses_all_four_components_by_name(installed):
     assert found["kinds"] == {
         "loss": "newsvendor",
         "learner": "seasonal",
+        "step": "profile",
         "line searcher": "backtracking",
         "metric": "fill_rate",
     }
     assert any(name.startswith("seasonal") for name in found["learners"])
+    assert found["reloads"]
     assert found["covered"] == pytest.approx(4 / (4 + 1), abs=0.1)
     assert found["weekend"] == pytest.approx(25, abs=7)
     assert found["fill_rate"] == pytest.approx(found["sold"])

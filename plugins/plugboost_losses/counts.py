@@ -35,6 +35,7 @@ class Gamma(pb.Loss):
 
     link = "log"
     domain = "positive"
+    trust_hessian = True
 
     def valid(self, y: np.ndarray) -> Any:
         return y > 0
@@ -45,7 +46,9 @@ class Gamma(pb.Loss):
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
         ratio = y * np.exp(-raw)
-        return 1 - ratio, ratio
+        # The hessian, `ratio`, overshoots where mu is too high, and its expectation, 1, where mu
+        # is too low. Their geometric mean errs least.
+        return 1 - ratio, np.sqrt(ratio)
 
 
 @dataclass(eq=False, repr=False)

@@ -4,7 +4,7 @@ The hessian is the Fisher information, so a Newton step follows the natural grad
 and others (2020), "NGBoost". The links of the same names say what each raw score means.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -21,11 +21,24 @@ def _columns(*columns: Any) -> np.ndarray:
     return np.array(np.broadcast_arrays(*columns)).T
 
 
-class Normal(pb.Loss):
+class _Continuous(pb.Loss):
+    """A density with a location and a scale."""
+
+    trust_hessian = True
+
+    def adapt(self, y: np.ndarray, weight: np.ndarray | None) -> Self:
+        if not np.ptp(y):
+            raise ValueError(
+                f"The target is constant (n_samples={len(y)}), so it has no {self.link} "
+                "distribution: the scale would be zero."
+            )
+        return self
+
+
+class Normal(_Continuous):
     """``log(sigma) + z**2 / 2 + log(2 pi) / 2``, with ``z = (y - mu) / sigma``."""
 
     link = "normal"
-    trust_hessian = True
 
     def guess(self, y: np.ndarray) -> Any:
         return [y.mean(), np.log(y.std() or 1.0)]
@@ -61,7 +74,7 @@ class LogNormal(Normal):
         return super().derivatives(np.log(y), raw)
 
 
-class StudentT(pb.Loss):
+class StudentT(_Continuous):
     """``log(sigma * sqrt(nu) * B(nu / 2, 1 / 2)) + (nu + 1) / 2 * log(1 + z**2 / nu)``.
 
     Lange, Little and Taylor (1989), "Robust statistical modeling using the t distribution".
@@ -70,7 +83,17 @@ class StudentT(pb.Loss):
     """
 
     link = "student_t"
-    trust_hessian = True
+
+    def adapt(self, y: np.ndarray, weight: np.ndarray | None) -> Self:
+        super().adapt(y, weight)
+        middle = np.quantile(y, 0.5, weights=weight, method="inverted_cdf")
+        if np.average(y == middle, weights=weight) > 0.5:
+            raise ValueError(
+                f"Over half of the targets are {middle:g}, so student_t would shrink its scale to "
+                "zero there and treat all others as outliers. Try normal, negative_binomial or "
+                "tweedie."
+            )
+        return self
 
     def guess(self, y: np.ndarray) -> Any:
         return [np.median(y), np.log(np.abs(y - np.median(y)).mean() or 1.0), 1.0]
@@ -102,7 +125,8 @@ class NegativeBinomial(pb.Loss):
 
     For counts with mean `mu` and variance ``mu + mu**2 / r``: Lawless (1987), "Negative binomial
     and mixed Poisson regression". Counts that vary no more than Poisson ones would send `r` to
-    infinity, so a quadratic penalty on ``log(r)`` sets in at ``r = 1000 * (y + 1)``.
+    infinity, so a quadratic penalty on ``log(r)`` sets in at ``r = 1000 * (y + 1)``, or at ten
+    million if that is less, beyond which rounding swamps the likelihood.
     """
 
     link = "negative_binomial"
@@ -115,18 +139,21 @@ class NegativeBinomial(pb.Loss):
     def guess(self, y: np.ndarray) -> Any:
         return [np.log(y.mean() or 1.0), 0.0]
 
+    def _excess(self, y: np.ndarray, r: np.ndarray) -> np.ndarray:
+        return np.maximum(np.log(r / np.minimum(1000 * (y + 1), 1e7)), 0)
+
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         log_mu, log_r = raw.T
         r, odds = np.exp(log_r), log_r - log_mu
         norm = np.log(r + y) + special.betaln(r, y + 1)
-        excess = np.maximum(log_r - np.log(1000 * (y + 1)), 0)
+        excess = self._excess(y, r)
         return norm - r * special.log_expit(odds) - y * special.log_expit(-odds) + excess**2 / 2
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
         mu, r = np.exp(raw).T
         p = r / (r + mu)
         in_r = special.digamma(r) - special.digamma(r + y) + np.log1p(mu / r)
-        excess = np.maximum(np.log(r / (1000 * (y + 1))), 0)
+        excess = self._excess(y, r)
         gradient = _columns(p * (mu - y), r * in_r - p * (mu - y) + excess)
         # The size's information is about (1 - p)**2 / 2; without the square, steps stay finite.
         return gradient, _columns(p * mu, mu / (r + mu) / 2 + (excess > 0))

@@ -3,7 +3,7 @@
 import plugboost as pb
 from example_inventory.backtracking import Backtracking
 from example_inventory.costs import FillRate, Newsvendor
-from example_inventory.seasonal import Seasonal
+from example_inventory.seasonal import Profile, Seasonal
 
 
 @pb.hookimpl
@@ -14,6 +14,11 @@ def plugboost_losses() -> dict[str, type]:
 @pb.hookimpl
 def plugboost_learners() -> dict[str, type]:
     return {"seasonal": Seasonal}
+
+
+@pb.hookimpl
+def plugboost_steps() -> dict[str, type]:
+    return {"profile": Profile}
 
 
 @pb.hookimpl

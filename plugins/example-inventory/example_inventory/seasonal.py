@@ -24,6 +24,15 @@ class Profile(pb.Step):
     def with_values(self, values: np.ndarray) -> "Profile":
         return Profile(values)
 
+    def to_data(self) -> dict[str, np.ndarray]:
+        return {"values": self.values}
+
+    @classmethod
+    def from_data(cls, record: pb.Record) -> "Profile":
+        values = record.array("values", np.float64, (record.n_outputs, None))
+        record.check(values.size > 0, "The profile is empty")
+        return cls(values)
+
 
 @dataclass
 class Seasonal(pb.Learner):
