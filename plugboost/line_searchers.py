@@ -9,10 +9,11 @@ import numpy as np
 
 from plugboost.component import Component, check_number
 from plugboost.line import Line
-from plugboost.minima import find_minima
+from plugboost.minima import find_minima, leaf_quantiles
 from plugboost.objective.forms import one_hot
 
 MAX_SEARCHED_IN_TURN = 3
+ROUGH = 0.01  # From this tolerance on, a search may look at a sample of a large leaf's rows.
 LONG_STEP = 1.5  # in units of the loss's spread
 
 
@@ -153,7 +154,7 @@ class Scalar(LineSearcher):
             moving = np.zeros(values.shape, dtype=bool)
             moving[output] = size[output] > 0
             if moving.any():
-                slope = line.slope(moving, exact=self.tolerance < 0.01)
+                slope = line.slope(moving, exact=self.tolerance < ROUGH)
                 values += find_minima(slope, start * moving, size * self.stretch, self.tolerance)
         if values.any():  # The next round's first try follows this round's answer.
             stretch = np.vdot(np.abs(values), np.abs(start)) / np.vdot(size, np.abs(start))
@@ -162,10 +163,41 @@ class Scalar(LineSearcher):
 
 
 class Leaf(Scalar):
-    """The value with the lowest loss for each leaf; a step without leaves gets one length."""
+    """The value with the lowest loss for each leaf; a step without leaves gets one length.
+
+    While a smooth loss's first tries prove good enough and the learning rate is low, a rough
+    search (see `ROUGH`) takes them unchecked for a few rounds at a time.
+    """
+
+    unchecked = 0
 
     def proposed(self, line: Line) -> np.ndarray:
         return line.leafy.values if line.has_leaves else super().proposed(line)
+
+    def search(self, line: Line) -> Any:
+        if not line.has_leaves:
+            return super().search(line)
+        if line.objective.quantiles is not None:
+            return self._sort(line, line.objective.quantiles)
+        start = line.sums(line.gradient, True)
+        guess = -np.sign(start) * np.abs(line.leafy.values) * self.stretch
+        if self.unchecked:
+            self.unchecked -= 1
+            return line.safe(guess, 1.0)
+        values = super().search(line)
+        if self.tolerance >= ROUGH and line.learning_rate <= 0.25:
+            # Were the loss quadratic, the guess would have missed this much of the gain.
+            missed = np.vdot(-start / np.where(values, values, np.inf), np.square(values - guess))
+            self.unchecked = 4 if missed < -2 * self.tolerance * np.vdot(start, values) else 0
+        return values
+
+    def _sort(self, line: Line, levels: np.ndarray) -> np.ndarray:
+        rows, n_leaves = line.rows, line.leafy.values.shape[1]
+        errors = line.targets.y.reshape(len(line.raw), -1)[rows] - line.raw[rows]
+        outputs = zip(
+            errors.T, line.leafy.leaves[rows].T, levels, line.objective.spread, strict=True
+        )
+        return np.array([leaf_quantiles(*output, n_leaves) for output in outputs])
 
 
 @dataclass(eq=False, repr=False)
@@ -196,4 +228,4 @@ def automatic(line: Line) -> Any:
     if line.objective.curvature != "none":
         return Newton()
     # The learning rate swamps a rough search's error, but on few rows precision is cheap.
-    return Leaf(tolerance=1e-4 if line.team.sum(len(line.raw)) <= 1000 else 0.1)
+    return Leaf(tolerance=1e-4 if line.team.sum(len(line.raw)) <= 1000 else 0.04)

@@ -1,4 +1,4 @@
-"""Many one-dimensional searches at once, steered by slopes alone."""
+"""Many one-dimensional minima at once: by their slopes, or for the pinball loss by sorting."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ import numpy as np
 MAX_TRIES = 64
 UNDEFINED = 1e9  # Where the loss is undefined counts as a steep climb.
 ENDLESS = 1e9
+_EITHER_SIDE = np.array([[-1e-10], [1e-10]])
 
 
 @np.errstate(all="ignore")
@@ -63,3 +64,21 @@ def find_minima(
         tried = np.where(closed, inside, beyond)
     values[active] = best * unit
     return values
+
+
+def leaf_quantiles(
+    errors: np.ndarray, leaves: np.ndarray, level: float, spread: float, n_leaves: int
+) -> np.ndarray:
+    """Each leaf's quantile of `errors`, whose usual size is `spread`; 0 for a leaf with no rows."""
+    # Squeezed into (-1, 1) and added to 4 times the leaf, all leaves' errors sort in one call.
+    keys = errors / (np.abs(errors) + spread)
+    keys += leaves * 4.0
+    keys.sort()
+    centres = np.arange(n_leaves + 1) * 4.0
+    edges = keys.searchsorted(centres - 2)
+    counts = edges[1:] - edges[:-1]
+    # Where the rank is whole, the loss is flat between two errors, and their middle is taken.
+    places = edges[:-1] + (level * counts + _EITHER_SIDE).astype(np.intp)
+    squeezed = (keys.take(places, mode="clip") - centres[:-1]) * (counts > 0)
+    low, high = squeezed / np.maximum(1 - np.abs(squeezed), 1e-14)
+    return (low + high) * (spread / 2)

@@ -38,28 +38,6 @@ def find_scope(objective: Objective, targets: Targets, raw: np.ndarray) -> str:
     return "group" if offered_groups else "fixed"
 
 
-def is_bounded(objective: Objective, targets: Targets, raw: np.ndarray) -> bool:
-    """Whether the loss has no value on the other side of zero, or far out."""
-    if objective.form.value is None or objective.scope != "row":
-        return False
-    reach = np.abs(raw) + 64 * objective.spread
-    return any(not np.isfinite(objective.values(targets, far)).all() for far in (reach, -reach))
-
-
-def levels_off(objective: Objective, targets: Targets, raw: np.ndarray) -> bool:
-    """Whether slopes die away as rows get worse, so that a plateau can pass for a minimum."""
-    if objective.scope != "row" or objective.form.traits.trust_hessian:
-        return False
-    for sign in (-1, 1):
-        near, far = (
-            sign * objective.gradient(targets, shifted(raw, 0, sign * by), [0])[:, 0]
-            for by in objective.spread[0] * np.array([1, 256])
-        )
-        if ((near > 0) & (np.abs(far) < 0.1 * near)).sum() > 0.5 * (near > 0).sum():
-            return True
-    return False
-
-
 def check_scope(objective: Objective, rows_change: bool) -> None:
     """Refuse a loss that looks beyond its row, where the fit relies on that it does not."""
     if objective.scope != "row" and objective.form.derivatives is None:

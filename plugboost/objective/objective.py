@@ -38,6 +38,7 @@ class Objective:
         pull: For each output, the mean size of the gradient at the start.
         bounded: Whether the loss is undefined for some raw scores, as a logarithm is below zero.
         levels_off: Whether it has plateaus, where slopes alone would mislead a search.
+        quantiles: For a pinball loss on few, unweighted rows, each output's level.
         start: The constant raw scores with the lowest loss.
     """
 
@@ -48,6 +49,7 @@ class Objective:
         self.curvature = "none"
         self.bounded = self.levels_off = False
         self.spread, self.factor, self.unit, self.pull = np.ones((4, form.n_outputs))
+        self.quantiles: np.ndarray | None = None
         self.start = np.zeros(form.n_outputs)
 
     def _call(self, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
@@ -232,12 +234,10 @@ class Objective:
 
     def _integral(self, targets: Targets, start: Any, end: np.ndarray, nodes: int) -> np.ndarray:
         path = end - start
-        points, weights = _RULES[nodes]
         slopes = sum(
-            self.gradient(targets, start + path * ((point + 1) / 2)) * (weight / 2)
-            for point, weight in zip(points, weights, strict=True)
+            self.gradient(targets, start + path * at) * weight for at, weight in _RULES[nodes]
         )
-        return (slopes * path).sum(axis=1)
+        return np.einsum("ik,ik->i", slopes, path)
 
     def _anchor(self, targets: Targets) -> np.ndarray:
         """Where an integrated loss is zero: at the perfect prediction, if that can be told."""
@@ -252,7 +252,11 @@ class Objective:
         return np.where((below <= 0) & (above >= 0), y, anchor)
 
 
-_RULES = {nodes: np.polynomial.legendre.leggauss(nodes) for nodes in (2, 8, 32)}
+# Gauss-Legendre points and weights, moved to the interval from 0 to 1.
+_RULES = {
+    nodes: ((np.transpose(np.polynomial.legendre.leggauss(nodes)) + np.array([1, 0])) / 2).tolist()
+    for nodes in (2, 8, 32)
+}
 
 
 def shifted(raw: np.ndarray, output: int, by: Any) -> np.ndarray:
