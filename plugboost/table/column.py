@@ -26,7 +26,7 @@ class Column:
         kind: As in `Cells`. An ``"empty"`` column is ignored, whatever it holds later.
         levels: A category's levels, sorted; a level's position is its code.
         origin: Taken off before conversion to float64, so that large integers stay distinct.
-            Times become seconds since their origin.
+            A time's origin is in seconds since 1970.
     """
 
     name: str
@@ -37,6 +37,11 @@ class Column:
     @cached_property
     def codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
+
+    @property
+    def unit(self) -> int:
+        """Learners get ``(value - origin) / unit``: times in days, a scale that lines can fit."""
+        return 86_400 if self.kind in ("datetime", "zoned datetime", "duration") else 1
 
     @staticmethod
     def summarise(name: str, cells: Cells) -> Summary:
@@ -64,7 +69,9 @@ class Column:
         if kind in ("empty", "duration"):
             return cls(name, kind)
         low, high = min(fact[0] for fact in facts), max(fact[1] for fact in facts)
-        return cls(name, kind, origin=low if kind != "number" or max(high, -low) > 2**53 else 0)
+        if kind == "number":  # Any origin but 0 marks integers that are too large for floats.
+            return cls(name, kind, origin=(low or 1) if max(high, -low) > 2**53 else 0)
+        return cls(name, kind, origin=low)
 
     def encode(self, cells: Cells, fitting: bool = False) -> np.ndarray:
         """The cells as numbers that float64 holds, with NaN for a gap. May be the same memory."""
@@ -82,13 +89,14 @@ class Column:
         values = cells.values
         if values.dtype.kind == "f":
             return values.astype(np.float64) - self.origin if self.origin else values
-        if cells.ticks > 1:
-            whole = values // cells.ticks
-            values = (whole - self.origin) + (values - whole * cells.ticks) / cells.ticks
+        if self.kind != "number":
+            seconds = values // cells.ticks
+            fraction = (values - seconds * cells.ticks) / cells.ticks
+            values = ((seconds - self.origin) + fraction) / self.unit
         elif self.origin:
             values = _minus(values, self.origin)
-        if fitting and self.kind == "number" and self.origin:
-            self._check_distinct(cells.known, values[~cells.missing])
+            if fitting:
+                self._check_distinct(cells.known, values[~cells.missing])
         if cells.gaps is None or not cells.gaps.any():
             return values
         return np.where(cells.gaps, np.float32("nan"), values)

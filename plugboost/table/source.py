@@ -48,7 +48,8 @@ class Source:
         return nw.from_native(self.table)
 
     def take(self, rows: np.ndarray) -> "Source":
-        return Source(self.table.iloc[rows] if self._is_pandas else self.table[rows])
+        taken = self.table.iloc[rows] if self._is_pandas else self.table[rows]
+        return Source(nw.to_native(taken, pass_through=True))
 
     def name(self, position: int) -> str:
         return f"x{position}" if self.labels is None else self.labels[position]

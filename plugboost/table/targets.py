@@ -159,7 +159,7 @@ def read_targets(
 
 
 def as_plain(cells: Cells, name: str) -> np.ndarray:
-    """Text as objects, times as seconds, and numbers as they are, but widened."""
+    """Text as objects, times as days, and numbers as they are, but widened."""
     if cells.kind == "category" and (cells := as_values(cells, name)).kind == "category":
         return cells.as_objects()
     values = Column(name, cells.kind).encode(cells)
