@@ -90,7 +90,12 @@ class Line:
             targets = self.targets[rows]
             change = targets.weigh(objective.change(targets, self.raw[rows], moved[rows]))
             rise = self._blame(change, rows, values)
-            return ~(rise <= 0.01 * np.abs(rise[rise < 0].sum()) / len(values))
+            allowed = 0.01 * np.abs(rise[rise < 0].sum()) / len(values)
+            if values.ndim == 2:  # A leap must earn some of what its slope promised.
+                promised = self.sums(self.gradient, True) * values * share
+                leaps = np.abs(values) * share > objective.spread[:, None]
+                allowed = np.where(leaps, 1e-3 * promised, allowed)
+            return ~(rise <= allowed)
 
         def leaves_domain(values: np.ndarray) -> np.ndarray:
             moved = self.raw + self._move(values * (2 * self.learning_rate))

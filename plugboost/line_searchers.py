@@ -108,14 +108,18 @@ class Newton(LineSearcher):
         doubtful, rate = size > self.trusted, line.learning_rate
         start = line.sums(line.gradient, values.ndim == 2)
         fall = np.abs(start * values)
-        spent = (line.slope(doubtful)(values * doubtful * rate) - start) * values
+        slope, step = line.slope(doubtful), values * doubtful * rate
+        spent = (slope(step) - start) * values
         # The share of the first slope that the shrunken step uses up: `rate`, for a quadratic.
         # Outputs disturb each other, so a step with little to gain is measured against the mean.
         used = spent / np.maximum(fall, fall.mean())
         off = doubtful & ~(used <= 2 * rate + 0.1) & (fall > 0)
         overshoots = off & ~(used <= max(1.1, rate + 0.5))
         # A slope that saturates, as the log loss's does, hides how far a long step overshoots.
-        overshoots |= doubtful & (size * rate > LONG_STEP) & ~(spent < 0.99 * fall)
+        # Unlike a quadratic's, it is then used up by halfway.
+        hidden = doubtful & (size * rate > LONG_STEP) & ~(spent < 0.99 * fall)
+        if hidden.any():
+            overshoots |= hidden & ~((slope(step / 2) - start) * values < 0.7 * fall)
         self.trusted = min(0.99 * size[off].min() if off.any() else size.max(), LONG_STEP / rate)
         if not overshoots.any():
             return values

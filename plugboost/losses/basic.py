@@ -49,12 +49,22 @@ class CrossEntropy(Loss):
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
         if raw.ndim == 1:
-            p = 1 / (1 + np.exp(-raw))
-            return p - y, (1 - p) * p
-        p = raw - raw.max(axis=1, keepdims=True)
+            p = np.negative(
+                raw, dtype=np.float64
+            )  # In place from here on, as every round runs this.
+            np.exp(p, out=p)
+            p += 1
+            np.reciprocal(p, out=p)
+            hessian = 1 - p
+            hessian *= p
+            p -= y
+            return p, hessian
+        p = np.subtract(raw, raw.max(axis=1, keepdims=True), dtype=np.float64)
         np.exp(p, out=p)
         p *= 1 / p.sum(axis=1, keepdims=True)
-        hessian = (1 - p) * p * class_damping(raw.shape[1])
+        hessian = 1 - p
+        hessian *= p
+        hessian *= class_damping(raw.shape[1])
         p[np.arange(len(y)), y] -= 1
         return p, hessian
 

@@ -73,10 +73,10 @@ def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by
 def check_slope(objective: Objective, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> None:
     """Refuse a value that changes only in jumps, such as a count of errors."""
     if objective.form.derivatives is None:
-        changed = objective.values(targets, raw) != objective.values(targets, moved)
-        sloped = objective.gradient(targets, moved).any(axis=1)
-        sloped |= objective.gradient(targets, (raw + moved) / 2).any(axis=1)
-        if changed.sum() >= 20 and sloped[changed].mean() < 0.05:
+        here, there, mirrored = (objective.values(targets, at) for at in (raw, moved, -moved))
+        changed = (here != there) | (here != mirrored)
+        sloped = [objective.gradient(targets, at).any(axis=1) for at in (moved, -moved)]
+        if changed.sum() >= 20 and np.mean(sloped) < 0.005 * changed.mean():
             raise ValueError(
                 f"The loss {objective.name} is flat between jumps, so it has no gradient to "
                 "follow. Train on a loss with a slope, and give this one as eval_metric."
