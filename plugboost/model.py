@@ -161,7 +161,7 @@ class Model(BaseEstimator):
         Returns:
             A ``shap.Explanation``, or without shap a plain object. It has ``values`` of shape
             ``(rows, features)``, with a last axis for several outputs; ``base_values``,
-            ``offset``, ``feature_names`` and ``data``; ``estimated``, the kinds of step whose
+            ``offset``, ``feature_names`` and ``data``; ``estimated``, the learners whose
             contributions are estimates; and ``exact``, which is True if there are none.
         """
         from plugboost.explaining import explanation

@@ -21,8 +21,8 @@ MAX_ESTIMATED_FEATURES = 2000
 
 def contributions(
     ensemble: Ensemble, X: Any, background: np.ndarray | None, seed: int, n_jobs: int | None
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Values as ``[row, feature, output]``, the base value, and the steps that were estimated."""
+) -> tuple[np.ndarray, np.ndarray, set[View]]:
+    """Values as ``[row, feature, output]``, the base value, and the views that were estimated."""
     shape = (*X.shape, len(ensemble.start))
     if np.prod(shape) > MAX_CELLS:
         raise ValueError(
@@ -31,7 +31,7 @@ def contributions(
         )
     values, packed = np.zeros(shape), ensemble.packed
 
-    def add(rows: slice) -> tuple[np.ndarray, set[str]]:
+    def add(rows: slice) -> tuple[np.ndarray, set[View]]:
         base, estimated = ensemble.start.copy(), set()
         for view, steps in packed:
             seen, rest = view(X[rows]), []
@@ -44,14 +44,14 @@ def contributions(
                 against = view(require_background(background, view, rest))
                 found = estimate(partial(total, rest), dense(seen), against, view.source, seed)
                 base += _credit(values[rows], view, found, rest[0])
-                estimated.update(map(describe, rest))
+                estimated.add(view)
         return base, estimated
 
     width = max([len(view.source) for view, _ in packed], default=1) * shape[2]
     size = int(np.clip(BLOCK_CELLS // width, 1, BLOCK_ROWS))
     with Team(n_jobs) as team:
         parts = team.map(add, [slice(first, first + size) for first in range(0, shape[0], size)])
-    return values, parts[0][0], sorted(parts[0][1])
+    return values, *parts[0]
 
 
 def total(steps: Sequence[Step], X: np.ndarray) -> Any:

@@ -23,10 +23,13 @@ def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespa
     values, base, estimated = contributions(model.ensemble_, matrix, against, seed, model.n_jobs)
     base_values = np.tile(base, (len(values), 1))
     offset = add_offset(np.zeros(base_values.shape), offset, model.link_.n_outputs)
+    rounds = zip(model.learners_, model.ensemble_.rounds, strict=True)
+    learners = {term.view: name for name, terms in rounds for term in terms}
     names = getattr(model, "classes_", range(len(base)))
     one = (..., 0) if len(base) == 1 else ...
     columns = [model.schema_.columns[position] for position in model.schema_.features]
-    data = dense(matrix) + np.array([column.origin for column in columns], dtype=np.float64)
+    units, origins = np.array([(column.unit, column.origin) for column in columns], np.float64).T
+    data = dense(matrix) * units + origins
     return SimpleNamespace(
         values=values[one],
         base_values=base_values[one],
@@ -36,7 +39,7 @@ def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespa
         output_names=None if len(base) == 1 else [str(name) for name in names],
         offset=offset[one],
         exact=not estimated,
-        estimated=estimated,
+        estimated=sorted({learners.get(view, "init_estimator") for view in estimated}),
     )
 
 

@@ -33,7 +33,9 @@ def _falls(model: "Model") -> dict[View, float]:
     """The fall in training loss by view, which is to say by learner and fold."""
     history = model.history_
     kept = np.array([name is not None for name in history["learner"][1:]], dtype=bool)
-    by_round = np.nan_to_num(-np.diff(history["train_loss"]), posinf=0, neginf=0)[kept]
+    by_round = np.nan_to_num(-np.diff(np.array(history["train_loss"], float)), posinf=0, neginf=0)[
+        kept
+    ]
     falls: dict[View, float] = defaultdict(float)
     for terms, fall in zip(model.ensemble_.rounds, by_round, strict=False):
         for term in terms:

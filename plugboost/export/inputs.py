@@ -36,7 +36,8 @@ def _read_column(graph: Graph, column: Column, dtype: np.dtype) -> str:
         )  # fmt: skip
         return graph.op("Where", graph.op("Less", codes, 0), np.nan, graph.cast(codes, np.float64))
     if column.kind not in ("number", "empty"):  # float32 would round times to minutes.
-        return graph.op("Sub", graph.input(column.name, np.float64, 1), float(column.origin))
+        seconds = graph.op("Sub", graph.input(column.name, np.float64, 1), float(column.origin))
+        return graph.op("Div", seconds, float(column.unit))
     if not column.origin:
         return graph.cast(graph.input(column.name, dtype, 1), np.float64)
     # Integers too large for floats lose their origin by halves, as in `Column.encode`.

@@ -59,6 +59,8 @@ def describe(model: Any) -> dict[str, Any]:
         "learners": model.learners_,
         "n_rounds": model.n_rounds_,
         "n_folds": getattr(model, "n_folds_", None),
+        "seed": getattr(model, "_last_seed", None),
+        "monotone": getattr(model, "monotone_", np.zeros(len(schema.features), np.int8)),
         "history": [[name, curve] for name, curve in model.history_.items()],
     }
 
@@ -88,13 +90,26 @@ def rebuild(reader: Reader) -> Any:
         model.background_ = record.array("background", np.float64, shape, finite=False)
         record.check(0 < len(model.background_) <= 1024, "the background has no rows, or too many")
 
+    _read_training(model, record)
+    return model
+
+
+def _read_training(model: Any, record: Record) -> None:
+    """What is known of the fit: for curves and importances, and for a warm start."""
     model.learners_ = record.list_of("learners", str)
+    record.check(len(model.learners_) == len(model.ensemble_.rounds), "a round has no learner")
     model.n_rounds_ = record.get("n_rounds", int)
+    model.history_ = history = dict(record.list_of("history", list))
+    record.check(history.keys() >= {"round", "learner", "train_loss"}, "the history lacks a curve")
+    for name, curve in history.items():
+        kinds = {str, type(None)} if name == "learner" else {int, float}
+        fits = type(name) is str and type(curve) is list and {*map(type, curve)} <= kinds
+        record.check(fits and 0 < len(curve) == len(history["round"]), "a curve is malformed")
+    model.monotone_ = record.array("monotone", np.int8, (record.n_columns,))
     if record.has("n_folds"):
         model.n_folds_ = record.get("n_folds", int)
-    model.history_ = {str(name): list(curve) for name, curve in record.list_of("history", list)}
-    record.check(len(model.learners_) == len(model.ensemble_.rounds), "a round has no learner")
-    return model
+    if record.has("seed"):
+        model._last_seed = record.get("seed", int)
 
 
 def _read_schema(record: Record) -> Schema:

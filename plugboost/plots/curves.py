@@ -1,0 +1,89 @@
+"""Plots of a loss: over the rounds, and over the raw score."""
+
+from typing import Any
+
+import numpy as np
+
+from plugboost.component import check_names
+from plugboost.model import Model
+from plugboost.objective.forms import read_loss
+from plugboost.objective.objective import Objective
+from plugboost.plots.canvas import NEUTRAL, axes, literal
+from plugboost.table.targets import Targets
+
+N_POINTS = 400  # Even, so that no point falls on a kink in the middle.
+
+
+def learning_curves(model: Model, metric: str = "loss", *, ax: Any = None) -> Any:
+    """The loss, or an ``eval_metric`` by its name, on each set of rows that ``history_`` has."""
+    model.check_fitted()
+    history = model.history_
+    curves = {tuple(key.split("_", 1)): curve for key, curve in history.items() if "_" in key}
+    check_names([metric], dict.fromkeys(name for _, name in curves), "metric in history_")
+    ax = axes(ax)
+    for (rows, name), curve in curves.items():
+        if name == metric:
+            ax.plot(history["round"], curve, label=literal(rows))
+    if model.n_rounds_ < history["round"][-1]:
+        ax.axvline(model.n_rounds_, color=NEUTRAL, linestyle=":", label=f"kept: {model.n_rounds_}")
+    ax.set(xlabel="round", ylabel=literal(metric))
+    ax.locator_params(axis="x", integer=True)
+    ax.legend()
+    return ax
+
+
+def loss(
+    loss: Any, y: float = 1.0, raw: Any = None, *, output: int = 0, ax: Any = None, **extra: Any
+) -> Any:
+    """One row's loss, gradient and hessian, as its raw score moves.
+
+    Derivatives that the loss does not give are finite differences.
+
+    Args:
+        loss: In any form that an estimator takes.
+        y: The row's target.
+        raw: The raw scores to draw; by default some around the one that predicts `y`.
+        output: With several outputs, the one that moves.
+        ax: Where to draw.
+        **extra: The row's value in each extra column that the loss takes.
+    """
+
+    def rows(n: int) -> Targets:
+        columns = {name: np.full(n, value) for name, value in extra.items()}
+        return Targets(np.full(n, y, dtype=np.float64), range(n), extra=columns)
+
+    form = read_loss(loss, rows(N_POINTS), None, adapt=False)
+    if form.traits.scope != "row":
+        raise ValueError(f"The loss {form.name} compares rows, so one row has no curve of its own.")
+    if form.loss is form.traits:  # Constants that it would learn come from targets around y.
+        near = y + np.arange(-2.0, 3.0)
+        near = near[np.broadcast_to(form.traits.valid(near), near.shape)]
+        form = read_loss(form.traits.adapt(near, None), rows(N_POINTS), None, adapt=False)
+    check_names([output], range(form.n_outputs), f"output of the loss {form.name}")
+    best = np.zeros(form.n_outputs)
+    if form.link.name != "sigmoid" and y:
+        best[: 1 if form.link.n_outputs else None] = form.link.inverse(np.array([[y]], float))[0, 0]
+    if raw is None:
+        reach = {"identity": max(3, abs(y) / 2), "sigmoid": 5}.get(form.link.name, 2)
+        raw = best[output] + np.linspace(-reach, reach, N_POINTS)
+    raw = np.asarray(raw, dtype=np.float64)
+    if raw.ndim != 1 or len(raw) < 2:
+        raise ValueError(f"raw must list at least two raw scores, not have the shape {raw.shape}.")
+    scores, targets = np.tile(best, (len(raw), 1)), rows(len(raw))
+    scores[:, output] = raw
+
+    objective = Objective(form, chunked=False)
+    objective.spread = np.full(form.n_outputs, np.ptp(raw))
+    gradient, hessian = objective.numerical(targets, scores)
+    if form.derivatives is not None and (given := objective.given(targets, scores)[1]) is not None:
+        hessian = np.broadcast_to(given, scores.shape)
+    name = "loss" if form.value else "loss (the gradient's integral)"
+    ax = axes(ax)
+    ax.axhline(0, color=NEUTRAL, linewidth=0.6)
+    ax.plot(raw, objective.values(targets, scores), label=name)
+    ax.plot(raw, gradient[:, output], label="gradient", linestyle="--")
+    ax.plot(raw, hessian[:, output], label="hessian", linestyle=":")
+    link = "" if form.link.name == "identity" else f" ({form.link.name} link)"
+    ax.set(xlabel=f"raw score{link}", title=f"{literal(form.name)} at y = {y:g}")
+    ax.legend()
+    return ax
