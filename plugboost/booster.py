@@ -183,6 +183,7 @@ class Booster(CallbackSupportMixin, Model):
             "schema_": job.plan.schema,
             "link_": job.plan.form.link,
             "loss_": job.plan.form.loss,
+            "monotone_": job.plan.monotone,
             "learners_": names,
             "n_rounds_": run.first + run.n_kept,
             "history_": history,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plugboost.booster import Booster, Job
-from plugboost.component import check_number
+from plugboost.component import check_names, check_number
 from plugboost.ensemble import Ensemble
 from plugboost.selectors import Replay, Selector
 from plugboost.tasks import Classification, Regression
@@ -113,6 +113,8 @@ class Boosting(Booster):
 
     def _check_numbers(self) -> None:
         super()._check_numbers()
+        for name in "base_estimator_is_tree", "refit", "warm_start":
+            check_names([getattr(self, name)], [True, False], f"value of {name}")
         if isinstance(self.validation, numbers.Real):
             check_number("validation", self.validation, 0, 0.99)
 
@@ -190,6 +192,11 @@ class Boosting(Booster):
             )
         if not self.schema_.has_roles(self.offset, self.extra, self.group):
             raise ValueError("With warm_start, offset, extra and group must stay as they were.")
+        if ((job.plan.monotone != 0) & (job.plan.monotone != self.monotone_)).any():
+            raise ValueError(
+                "With warm_start, monotone cannot add or turn a constraint: the rounds already "
+                "fitted do not keep it."
+            )
         if (form.link, form.n_outputs) != (self.link_, len(self.ensemble_.start)):
             raise ValueError(
                 f"With warm_start, the loss must keep the model's {self.link_.name} link and its "

@@ -130,6 +130,7 @@ def test_every_nested_parameter_can_be_set_to_its_own_value():
         ({"row_sampling": 1.5}, "row_sampling"),
         ({"early_stopping_rounds": 0}, "early_stopping_rounds"),
         ({"validation": 20}, "validation"),
+        ({"refit": "no"}, "refit"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"offset": 9}, "offset"),
         ({"offset": y}, "put them in X"),
@@ -173,6 +174,7 @@ def test_clone_forgets_and_pickle_remembers():
 def test_any_labels(labels):
     codes = np.digitize(y, [12, 16][: len(labels) - 1])
     expected = classifier(n_estimators=3).fit(X, codes)
+    assert classifier(n_estimators=0).fit(X, labels[codes]).predict(X).dtype == labels.dtype
     for given in labels[codes], list(labels[codes]), pd.Series(labels[codes], dtype="category"):
         model = classifier(n_estimators=3).fit(X, given, (X, given))
         assert_array_equal(model.classes_, labels)

@@ -105,6 +105,7 @@ CONTAINERS = {
     "Arrow": arrow,
     "Arrow from polars": lambda f: pl.from_pandas(f).cast({"sold": pl.Date}).to_arrow(),
     "Arrow dictionary chunks": in_chunks,
+    "Arrow views": lambda f: arrow(f).set_column(1, "town", pa.array(f.town).cast("string_view")),
     "Arrow batch": lambda f: arrow(f).to_batches()[0],
     "object array": lambda f: f.to_numpy(object),
     "lists": lambda f: as_objects(f).to_numpy().tolist(),
@@ -156,6 +157,7 @@ MATRICES = [
     lambda X: sparse.coo_array(X.astype(np.int64)),
     with_duplicates,
     pd.DataFrame,
+    lambda X: pd.DataFrame(X, dtype="Float64"),
     lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
     lambda X: pl.DataFrame(X.astype(np.float32)),
 ]
@@ -218,15 +220,20 @@ def test_columns_are_matched_by_name():
     assert model.score(frame, Y + 9 * frame[3]) > 0.9
     with pytest.raises(ValueError, match=r"\['2'\]"):
         model.predict(frame.rename(columns={2: "two"}))
-    with pytest.raises(ValueError, match="same name.*'1'"):
+    with pytest.raises(ValueError, match=r"same name.*'1'"):
         model.predict(frame[[0, 1, 1, 2, 3]])
 
 
 @pytest.mark.parametrize("n_rows", [1, N])
 @pytest.mark.parametrize(
     "change",
-    [{"size": "large"}, {"sold": 2020}, {"rooms": pd.Timestamp("2020")}, {"town": [[1]] * N}]
-    + [{"sold": NEW.sold.dt.tz_localize("UTC")}],
+    [
+        {"size": "large"},
+        {"sold": 2020},
+        {"rooms": pd.Timestamp("2020")},
+        {"town": [[1]] * N},
+        {"sold": NEW.sold.dt.tz_localize("UTC")},
+    ],
     ids=lambda change: next(iter(change)),
 )
 def test_a_column_that_changed_its_kind_is_named(change, n_rows):
@@ -256,6 +263,7 @@ STEPS = np.arange(3)
 CLOSE_VALUES = {
     "large integers": 2**62 + STEPS,
     "unsigned": np.uint64(2**64 - 3) + STEPS.astype(np.uint64),
+    "a sentinel": np.array([-(2**63), 1, 2]),
     "nullable": pd.array([2**62, 2**62 + 1, None], "Int64"),
     "masked": np.ma.masked_array(2**62 + STEPS, [0, 0, 1]),
     "masked text": np.ma.masked_array(["nan", "--", "a"], [0, 0, 1]),
@@ -388,11 +396,11 @@ def test_other_bad_rows_are_named():
     bad = np.where(np.arange(N) == 12, -1.0, 1.0)
     with pytest.raises(ValueError, match="sample_weight is negative: row 12"):
         fit(FRAME, weight=bad)
-    with pytest.raises(ValueError, match="poisson.*row 12"):
+    with pytest.raises(ValueError, match=r"poisson.*row 12"):
         fit(FRAME, bad, loss="poisson")
-    with pytest.raises(ValueError, match="offset 'o'.*row 12"):
+    with pytest.raises(ValueError, match=r"offset 'o'.*row 12"):
         fit(FRAME.assign(o=np.where(bad < 0, -np.inf, 0)), offset="o")
-    with pytest.raises(ValueError, match="group 'g'.*row 12"):
+    with pytest.raises(ValueError, match=r"group 'g'.*row 12"):
         fit(FRAME.assign(g=np.where(bad < 0, None, "a")), group="g")
     with pytest.raises(ValueError, match="missing labels: row 12"):
         pb.BoostingClassifier().fit(FRAME, [np.nan if b < 0 else "a" for b in bad])
@@ -429,7 +437,7 @@ def test_tables_with_little_in_them(learner):
     labels = np.r_[2, Y[1:] > Y.mean()]
     model = pb.BoostingClassifier(base_estimator=learner, n_estimators=20).fit(FRAME, labels)
     assert_allclose(model.predict_proba(NEW).sum(axis=1), 1)
-    assert model.score(NEW, Y_NEW > Y.mean()) > 0.7
+    assert model.score(NEW, Y.mean() < Y_NEW) > 0.7
 
 
 def test_what_cannot_be_fitted_names_the_cause():
@@ -445,7 +453,7 @@ def test_what_cannot_be_fitted_names_the_cause():
         fit(pl.from_pandas(FRAME).lazy())
     with pytest.raises(ValueError, match="'town', a category"):
         fit(FRAME, monotone={"town": 1})
-    with pytest.raises(ValueError, match="'sise'. Did you mean 'size'"):
+    with pytest.raises(ValueError, match=r"'sise'. Did you mean 'size'"):
         fit(FRAME, monotone={"sise": 1})
 
 
@@ -509,10 +517,10 @@ def test_a_thousand_classes_are_within_the_limit():
 
 
 def test_limits_on_outputs_and_leaves():
-    with pytest.raises(ValueError, match="outputs.*2,000"):
+    with pytest.raises(ValueError, match=r"outputs.*2,000"):
         fit(NUMBERS[:5], np.zeros((5, 2001)), n_estimators=10**9)
     for name in "tree", "lightgbm", "xgboost":
-        with pytest.raises(ValueError, match="max_leaves.*131,072"):
+        with pytest.raises(ValueError, match=r"max_leaves.*131,072"):
             fit(NUMBERS, learner=f"{name}(max_leaves=1_000_000_000)")
     assert fit(FRAME, learner="tree(max_leaves=131072)").score(FRAME, Y) > 0.7
 

@@ -69,9 +69,11 @@ class Column:
         if kind in ("empty", "duration"):
             return cls(name, kind)
         low, high = min(fact[0] for fact in facts), max(fact[1] for fact in facts)
-        if kind == "number":  # Any origin but 0 marks integers that are too large for floats.
-            return cls(name, kind, origin=(low or 1) if max(high, -low) > 2**53 else 0)
-        return cls(name, kind, origin=low)
+        if kind != "number":
+            return cls(name, kind, origin=low)
+        # As near to zero as the range allows, but not 0, which stands for ordinary numbers.
+        nearest = min(max(low, 1), high) or 1
+        return cls(name, kind, origin=nearest if max(high, -low) > 2**53 else 0)
 
     def encode(self, cells: Cells, fitting: bool = False) -> np.ndarray:
         """The cells as numbers that float64 holds, with NaN for a gap. May be the same memory."""

@@ -74,8 +74,12 @@ def _from_pandas(column: Any, name: str) -> Cells:
 
 def _from_series(column: Any, name: str) -> Cells:
     dtype = column.dtype
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        return _from_text(column.cast(nw.String))
+    if dtype in (nw.String, nw.Categorical, nw.Enum) and column.implementation.is_polars():
+        return _from_polars_text(column.to_native())
+    if dtype == nw.String and column.implementation.is_pyarrow():
+        coded = column.to_native().dictionary_encode().combine_chunks()
+        codes = coded.indices.fill_null(-1).to_numpy()
+        return Cells("category", codes, labels=coded.dictionary.to_pylist())
     if dtype in (nw.Float32, nw.Float64):
         width = np.float32 if dtype == nw.Float32 else np.float64
         return Cells("number", np.asarray(column.to_numpy(), width))
@@ -92,12 +96,15 @@ def _from_series(column: Any, name: str) -> Cells:
     return _from_objects(column.to_list(), name)
 
 
-def _from_text(column: Any) -> Cells:
-    labels = column.unique().drop_nulls().to_list()
-    if not labels:
-        return Cells.empty(len(column))
-    codes = column.replace_strict(labels, range(len(labels)), default=-1, return_dtype=nw.Int32)
-    return Cells("category", codes.fill_null(-1).to_numpy(), labels=labels)
+def _from_polars_text(column: Any) -> Cells:
+    pl = nw.dependencies.get_polars()
+    if column.dtype == pl.String:
+        column = column.cast(pl.Enum(column.unique().drop_nulls()))
+    # A Categorical's codes are shared with other columns, so they are numbered afresh.
+    codes = Cells("number", column.to_physical().cast(pl.Float64).to_numpy()).as_category()
+    examples = np.zeros(len(codes.labels) + 1, dtype=np.uint32)
+    examples[codes.values] = np.arange(len(column))
+    return Cells("category", codes.values, labels=column.gather(examples[:-1]).to_list())
 
 
 def _from_times(values: np.ndarray, kind: str) -> Cells:

@@ -50,12 +50,14 @@ class Input:
     """A table with its target and weights, less the rows of weight zero.
 
     Attributes:
+        y_type: The target's type, if it is an array.
         index: Where the remaining rows were.
         n_given: How many rows there were.
     """
 
     source: Source
     y_columns: list[Cells]
+    y_type: np.dtype | None
     weight: np.ndarray | None
     index: range | np.ndarray
     n_given: int
@@ -70,10 +72,12 @@ class Input:
         if len(columns) == 1 and _depth(y if hasattr(y, "__len__") else np.asarray(y)) == 2:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
+        y_type = y.dtype if isinstance(y, np.ndarray) else None
         if weight is None or weight.all():
-            return cls(source, columns, weight, range(n_rows), n_rows)
+            return cls(source, columns, y_type, weight, range(n_rows), n_rows)
         kept = np.flatnonzero(weight)
-        return cls(source.take(kept), [y.take(kept) for y in columns], weight[kept], kept, n_rows)
+        columns = [cells.take(kept) for cells in columns]
+        return cls(source.take(kept), columns, y_type, weight[kept], kept, n_rows)
 
     @cached_property
     def y(self) -> np.ndarray:
@@ -87,7 +91,9 @@ class Input:
 
     def classes(self, team: Team) -> np.ndarray:
         """The classes of all processes' rows."""
-        return self.labels.classes(MAX_OUTPUTS, team)
+        classes = self.labels.classes(MAX_OUTPUTS, team)
+        is_text = self.y_type is not None and self.y_type.kind in "US"
+        return classes.astype(self.y_type) if is_text else classes
 
     def rows(
         self,
