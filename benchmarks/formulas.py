@@ -17,11 +17,11 @@ import lightgbm
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from sklearn.model_selection import KFold
+from sklearn.model_selection import RepeatedKFold
 
 import plugboost as pb
 
-N_FOLDS = 5
+FOLDS = RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)
 ENOUGH_TEST_ROWS = 8_000
 
 
@@ -107,7 +107,7 @@ def theirs(case: Case, train: np.ndarray, test: np.ndarray) -> np.ndarray:
 def held_out_loss(fit: Callable[..., np.ndarray], case: Case) -> float:
     """The mean loss over as many folds as it takes to test on enough rows."""
     values: list[np.ndarray] = []
-    for train, test in KFold(N_FOLDS, shuffle=True, random_state=0).split(case.X):
+    for train, test in FOLDS.split(case.X):
         if sum(map(len, values)) < ENOUGH_TEST_ROWS:
             values.append(case.formula(case.y[test], fit(case, train, test)))
     return float(np.concatenate(values).mean())

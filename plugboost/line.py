@@ -93,8 +93,10 @@ class Line:
             allowed = 0.01 * np.abs(rise[rise < 0].sum()) / len(values)
             if values.ndim == 2:  # A leap must earn some of what its slope promised.
                 promised = self.sums(self.gradient, True) * values * share
-                leaps = np.abs(values) * share > objective.spread[:, None]
-                allowed = np.where(leaps, 1e-3 * promised, allowed)
+                length = np.abs(values) * share / objective.spread[:, None]
+                allowed = np.where(length > 1, 1e-3 * promised, allowed)
+                if objective.form.value is None:  # An integral over a long leap is a guess.
+                    allowed[length > 8] = -np.inf
             return ~(rise <= allowed)
 
         def leaves_domain(values: np.ndarray) -> np.ndarray:

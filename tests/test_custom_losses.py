@@ -228,7 +228,6 @@ def test_a_robust_loss_ignores_targets_a_million_times_the_rest(name, learner, r
         (lambda y, raw: np.maximum(1 - (2 * y - 1) * raw, 0), TWO),
         (lambda y, raw: (1 - np.exp(-softmax(y, raw))) ** 2 * softmax(y, raw), FOUR),
     ],
-    ids="smape exp msle poisson gamma quartic zeros outlier rare focal brier hinge classes".split(),
 )
 def test_an_awkward_loss_falls_in_every_round(value, y, rate):
     curve = np.array(fit(value, y, learning_rate=rate, n_estimators=30).history_["train_loss"])

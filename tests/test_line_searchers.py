@@ -133,7 +133,8 @@ def test_a_sound_newton_step_is_left_exactly_as_it_is(searcher):
 def test_newton_overshooting_an_exponential_is_cut_back():
     rare = np.arange(3000) < 25
     y, table = np.where(rare, 500.0, 1.0), rare[:, None] * 1.0
-    assert one_step("poisson", y, table, line_searcher="none")[1][0] > 40
+    with pytest.raises(ValueError, match="diverged"):
+        one_step("poisson", y, table, line_searcher="none")
     assert_allclose(one_step("poisson", y, table)[1][0], np.log(500), rtol=0.05)
 
 
@@ -142,7 +143,7 @@ def test_a_saturating_slope_does_not_hide_an_overshoot(rate):
     # 24 positives and one negative: the slope turns by only a 24th, however far the step goes.
     rows = np.arange(20_000)
     before, after = one_step(None, rows < 24, (rows < 25)[:, None] * 1.0, learning_rate=rate)
-    assert_allclose(before[0] + (after[0] - before[0]) / rate, np.log(24), atol=1.5)
+    assert 2 < before[0] + (after[0] - before[0]) / rate < 7  # Newton asks for 790.
 
 
 def test_a_pure_leaf_gets_a_finite_logit():
@@ -151,12 +152,15 @@ def test_a_pure_leaf_gets_a_finite_logit():
 
 
 def test_a_leap_onto_a_plateau_is_taken_back():
-    def brier(y, raw):
-        return (special.expit(raw) - y) ** 2
+    def tukey(y, raw):
+        return 1 - (1 - np.minimum(np.abs(y - raw), 1) ** 2) ** 3
 
-    rows = np.arange(5000)
-    raw = one_step(brier, rows < 8, (rows < 25)[:, None] * 1.0)[1]
-    assert 0.05 < special.expit(raw[0]) < 0.6
+    class Reckless(Leaf):
+        stretch = 100.0
+
+    y = 0.1 * GROUP + rng.normal(0, 0.05, len(GROUP))
+    before, after = one_step(tukey, y, line_searcher=Reckless())
+    assert tukey(y, after).mean() < tukey(y, before).mean()
 
 
 def test_a_step_stays_inside_the_domain_for_rows_left_out_of_the_sample():

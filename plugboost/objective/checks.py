@@ -62,9 +62,18 @@ def check_cluster(objective: Objective, team: Team) -> None:
         )
 
 
+def usual_size(values: np.ndarray) -> np.ndarray:
+    """The mean size in each column, with what is undefined as 0."""
+    return np.abs(np.nan_to_num(values, posinf=0, neginf=0)).mean(axis=0)
+
+
+def _each_way(objective: Objective, raw: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).choice([-1, 1], raw.shape) * objective.spread
+
+
 def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by: float) -> float:
     """How the gradient rises when all scores move `by` spreads, each its own way."""
-    move = np.random.default_rng(0).choice([-by, by], raw.shape) * objective.spread
+    move = _each_way(objective, raw) * by
     rise = objective.gradient(targets, raw + move) - objective.gradient(targets, raw - move)
     rise = targets.weigh(np.nan_to_num(rise * move, posinf=0, neginf=0))
     return float(rise.mean(axis=1).sum() / targets.total_weight / (2 * by * by))
@@ -84,14 +93,21 @@ def check_slope(objective: Objective, targets: Targets, raw: np.ndarray, moved: 
 
 
 def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
-    """Refuse a gradient that falls as the scores rise: it leads away from every minimum.
+    """Refuse a loss that bends down, and so leads away from every minimum.
 
-    A loss that is not convex may do that nearby, but seen from afar it must lead back.
+    One that is not convex may do that nearby, but seen from afar it must lead back.
     """
     distances = [0.25, 1.0, 4.0, 16.0, 64.0]
-    rises = np.array([by * secant_curvature(objective, targets, raw, by) for by in distances])
-    clear = rises[np.abs(rises) > 1e-6 * np.abs(rises[:3]).max()]
-    if rises[:3].min() < 0 and clear[-1] < 0 and (clear < 0).mean() > 0.5:
+    if objective.form.value is not None and objective.scope == "row":
+        moves = (_each_way(objective, raw) * by for by in distances)
+        change = partial(objective.change, targets, raw)
+        bends = [change(raw + move) + change(raw - move) for move in moves]
+        rises = np.nan_to_num(bends).mean(axis=1) / distances
+    else:
+        rises = np.array([by * secant_curvature(objective, targets, raw, by) for by in distances])
+    noise = 1e-6 * (usual_size(objective.gradient(targets, raw)) * objective.spread).mean()
+    clear = rises[np.abs(rises) > noise]
+    if len(clear) and clear[-1] < 0 and (clear < 0).mean() > 0.5:
         fix = "return the gradient of the loss, not its negative (for squared error, raw - y)"
         raise ValueError(
             f"The sign of the loss {objective.name} is flipped, so training would make it worse: "
@@ -128,7 +144,9 @@ def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when
         ]
         slope, slack = (sides[0] + sides[1]) / 2, np.abs(sides[1] - sides[0])
         clear = np.abs(slope) > 8 * slack + 1e-13 * np.abs(here) / step
-        clear &= np.isfinite(given) & (np.abs(slope) > 1e-4 * np.nanmedian(np.abs(slope)))
+        clear &= np.isfinite(given) & (
+            np.abs(slope) > 1e-4 * np.median(np.abs(np.nan_to_num(slope)))
+        )
         if clear.sum() < 5:
             continue
         ratios = given[clear] / slope[clear]

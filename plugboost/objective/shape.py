@@ -42,13 +42,15 @@ def find_spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.nd
     for output in range(form.n_outputs):
         gaps = np.abs(y - np.median(y, axis=0))[:, output % y.shape[1]]
         gaps = gaps[gaps > 1e-9 * np.quantile(gaps, 0.98)]  # Ties, to within rounding, say nothing.
-        usual = np.median(gaps) if len(gaps) else np.abs(y).max() or 1.0
+        least = 1024 * np.spacing(np.abs(raw[:, output]).max())  # Less is lost to rounding.
+        if not len(gaps):
+            spread[output] = max(least, 1.0)
+            continue
         # The scores are in the target's units, or on a scale such as a logarithm's, whatever
         # the link says. Walk from the likelier size to where the answer turns, then the other.
-        sizes = [2.0 ** np.round(np.log2(usual)), 1.0]
+        sizes = [2.0 ** np.round(np.log2(np.median(gaps))), 1.0]
         if objective.link.name not in IN_UNITS or (objective.link.n_outputs and output):
             del sizes[0]
-        least = 1024 * np.spacing(np.abs(raw[:, output]).max())  # Less is lost to rounding.
         turns = (_turn(partial(bends, output), size, least) for size in sizes)
         spread[output] = next(filter(None, turns), max(sizes[0], least))
     return spread
@@ -71,7 +73,7 @@ def choose_curvature(objective: Objective, sample: Targets, raw: np.ndarray) -> 
     """Take the given hessian if it is right, a numerical one if it is a guide, or else none."""
     form = objective.form
     points = [raw, jitter(objective, raw)]
-    size = np.nanmean(np.abs(objective.gradient(sample, points[1])), axis=0)
+    size = checks.usual_size(objective.gradient(sample, points[1]))
     objective.pull = np.where(size > 0, size, 1.0)
     constant = objective.pull / objective.spread
     given = None

@@ -15,7 +15,7 @@ from plugboost.losses.contract import Loss
 from plugboost.losses.functions import Function
 from plugboost.metrics import Metric
 from plugboost.objective.calibration import sample_rows
-from plugboost.objective.forms import CLOSURE_ADVICE, Form, is_pair, one_hot, read_loss
+from plugboost.objective.forms import CLOSURE_ADVICE, Form, one_hot, read_loss
 from plugboost.objective.objective import Objective
 from plugboost.table.targets import Targets
 from plugboost.team import Team
@@ -24,8 +24,8 @@ NEEDS = ("predictions", "labels", "raw", "distribution")
 # What a function may want for its two arguments in a classifier, in the order that they are tried.
 _CLASSIFIER_INPUTS = [
     ("positions", "predictions"),
-    ("positions", "labels"),
     ("one-hot", "predictions"),
+    ("positions", "labels"),
     ("classes", "predictions"),
     ("classes", "labels"),
 ]
@@ -128,7 +128,7 @@ def _from_function(
             scorer = Scorer(str(best[0]), bool(best[2]), partial(_number, score, 1))
             if best[1] != worst[1] or needs == "labels" or not form.n_classes:
                 return scorer
-        elif np.shape(best)[:1] == (len(sample),) or is_pair(best, flat(good).shape):
+        elif len(sample) in np.shape(best[0] if isinstance(best, tuple) else best)[:1]:
             return _from_loss(read_loss(function, targets, form.n_classes), form)
         elif np.size(best) != 1:
             raise ValueError(f"The metric {name} must return one number, not {best!r}.")
