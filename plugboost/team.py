@@ -17,6 +17,10 @@ T = TypeVar("T")
 CHUNK_CELLS = 65_536
 WORTH_WAKING = 2e-4  # Seconds of work; waking a thread and waiting for it costs about half.
 
+# glibc hands freed memory back to the system, to be faulted in again next round, until it has
+# seen a larger block freed. This is that block: it keeps a chunk's temporaries on the heap.
+np.empty(16 * CHUNK_CELLS)
+
 
 class Team:
     """Runs work on threads, and combines results across processes.

@@ -41,15 +41,23 @@ class Binned:
             np.clip((self.n_rows * len(own) / 10_000) ** 0.4, 1, data.team.n_threads)
         )
         n_wide = min(2 * threads, len(own)) if self.sparse else -(-len(own) // BLOCK_FEATURES)
-        if not self.sparse and n_wide > threads:
+        if not self.sparse and n_wide > 2 * threads:
             n_wide += -n_wide % threads
-        self.n_parts = 1 if self.sparse else -(-threads // n_wide)
+        even = threads % n_wide == 0 or n_wide % threads == 0  # If not, smaller tasks even out.
+        self.n_parts = 1 if self.sparse else -(-threads * (1 if even else 2) // n_wide)
         self.wide = np.zeros(n_wide, BLOCK)
         bounds = np.arange(n_wide * self.n_parts + 1) * len(own) // (n_wide * self.n_parts)
         spans = [slice(*pair) for pair in pairwise(bounds[:: self.n_parts].tolist())]
         self.wide["start"], self.wide["stop"] = np.array([(s.start, s.stop) for s in spans]).T
         self.arrays = {"wide_blocks": self.wide, "tables": coder.tables}
         self._by_row = (self._store_sparse if self.sparse else self._store_dense)(data, spans)
+        if self.n_parts > 1:  # Parts of equal work: a scan costs by the bin, and levels are sorted.
+            work = np.cumsum(np.append(0, 150 + coder.sizes * (1 + 15 * coder.categorical)))
+            stops = bounds[:: self.n_parts]
+            shares = np.interp(
+                np.arange(len(bounds)) / self.n_parts, range(len(stops)), work[stops]
+            )
+            bounds = np.rint(np.interp(shares, work, range(len(work)))).astype(np.int64)
         self.blocks = self.arrays["blocks"] = np.repeat(self.wide, self.n_parts)
         self.blocks["data"] += bounds[:-1] - self.blocks["start"]
         self.blocks["start"], self.blocks["stop"] = bounds[:-1], bounds[1:]

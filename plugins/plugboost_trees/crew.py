@@ -14,8 +14,8 @@ from plugboost_trees.machine import give_way, i64, increment, load, store, swap_
 from plugboost_trees.splitting import scan
 from plugboost_trees.state import block_at, candidate_at, feature_at, leaf_at
 
-MEASURE, QUANTISE, FILL, FILL_AND_SCAN, MERGE, MERGE_AND_SCAN, SCAN = range(7)
-PARTITION, COLLECT, LABEL, ROUTE, TOTAL = range(7, 12)
+MEASURE, QUANTISE, PARTITION, LABEL, TOTAL = range(5)
+FILL, FILL_AND_SCAN, MERGE, MERGE_AND_SCAN, SCAN = range(5, 10)
 
 # Byte offsets in `w.signals`, a cache line apart. A task's ticket holds the job's number until
 # a thread claims it, so a helper that slept through a job cannot claim a task of the next.
@@ -71,21 +71,27 @@ def _do(w: Any, task: int, scratch: int) -> None:
         histograms.quantise(w, task)
     elif job == LABEL:
         histograms.label(w, task)
-    elif job == ROUTE:
-        histograms.route(w, task)
     elif job == TOTAL:
         histograms.total_leaves(w, task)
-    elif job >= PARTITION:
-        _deal(w, task)
+    elif job == PARTITION:
+        histograms.partition(w, task)
     else:
         small = leaf_at(w.leaves, w.small)
         histogram = w.histograms + 8 * w.n_cells * small.slot
         if job <= FILL_AND_SCAN:
-            part = task % w.n_slices
-            start, stop = _slice(w, small, part)
+            part = task // w.n_wide if job == FILL else 0
+            block = (
+                block_at(w.wide_blocks, task % w.n_wide)
+                if job == FILL
+                else block_at(w.blocks, task)
+            )
             own = w.partials + 8 * w.n_cells * (part - 1) if part else histogram
-            block = block_at(w.wide_blocks if job == FILL else w.blocks, task // w.n_slices)
-            histograms.fill(w, block, start, stop, own, scratch)
+            histograms.clear(w, block, own)
+            for shard in range(
+                w.n_shards * part // w.n_slices, w.n_shards * (part + 1) // w.n_slices
+            ):
+                span = histograms.span_of(w, shard, w.small)
+                histograms.fill(w, block, span.start, span.stop, own, scratch)
         if job == FILL:
             return
         _complete(w, task, small, histogram)
@@ -95,12 +101,6 @@ def _do(w: Any, task: int, scratch: int) -> None:
             leaf = w.large if side else w.small
             best = candidate_at(w.candidates, 2 * task + side)
             scan(w, task, leaf_at(w.leaves, leaf), (w.n_leaves << 20) + leaf, best, scratch)
-
-
-@inner
-def _slice(w: Any, leaf: Any, part: int) -> tuple[int, int]:
-    n = leaf.stop - leaf.start
-    return leaf.start + n * part // w.n_slices, leaf.start + n * (part + 1) // w.n_slices
 
 
 @inner
@@ -125,22 +125,3 @@ def _complete(w: Any, block: int, small: Any, histogram: int) -> None:
             parent = i64(w.histograms + 8 * (w.n_cells * leaf_at(w.leaves, w.large).slot + f.cell))
             for i in range(n):
                 parent[i] -= cells[i]
-
-
-@inner
-def _deal(w: Any, part: int) -> None:
-    """Partition a slice of the leaf `w.small`; or, once all are, put the slice's rows in place."""
-    leaf, counts = leaf_at(w.leaves, w.small), i64(w.counts)
-    start, stop = _slice(w, leaf, part)
-    if w.job == PARTITION:  # The first slice's lefts are in place at once.
-        counts[part] = histograms.partition(w, start, stop, w.lefts if part else w.rows)
-        if w.n_slices > 1:
-            return
-    before = n_left = 0
-    for other in range(w.n_slices):
-        before += counts[other] * (other < part)
-        n_left += counts[other]
-    if part:
-        histograms.copy_rows(w.lefts + 4 * start, w.rows + 4 * (leaf.start + before), counts[part])
-    n_right = stop - start - counts[part]
-    histograms.copy_rows(w.rights + 4 * start, w.rows + 4 * (start + n_left - before), n_right)

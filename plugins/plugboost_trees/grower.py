@@ -11,15 +11,16 @@ from plugboost_trees import crew, replay
 from plugboost_trees.binned import Binned
 from plugboost_trees.format import SPLIT, Trees
 from plugboost_trees.growing import grow
-from plugboost_trees.histograms import AHEAD
+from plugboost_trees.histograms import AHEAD, STRETCHES
 from plugboost_trees.machine import address, aligned
 from plugboost_trees.splitting import MAX_SET
-from plugboost_trees.state import CANDIDATE, CHUNK, LEAF, WORK
+from plugboost_trees.state import CANDIDATE, LEAF, SPAN, WORK
 
 if TYPE_CHECKING:
     from plugboost_trees.learner import Tree
 
 MAX_HISTOGRAM_BYTES = 2**30
+MIN_SHARD_ROWS = 4096
 MIN_HESSIAN = 0.01  # of a leaf, in average rows
 # On small tables, helpers wait this many yields for the next tree rather than go to sleep.
 LINGER, LINGER_ROWS = 1500, 65_536
@@ -36,22 +37,23 @@ class Grower:
         max_depth = min(tree.max_depth or tree.max_leaves, tree.max_leaves)
         max_leaves = max(min(tree.max_leaves, 2 ** min(max_depth, 32), int(team.sum(n_rows))), 2)
         self.small = max_leaves <= replay.MAX_LEAVES
-        n_blocks, n_chunks = len(binned.blocks), n_rows // CHUNK + 1
+        n_blocks, run = len(binned.blocks), max(n_rows >> 16, 4) << 6
+        n_runs, n_shards = n_rows // run + 1, int(np.clip(n_rows // MIN_SHARD_ROWS, 1, n_threads))
+        shard_rows = (n_runs // n_shards + STRETCHES + 1) * run + 2 * AHEAD
         n_slots = int(np.clip(MAX_HISTOGRAM_BYTES // (8 * binned.n_cells), 4, max_leaves + 3))
-        n_tasks = n_chunks + n_blocks + 2 * n_threads
         sizes = {
             "packed": (n_rows, np.int64),
-            "rows": (n_rows + AHEAD, np.uint32),
-            "lefts": (n_rows + 1, np.uint32),
-            "rights": (n_rows + 1, np.uint32),
+            "rows": (n_shards * shard_rows, np.uint32),
+            "rights": (n_shards * shard_rows, np.uint32),
+            "spans": (n_shards * (max_leaves + 4), SPAN),
             "column": (n_rows * binned.sparse, np.uint8),
             "histograms": (n_slots * binned.n_cells, np.int64),
             "partials": ((min(binned.n_parts, n_threads) - 1) * binned.n_cells, np.int64),
             "free": (n_slots, np.int64),
             "scratch": (n_threads * crew.SCRATCH_BYTES, np.uint8),
-            "signals": (crew.TICKETS + 64 * n_tasks, np.uint8),
-            "counts": (n_tasks, np.int64),
-            "sums": (2 * n_chunks * (max_leaves if self.small else 1), np.float64),
+            "signals": (crew.TICKETS + 64 * max(n_blocks, n_shards), np.uint8),
+            "counts": (8 * n_shards, np.int64),
+            "sums": (n_runs * (8 + 2 * max_leaves * self.small), np.float64),
             "totals": (3 * max_leaves, np.float64),
             "leaves": (max_leaves, LEAF),
             "best": (max_leaves + 1, CANDIDATE),
@@ -68,6 +70,9 @@ class Grower:
             "n_rows": n_rows,
             "n_features": binned.n_features,
             "n_blocks": n_blocks,
+            "n_shards": n_shards,
+            "shard_rows": shard_rows,
+            "run": run,
             "n_wide": len(binned.wide),
             "n_parts": min(binned.n_parts, n_threads),
             "n_cells": binned.n_cells,

@@ -10,11 +10,10 @@ from plugboost_trees.jit import inner, kernel
 from plugboost_trees.machine import f64, i32, i64, invoke, store, u8
 from plugboost_trees.replay import move_at
 from plugboost_trees.splitting import value_of
-from plugboost_trees.state import CHUNK, candidate_at, feature_at, leaf_at, work_at
+from plugboost_trees.state import candidate_at, feature_at, leaf_at, work_at
 from plugboost_trees.walk import split_at
 
-# Work is cut into slices of rows only where each has this many: less is not worth the meeting.
-FILL_SLICE, PARTITION_SLICE = 2048, 2048
+FILL_SLICE = 1024  # Fewer rows than this are not worth a histogram of their own.
 
 
 @kernel
@@ -29,11 +28,11 @@ def grow(work: int, thread: int) -> int:
         run(w, leader, leader, thread)
         return 0
     store(w.signals + crew.BUSY, 1)
-    n_chunks = -(-w.n_sampled // CHUNK)
-    run(w, np.int64(crew.MEASURE), n_chunks, leader)
-    _choose_scales(w, n_chunks)
-    run(w, np.int64(crew.QUANTISE), n_chunks, leader)
-    _plant(w, n_chunks)
+    n_runs = -(-w.n_sampled // w.run)
+    run(w, np.int64(crew.MEASURE), w.n_shards, leader)
+    _choose_scales(w, n_runs)
+    run(w, np.int64(crew.QUANTISE), w.n_shards, leader)
+    _plant(w)
     small, large = np.int64(0), np.int64(-1)
     while not w.failed:
         # Sum the smaller child's rows; the larger's histogram is the parent's less that.
@@ -43,7 +42,7 @@ def grow(work: int, thread: int) -> int:
             leaf = leaf_at(w.leaves, w.small)
             w.n_free -= 1
             leaf.slot = i64(w.free)[w.n_free]
-            w.n_slices = min(max((leaf.stop - leaf.start) // FILL_SLICE, 1), w.n_parts)
+            w.n_slices = min(max(leaf.n_own // FILL_SLICE, 1), w.n_parts, w.n_shards)
             if w.n_slices == 1 and not w.exchange:
                 run(w, np.int64(crew.FILL_AND_SCAN), w.n_blocks, leader)
             else:
@@ -61,24 +60,18 @@ def grow(work: int, thread: int) -> int:
         n_left = 0
         if not w.sampled or (w.n_leaves + 1 < w.max_leaves and leaf.depth + 1 < w.max_depth):
             w.small = small
-            w.n_slices = min(max((leaf.stop - leaf.start) // PARTITION_SLICE, 1), w.n_threads)
-            run(w, np.int64(crew.PARTITION), w.n_slices, leader)
-            if w.n_slices > 1:
-                run(w, np.int64(crew.COLLECT), w.n_slices, leader)
-            for part in range(w.n_slices):
-                n_left += i64(w.counts)[part]
+            run(w, np.int64(crew.PARTITION), w.n_shards, leader)
+            for shard in range(w.n_shards):
+                n_left += i64(w.counts)[8 * shard]
         small, large = _divide(w, small, n_left, count)
         if w.n_leaves == w.max_leaves:
             break
     if w.leaf_ids and not w.failed:
-        w.n_slices = -(-w.n_rows // CHUNK)
-        if not w.sampled:
-            w.n_slices = min(w.n_slices, w.n_threads)
-        run(w, crew.ROUTE if w.sampled else crew.LABEL, w.n_slices, leader)
+        run(w, np.int64(crew.LABEL), w.n_shards, leader)
     w.exact = w.leaf_ids and not w.failed and _is_coarse(w)
     if w.exact:
-        run(w, np.int64(crew.TOTAL), n_chunks, leader)
-    _finish(w, n_chunks)
+        run(w, np.int64(crew.TOTAL), w.n_shards, leader)
+    _finish(w, n_runs)
     store(w.signals + crew.BUSY, 0)
     return w.n_leaves
 
@@ -91,14 +84,14 @@ def _share(w: Any, at: int, n: int, floats: bool) -> None:
 
 
 @inner
-def _choose_scales(w: Any, n_chunks: int) -> None:
+def _choose_scales(w: Any, n_runs: int) -> None:
     """Scale by the *sums* of the derivatives, so that no cell overflows and no bit is wasted."""
     totals = f64(w.totals)
     totals[0], totals[1], totals[2] = 0.0, 0.0, w.n_sampled
-    for chunk in range(n_chunks):
-        totals[0] += f64(w.sums)[2 * chunk]
-        totals[1] += f64(w.sums)[2 * chunk + 1] if w.hessian else 0.0
-    _share(w, w.totals, np.int64(3), n_chunks >= 0)
+    for part in range(n_runs):
+        totals[0] += f64(w.sums)[8 * part]
+        totals[1] += f64(w.sums)[8 * part + 1] if w.hessian else 0.0
+    _share(w, w.totals, np.int64(3), np.bool_(True))
     leaf_at(w.leaves, 0).count = n_rows = np.int64(totals[2])
     if w.hessian:
         w.bits, w.hessian_scale = 32, 2.0**31 / totals[1]
@@ -110,15 +103,15 @@ def _choose_scales(w: Any, n_chunks: int) -> None:
 
 
 @inner
-def _plant(w: Any, n_chunks: int) -> None:
+def _plant(w: Any) -> None:
     """Make the root."""
     total = i64(w.totals)
     total[0] = 0
-    for chunk in range(n_chunks):
-        total[0] += i64(w.counts)[chunk]
-    _share(w, w.totals, np.int64(1), n_chunks < 0)
+    for shard in range(w.n_shards):
+        total[0] += i64(w.counts)[8 * shard]
+    _share(w, w.totals, np.int64(1), np.bool_(False))
     root = leaf_at(w.leaves, 0)
-    root.start, root.stop, root.total, root.depth = 0, w.n_sampled, total[0], 0
+    root.n_own, root.total, root.depth = w.n_sampled, total[0], 0
     w.heaviest_row = (root.total & ((1 << w.bits) - 1)) / max(root.count, 1) * w.typical
     w.heaviest_row = w.heaviest_row if w.typical < 1 else np.inf
     root.parent, root.low, root.high = -1, -np.inf, np.inf
@@ -133,8 +126,8 @@ def _plant(w: Any, n_chunks: int) -> None:
 def _share_histogram(w: Any, leaf: Any) -> None:
     """Sum a histogram over the cluster. Its spare last cell carries the leaf's count of rows."""
     at = w.histograms + 8 * w.n_cells * leaf.slot
-    i64(at)[w.n_cells - 1] = leaf.stop - leaf.start
-    _share(w, at, w.n_cells, at < 0)
+    i64(at)[w.n_cells - 1] = leaf.n_own
+    _share(w, at, w.n_cells, np.bool_(False))
     both = leaf.count + (leaf_at(w.leaves, w.large).count if w.large >= 0 else 0)
     leaf.count = i64(at)[w.n_cells - 1]
     if w.large >= 0:
@@ -205,7 +198,7 @@ def _divide(w: Any, number: int, n_left: int, count: int) -> tuple[int, int]:
     """Make a leaf its own left child, and add the right. Returns the smaller, then the larger."""
     left, right = leaf_at(w.leaves, number), leaf_at(w.leaves, w.n_leaves)
     best, new, slot = candidate_at(w.best, number), w.n_leaves, left.slot
-    right.start, right.stop, left.stop = left.start + n_left, left.stop, left.start + n_left
+    right.n_own, left.n_own = left.n_own - n_left, n_left
     right.total, left.total = left.total - best.left, best.left
     right.count, left.count = count - n_left, n_left
     right.depth = left.depth = left.depth + 1
@@ -239,16 +232,16 @@ def _is_coarse(w: Any) -> bool:
 
 
 @inner
-def _finish(w: Any, n_chunks: int) -> None:
+def _finish(w: Any, n_runs: int) -> None:
     """Leave in `w.totals` each leaf's gradient, then hessian, then value."""
     n, totals, stride = w.n_leaves, f64(w.totals), w.max_leaves
     sums, mask = f64(w.sums), (1 << w.bits) - 1
     for i in range(2 * n if w.exact else 0):
-        sums[i] = sums[i] if n_chunks else 0.0
-        for chunk in range(1, n_chunks):
-            sums[i] += sums[2 * n * chunk + i]
+        sums[i] = sums[i] if n_runs else 0.0
+        for part in range(1, n_runs):
+            sums[i] += sums[2 * n * part + i]
     if w.exact:
-        _share(w, w.sums, 2 * n, n > 0)
+        _share(w, w.sums, 2 * n, np.bool_(True))
     units = w.hessian_scale / w.gradient_scale
     for number in range(n):
         leaf = leaf_at(w.leaves, number)
