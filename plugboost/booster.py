@@ -16,11 +16,13 @@ from plugboost.component import check_number
 from plugboost.explaining.background import summarise
 from plugboost.line_searchers import LineSearcher
 from plugboost.model import Model, executor_for
-from plugboost.objective.forms import Form, read_loss
+from plugboost.objective.forms import Form, check_targets, read_loss
 from plugboost.selectors import Cycle, Selector
 from plugboost.table.schema import Schema, as_list
+from plugboost.table.sharing import shared_sample
+from plugboost.table.targets import Targets
 from plugboost.team import Team
-from plugboost.training.cluster import pooled, shared_sample
+from plugboost.training.cluster import pooled
 from plugboost.training.plan import Plan, check_offset, read_members, read_monotone
 from plugboost.training.problem import Input, Rows, read_eval_sets
 from plugboost.training.progress import Callbacks, progress_bar
@@ -111,19 +113,26 @@ class Booster(CallbackSupportMixin, Model):
         rows = ungrouped.by_group()
 
         moved = rows is not ungrouped or len(rows) < given.n_given
-        plan = self._plan(schema, rows, classes, team, rows_change=moved or eval_set is not None)
-        eval_sets = read_eval_sets(eval_set, schema, classes, plan.form, rows, team)
-        scorers = self._scorers(plan.form, rows, classes, team)
+        form, scorers = self._measures(rows.targets, classes, team)
+        plan = self._plan(schema, form, rows, team, rows_change=moved or eval_set is not None)
+        eval_sets = read_eval_sets(eval_set, schema, classes, form, rows, team)
         watch = Watch(eval_sets, scorers, self.early_stopping_rounds, began=began)
         selector = registry.build("selector", self.component("selection"), Selector)
         selector = selector if len(plan.members) > 1 else self._lone_selector(selector)
         return Job(plan, rows, given.n_given, classes, selector, watch, team, resumes)
 
-    def _plan(
-        self, schema: Schema, rows: Rows, classes: np.ndarray | None, team: Team, rows_change: bool
-    ) -> Plan:
-        n_classes = None if classes is None else len(classes)
-        form = read_loss(self.component("loss"), rows.targets, n_classes, team=team)
+    def _measures(
+        self, targets: Targets, classes: np.ndarray | None, team: Team
+    ) -> tuple[Form, list[Scorer]]:
+        """The loss and the metrics, which all processes must read from the same targets."""
+        shared = shared_sample(targets, team, classes is not None)
+        form = read_loss(self.component("loss"), shared, None if classes is None else len(classes))
+        if shared is not targets:
+            check_targets(form, targets)
+        scorers = [read_metric(spec, form, shared, classes) for spec in as_list(self.eval_metric)]
+        return form, [pooled(scorer, form, shared, team) for scorer in scorers]
+
+    def _plan(self, schema: Schema, form: Form, rows: Rows, team: Team, rows_change: bool) -> Plan:
         check_offset(schema, form)
         monotone = read_monotone(self.monotone, schema, form)
         learners = self._learners(rows, monotone, team)
@@ -144,13 +153,6 @@ class Booster(CallbackSupportMixin, Model):
             seed=team.gather(self._seed())[0],
             rows_change=rows_change,
         )
-
-    def _scorers(
-        self, form: Form, rows: Rows, classes: np.ndarray | None, team: Team
-    ) -> list[Scorer]:
-        specs = as_list(self.eval_metric)
-        probed = shared_sample(rows.targets, team, classes is not None) if specs else rows.targets
-        return [pooled(read_metric(m, form, probed, classes), form, probed, team) for m in specs]
 
     def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> Any:
         """What `base_estimator` stands for on this table."""
