@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 import plugboost as pb
 from plugboost_trees import Trees
-from plugboost_trees.partition import find_leaves
+from plugboost_trees.sweep import Sweeper
 
 both = pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
 XGB = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "max_bin": 255}
@@ -77,6 +77,13 @@ def test_equals_the_library(name, make, weighted):
 
 
 @both
+def test_the_librarys_own_sampling_changes_each_round(name):
+    model = boost(f"{name}(colsample_bytree=0.25, random_state=3)", *numbers())
+    used = [frozenset(tree.splits["feature"]) for tree in trees_of(model)]
+    assert set(map(len, used)) == {1} and len(set(used)) > 2
+
+
+@both
 def test_several_trees_a_round_equal_the_library(name):
     X, y = numbers()
     spec = f"{name}(rounds=5, learning_rate=0.1)"
@@ -107,6 +114,8 @@ def test_keywords(name):
     X, y = numbers()
     with pytest.raises(ValueError, match="reg_lambda"):
         boost(f"{name}(reg_lamda=1)", X, y)
+    with pytest.raises(ValueError, match=r"subsample|bagging_fraction"):
+        boost(f"{name}(subsample=2)", X, y)
     with pytest.raises(ValueError, match="monotone="):
         boost(f"{name}(monotone_constraints=[1, 0, 0, 0])", X, y)
     model = pb.BoostingRegressor(base_estimator=f"{name}(reg_alpha=0.1)", n_estimators=2)
@@ -127,12 +136,12 @@ def test_leaf_search_gives_each_leaf_its_median(name):
 
 
 @both
-def test_partition_agrees_with_walking(name):
+def test_sweeping_agrees_with_walking(name):
     X, y = frame(2500)
     model = boost(name, X, y, n_estimators=3)
     matrix = model.read(X)[0]
     for tree in trees_of(model):
-        np.testing.assert_array_equal(find_leaves(tree, matrix), tree.leaves(matrix)[:, 0])
+        np.testing.assert_array_equal(Sweeper(matrix).leaves(tree), tree.leaves(matrix)[:, 0])
 
 
 @both
@@ -233,12 +242,24 @@ def test_several_classes(name):
 @both
 def test_threads_change_nothing_and_nothing_is_printed(name, capfd):
     X, y = frame(6000)
-    spec, y = f"{name}(colsample_bynode=0.7, subsample=0.8, max_leaves=400)", np.exp(3 * y)
+    spec, y = f"{name}(colsample_bynode=0.7, subsample=0.8, max_leaves=400)", np.exp(y)
     for make, options in (pb.BoostingRegressor, {}), (pb.BoostingRegressorCV, {"cv": 3}):
         model = make(base_estimator=spec, n_estimators=3, random_state=0, **options)
         one, two = (model.set_params(n_jobs=n).fit(X, y).predict(X) for n in (1, 2))
         np.testing.assert_array_equal(one, two)
     assert capfd.readouterr() == ("", "")
+
+
+@both
+def test_the_public_checks(name):
+    pb.testing.check_learner(name)
+
+
+def test_contributions_equal_lightgbms():
+    X, y = frame()
+    theirs = native("lightgbm").fit(X, y).predict(X[:50], pred_contrib=True)
+    ours = boost("lightgbm", X, y).explain(X[:50]).values
+    np.testing.assert_allclose(ours, theirs[:, :-1], atol=1e-6)
 
 
 def run(code, *args):

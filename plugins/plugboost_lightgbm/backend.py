@@ -60,7 +60,7 @@ class LightGBMBackend(pb.Backend):
         # LightGBM finds its own start only for its own objectives, and only without an offset.
         has_base = custom or task.train.offset is not None
 
-        def dataset(part: "pb.Part", reference: Any = None) -> Any:
+        def dataset(part: pb.Part, reference: Any = None) -> Any:
             return lightgbm.Dataset(
                 _matrix(part.X),
                 np.zeros(len(part.y)) if custom else part.y,
@@ -95,15 +95,19 @@ class LightGBMBackend(pb.Backend):
         start = task.start if has_base else 0.0
 
         def predict(X: Any, n_rounds: int) -> np.ndarray:
-            options = {"num_iteration": n_rounds, "num_threads": settings.n_threads}
-            scores = kept.predict(_matrix(X), raw_score=not chosen, **options)
+            scores: Any = kept.predict(
+                _matrix(X),
+                num_iteration=n_rounds,
+                raw_score=not chosen,
+                num_threads=settings.n_threads,
+            )
             return task.inverse(scores) if chosen else np.reshape(scores, (X.shape[0], -1)) + start
 
         return pb.Fitted(
             kept,
             lambda X, n_rounds: fork_safe(predict, X, n_rounds),
             task.best_round,
-            "custom" if custom else params["objective"],
+            "custom" if custom else str(params["objective"]),
             params,
             task.caveats if custom else [],
             same_loss=not chosen,

@@ -12,6 +12,7 @@ from plugboost_lightgbm import keywords
 from plugboost_trees import SPLIT, Trees
 from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe
 from plugboost_trees.conversion import Ranked, constant
+from plugboost_trees.sweep import Sweeper
 
 # LightGBM takes smaller values for zero, and writes larger thresholds as this one.
 TINY, HUGE = 1.1e-35, 1e300
@@ -26,7 +27,7 @@ def _beyond_range(values: np.ndarray) -> bool:
 class LightGBMProposer(BorrowedProposer):
     def __init__(self, learner: BorrowedTree, data: pb.Data, centre: bool) -> None:
         super().__init__(learner, data, centre)
-        X = data.X
+        X, self.sweeper = data.X, Sweeper(data.X)
         self.params = keywords.tree_params(learner, X.shape[0]) | {
             "min_sum_hessian_in_leaf": 1e-3 * min(self.mean_weight, 1.0),
             "bagging_freq": 1,
@@ -51,7 +52,10 @@ class LightGBMProposer(BorrowedProposer):
             categorical_feature=np.flatnonzero(data.levels).tolist(),
             params=self.params,
         )
-        fork_safe(self.dataset.construct)
+        try:
+            fork_safe(self.dataset.construct)
+        except lightgbm.basic.LightGBMError as error:
+            raise ValueError(f"LightGBM refuses the learner's keywords: {error}") from error
         self.can_split = any(self.dataset.feature_num_bin(i) > 1 for i in range(X.shape[1]))
         self._booster: Any = None
         self._key: Any = None
@@ -79,7 +83,7 @@ class LightGBMProposer(BorrowedProposer):
         return constant(-gradient.sum(dtype=np.float64) / total, len(gradient))
 
     def _booster_for(self, params: dict[str, Any], sample: pb.Sample) -> lightgbm.Booster:
-        """The last booster if it still suits, so that its random draws go on as they would."""
+        """The last booster if it still suits, since a new one allocates all its histograms."""
         if self._thread is not threading.current_thread():
             # Verbosity belongs to a thread, and is set wherever parameters are read.
             self._thread = threading.current_thread()

@@ -56,13 +56,11 @@ class _Converter(pb.Proposer):
         self.refitter = _Unread(estimator).prepare(replace(data, X=self.ranked.X))
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
-        from plugboost_trees.partition import find_leaves
-
         if sample.columns is not None:
             columns = np.flatnonzero(np.isin(self.view.source, sample.columns))
             sample = replace(sample, columns=columns if len(columns) else None)
         fitted: Any = self.refitter.propose(gradient, hessian, sample).step
-        steps = []
+        steps: list[Any] = []
         for estimator in fitted.estimators:
             members = getattr(estimator, "estimators_", [estimator])
             trees = [self._convert(member.tree_, fitted) for member in members]
@@ -70,8 +68,7 @@ class _Converter(pb.Proposer):
         step = Trees.stack(steps)
         if len(step.sizes) > len(steps):
             return pb.Proposal(step, step.predict(self.X))
-        leaves = np.array([find_leaves(tree, self.X) for tree in steps]).T
-        return pb.LeafProposal(step, leaves, step.leaf_values())
+        return pb.LeafProposal(step, step.leaves(self.X), step.leaf_values())
 
     def _convert(self, nodes: Any, fitted: pb.EstimatorStep) -> Trees:
         left, right, weight = (

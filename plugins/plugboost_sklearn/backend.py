@@ -117,7 +117,7 @@ def _loss(task: pb.Task) -> dict[str, Any]:
     }
 
 
-def _rows(task: pb.Task, part: "pb.Part") -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _rows(task: pb.Task, part: pb.Part) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """X, y and weights. It takes no offset, but under its regression losses one can be moved."""
     y, weight = part.y, part.weight
     if part.offset is not None:

@@ -2,10 +2,11 @@
 
 import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,9 @@ import plugboost as pb
 from plugboost_trees.format import Trees
 from plugboost_trees.learner import MAX_LEAVES
 from plugboost_trees.monotone import TreeProposal
+
+if TYPE_CHECKING:
+    from plugboost_trees.sweep import Sweeper
 
 T = TypeVar("T")
 OWN_KEYWORDS = (
@@ -86,12 +90,52 @@ class BorrowedTree(pb.Learner):
         """The keywords under one name each, ours where we have one. Unknown ones are refused."""
         raise NotImplementedError
 
+    def prepare(self, data: pb.Data, centre: bool = False) -> pb.Proposer:
+        raise NotImplementedError
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | self.params
 
     def set_params(self, **params: Any) -> Self:
         type(self).__init__(self, **(self.get_params() | params))
         return self
+
+
+@dataclass(eq=False, repr=False)
+class BorrowedEstimator(pb.Learner):
+    """A library's own regressor as a `BorrowedTree`: each step has its ``n_estimators`` trees."""
+
+    estimator: Any
+    takes = BorrowedTree.takes
+    claimed = ("", "")  # The regressor's module and class.
+
+    @staticmethod
+    def translate(params: dict[str, Any]) -> BorrowedTree:
+        """The learner for a regressor's parameters; a ValueError if it is not plain trees."""
+        raise NotImplementedError
+
+    @classmethod
+    def claims(cls, estimator: Any) -> bool:
+        module, name = cls.claimed
+        if type(estimator) is not getattr(sys.modules.get(module), name, None):
+            return False
+        try:
+            cls(estimator)._learner()
+        except ValueError:
+            return False
+        return True
+
+    def _learner(self) -> BorrowedTree:
+        given = self.estimator.get_params()
+        params = {name: value for name, value in given.items() if value is not None}
+        if not isinstance(params.get("random_state", 0), int | np.integer):
+            raise ValueError("Only a number can be passed on as a seed.")
+        for unused in "importance_type", "n_jobs", "metric", "eval_metric", "enable_categorical":
+            params.pop(unused, None)
+        return self.translate(params)
+
+    def prepare(self, data: pb.Data) -> pb.Proposer:
+        return self._learner().prepare(data, centre=True)
 
 
 @dataclass(frozen=True)
@@ -124,13 +168,15 @@ class Units:
 
 
 class BorrowedProposer(pb.Proposer):
-    """Turns a library's trees into steps. Subclasses bin the rows once, and define `grow`.
+    """Turns a library's trees into steps. Subclasses set `sweeper` and define `grow`.
 
     Args:
         learner: The settings.
         data: The training rows.
         centre: Start each step from the best constant, as the library's own estimator does.
     """
+
+    sweeper: "Sweeper"
 
     def __init__(self, learner: BorrowedTree, data: pb.Data, centre: bool = False) -> None:
         self.learner, self.data, self.centre = learner, data, centre
@@ -155,9 +201,10 @@ class BorrowedProposer(pb.Proposer):
             steps.append(step)
             columns.append(column)
         step = steps[0] if len(steps) == 1 else Trees.stack(steps)
+        by_row = columns[0][:, None] if len(columns) == 1 else np.array(columns).T
         if self.learner.rounds > 1:
-            return pb.Proposal(step, np.array(columns).T)
-        proposal = TreeProposal(step, np.array(columns).T, self.data.monotone)
+            return pb.Proposal(step, by_row)
+        proposal = TreeProposal(step, by_row, self.data.monotone)
         proposal.newton = self.learner.learning_rate == 1
         return proposal
 
@@ -165,8 +212,6 @@ class BorrowedProposer(pb.Proposer):
         self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample, unit: float
     ) -> tuple[Trees, np.ndarray]:
         """One output's trees, with the rows' leaves if there is one tree, or else their scores."""
-        from plugboost_trees.partition import find_leaves
-
         rows = slice(None) if sample.rows is None else sample.rows
         g, h, trees, scores = gradient[rows], hessian[rows], [], 0.0
         h32, h_unit = _for_library(h)
@@ -179,7 +224,7 @@ class BorrowedProposer(pb.Proposer):
             tree = self.grow(g32, h32, own, Units(g_unit, h_unit, self.penalty), l2)
             values = tree.values * (self.learner.learning_rate * g_unit / h_unit)
             trees.append(replace(tree, values=values + (0.0 if round else start)))
-            leaves = find_leaves(trees[-1], self.data.X)
+            leaves = self.sweeper.leaves(tree)
             if self.learner.rounds == 1:
                 return trees[0], leaves
             g, scores = g + h * values[leaves[rows]], scores + trees[-1].values[leaves]
@@ -194,6 +239,9 @@ def _for_library(values: np.ndarray) -> tuple[np.ndarray, float]:
     in float64, in an order that may follow the threads; with every value a multiple of 2**-52 of
     the total, no sum is rounded, and the order cannot matter.
     """
+    if values.strides == (0,) and len(values) > 1:  # Equal float32 values add up exactly.
+        one, unit = _for_library(values[:1])
+        return np.full(len(values), one[0]), unit
     total = float(np.abs(values).sum())
     mean = total / len(values)
     unit = 1.0 if mean == 0 or 2**-7 < mean < 2**30 else 2.0 ** round(np.log2(mean))

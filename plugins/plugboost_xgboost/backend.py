@@ -47,9 +47,12 @@ class XGBoostBackend(pb.Backend):
         }
         params |= objective or {"max_delta_step": task.max_step or 0.0}
         # It limits a leaf's hessian, which counts rows only where all rows have the same.
+        least = settings.min_samples_leaf * (1.0 if weight is None else float(weight.mean()))
         if _has_even_hessians(task, custom=objective is None):
-            mean_weight = 1.0 if weight is None else float(weight.mean())
-            params["min_child_weight"] = settings.min_samples_leaf * mean_weight
+            params["min_child_weight"] = least
+        elif objective is None and task.caveats:  # Stand-ins give far rows little hessian.
+            params["min_child_weight"] = least / 4
+            unmatched.append("It has no min_samples_leaf, and limits a leaf's hessian instead.")
         else:
             unmatched.append("It has no min_samples_leaf, and keeps its own min_child_weight.")
         params["reg_lambda"] = settings.l2 and settings.l2 * task.unit
@@ -71,7 +74,7 @@ class XGBoostBackend(pb.Backend):
         # XGBoost finds its own start only for its own objectives, and only without an offset.
         has_base = custom or task.train.offset is not None
 
-        def matrix(part: "pb.Part", reference: Any = None) -> Any:
+        def matrix(part: pb.Part, reference: Any = None) -> Any:
             ranks = params.get("objective", "").startswith("rank:")
             return xgboost.QuantileDMatrix(
                 _finite(part.X),
@@ -90,7 +93,7 @@ class XGBoostBackend(pb.Backend):
         booster = xgboost.Booster(params, [train, *held])
         for round in range(task.settings.n_estimators):
             booster.update(train, round, (lambda raw, _: task.derivatives(raw)) if custom else None)
-            scores = booster.predict(held[0], output_margin=not chosen) if held else None
+            scores: Any = booster.predict(held[0], output_margin=not chosen) if held else None
             if task.end_round(task.inverse(scores) if held and chosen else scores):
                 break
         kept = booster[: task.best_round] if held else booster

@@ -27,7 +27,7 @@ class Indicators:
             )
         X = X.tocsc()
         made = [(0, np.inf, X.indices[:0])]  # An empty column, so that there always is one.
-        for column in np.flatnonzero(np.diff(X.indptr)):
+        for column in np.flatnonzero(np.diff(X.indptr)).tolist():
             own = slice(*X.indptr[column : column + 2])
             values, rows = X.data[own].astype(np.float64), X.indices[own]
             for threshold in _thresholds(values):

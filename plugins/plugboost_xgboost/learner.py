@@ -1,17 +1,13 @@
 """The weak learner ``"xgboost"``, and the adapter for ``XGBRegressor`` objects."""
 
-import sys
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 import plugboost as pb
-from plugboost_trees.borrowed import BorrowedTree
+from plugboost_trees.borrowed import BorrowedEstimator, BorrowedTree
 from plugboost_xgboost import keywords
 
 # What an ``XGBRegressor`` means by leaving a parameter at None.
-DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     "n_estimators": 100,
     "learning_rate": 0.3,
     "max_depth": 6,
@@ -21,6 +17,7 @@ DEFAULTS = {
     "min_child_weight": 1.0,
     "reg_lambda": 1.0,
 }
+PLAIN = {"objective": "reg:squarederror", "booster": "gbtree", "missing": "nan"}
 
 
 class XGBoost(BorrowedTree):
@@ -40,37 +37,12 @@ class XGBoost(BorrowedTree):
         return XGBoostProposer(self, data, centre)
 
 
-@dataclass(eq=False, repr=False)
-class XGBAdapter(pb.Learner):
-    """An ``XGBRegressor`` as an `XGBoost` learner: each step has its ``n_estimators`` trees."""
-
-    estimator: Any
-    takes = XGBoost.takes
+class XGBAdapter(BorrowedEstimator):
+    claimed = ("xgboost", "XGBRegressor")
 
     @staticmethod
-    def claims(estimator: Any) -> bool:
-        library = sys.modules.get("xgboost")
-        return type(estimator) is getattr(library, "XGBRegressor", None) and bool(
-            _as_learner(estimator)
-        )
-
-    def prepare(self, data: pb.Data) -> pb.Proposer:
-        learner = _as_learner(self.estimator)
-        assert learner is not None
-        return learner.prepare(data, centre=True)
-
-
-def _as_learner(estimator: Any) -> XGBoost | None:
-    """None for what is not plain boosted trees on squared error, such as DART."""
-    given = {name: value for name, value in estimator.get_params().items() if value is not None}
-    params = DEFAULTS | given
-    for unused in "importance_type", "n_jobs", "eval_metric", "enable_categorical":
-        params.pop(unused, None)
-    plain = params.pop("booster", "gbtree") == "gbtree" and np.isnan(params.pop("missing"))
-    plain &= params.pop("objective", "reg:squarederror") == "reg:squarederror"
-    if not plain or not isinstance(params.get("random_state", 0), int):
-        return None
-    try:
+    def translate(params: dict[str, Any]) -> XGBoost:
+        params = DEFAULTS | params
+        for name, plain in PLAIN.items():
+            pb.check_names([str(params.pop(name, plain))], [plain], name)
         return XGBoost(rounds=params.pop("n_estimators"), **params)
-    except ValueError:
-        return None

@@ -11,6 +11,7 @@ import plugboost as pb
 from plugboost_trees import Trees
 from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe
 from plugboost_trees.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
+from plugboost_trees.sweep import Sweeper
 from plugboost_xgboost import keywords
 from plugboost_xgboost.indicators import Indicators
 
@@ -28,10 +29,12 @@ class XGBoostProposer(BorrowedProposer):
         self.table: Ranked | Indicators
         if sparse.issparse(X) and X.shape[0] * X.shape[1] > MAX_DENSE_CELLS:
             self.table, columns = Indicators(X, data.monotone), {}
-            self.source = self.table.source
+            self.source, self.sweeper = self.table.source, Sweeper(X)
         else:
             dense = X.toarray() if sparse.issparse(X) else X
             self.table = Ranked(dense, merged_by_float32, np.float32)
+            # Thresholds lie where float32 rounds, so the smaller table has the same leaves.
+            self.sweeper = Sweeper(dense if self.table.distinct else self.table.X)
             self.source, columns = np.arange(X.shape[1]), keywords.column_params(data.levels)
             if data.monotone.any():
                 self.params["monotone_constraints"] = tuple(data.monotone.tolist())
