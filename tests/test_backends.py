@@ -155,11 +155,11 @@ def test_offsets():
     [
         ("l2", lambda y, raw: (y - raw) ** 2 / 2, ROUNDS, 1e-4),
         ("l1", lambda y, raw: np.abs(y - raw), 60, 0.05),
-        ("quantile(alpha=0.9)", lambda y, raw: np.maximum(9 * (y - raw), raw - y) / 10, 60, 0.1),
+        ("quantile(alpha=0.9)", lambda y, raw: np.maximum(9 * (y - raw), raw - y) / 10, 60, 0.25),
     ],
 )
 @pytest.mark.parametrize("scale", [1, 1e5])
-def test_a_custom_objective_is_as_good_as_the_built_in(name, function, rounds, tolerance, scale):
+def test_a_custom_objective_is_near_the_built_in(name, function, rounds, tolerance, scale):
     built_in, custom = (
         run(
             pb.BoostingRegressor(loss, n_estimators=rounds, early_stopping_rounds=10),

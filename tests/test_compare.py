@@ -87,6 +87,15 @@ def test_a_failure_loses_nothing_else(result):
     assert "broken: InvalidParameterError" in str(result)
 
 
+def test_an_error_that_cannot_be_pickled_crosses_processes():
+    class Failing(DummyRegressor):
+        def fit(self, X, y):
+            raise KeyError("no luck", (row for row in X))
+
+    result = pb.compare(small(n_estimators=0), X, Y, Failing(), cv=2, n_jobs=2)
+    assert "no luck" in result.errors["Failing"] and "Several fits ran at once" in str(result)
+
+
 def test_forms(result):
     assert json.loads(result.to_json()) == result.to_dict()
     frame = result.to_frame()
@@ -202,6 +211,14 @@ def test_estimators_are_scored_through_the_link():
     rates = PoissonRegressor().fit(X[train, :2], (counts / exposure)[train], exposure[train])
     expected = mean_poisson_deviance(counts[test], rates.predict(X[test, :2]) * exposure[test])
     assert found["PoissonRegressor"] == pytest.approx(expected / 2)
+
+
+def test_a_ranker_object_gets_its_groups():
+    table, grades = FRAME.assign(query=np.arange(400) % 20), np.digitize(Y, [-1, 0, 1])
+    model = pb.BoostingRanker(group="query", n_estimators=10, n_jobs=1)
+    against = ["lightgbm", lightgbm.LGBMRanker(n_estimators=10), xgboost.XGBRanker(n_estimators=10)]
+    loss = pb.compare(model, table, grades, against, cv=2).to_frame()["loss"]
+    assert loss["LGBMRanker"] == pytest.approx(loss["lightgbm"]) and loss["XGBRanker"] < 0.2
 
 
 def test_several_models_are_scored_on_the_first_ones_loss():

@@ -48,6 +48,9 @@ class Backend:
         "max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2",
     )  # fmt: skip
 
+    overrides: dict[str, Any] = {}  # noqa: RUF012 (for a subclass with its own constructor)
+    params: dict[str, Any] = {}  # noqa: RUF012
+
     def __init__(self, **params: Any) -> None:
         self.overrides = {name: params.pop(name) for name in self.shared if name in params}
         for limit in "max_leaves", "max_depth":

@@ -41,6 +41,25 @@ class Bout:
     curve: list[tuple[int, float, float]]
 
 
+@dataclass(frozen=True)
+class Failure:
+    """A contender's error as plain data: one that cannot be pickled would hang a Dask worker.
+
+    Attributes:
+        kind: The built-in exception that stands for it.
+    """
+
+    name: str
+    message: str
+    kind: type[Exception]
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        kinds = ValueError, TypeError, ImportError, MemoryError
+        kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
+        return cls(type(error).__name__, str(error), kind)
+
+
 def run_bout(
     contender: Contender,
     key: str,
@@ -49,7 +68,7 @@ def run_bout(
     few: np.ndarray,
     metrics: Sequence[Any],
     with_curve: bool,
-) -> Bout | Exception:
+) -> Bout | Failure:
     """The measurements, or the error that the contender raised.
 
     Args:
@@ -67,7 +86,7 @@ def run_bout(
             with threadpool_limits(count_threads(problem.model.n_jobs), "openmp"):
                 return _measure(contender, fold, with_curve)
         except Exception as error:
-            return error
+            return Failure.of(error)
 
 
 def _warm_up(contender: Contender, problem: Problem, rows: np.ndarray) -> None:

@@ -40,7 +40,10 @@ def match(model: Any) -> Match:
             f"rate {CAREFUL.learning_rate}, stops early on one hold-out and is refitted."
         )
         return Match(CAREFUL, validation, True, [note])
-    tree, unmatched = _match_learners(as_list(model.component("base_estimator")))
+    learners = as_list(model.component("base_estimator"))
+    tree, unmatched = _match_learners(learners)
+    if len(learners) > 1 and registry.label("selector", model.component("selection")) == "held_out":
+        unmatched.append("plugboost drops steps that do not help on held-out rows.")
     unmatched += [
         f"{name} is plugboost's alone."
         for name in ("init_estimator", "line_searcher")
@@ -64,7 +67,8 @@ def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
         unmatched.append(f"plugboost mixes {', '.join(names)}; the backend has one kind of tree.")
     for name, spec in zip(names, specs, strict=True):
         learner = as_learner(spec)
-        if hasattr(inner := getattr(learner, "estimator", None), "max_leaf_nodes"):
+        inner: Any = getattr(learner, "estimator", None)
+        if hasattr(inner, "max_leaf_nodes"):
             rows = inner.min_samples_leaf
             size = {"max_leaves": inner.max_leaf_nodes, "max_depth": inner.max_depth}
             size |= {"min_samples_leaf": rows} if isinstance(rows, numbers.Integral) else {}

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from plugboost.comparison.contenders import Contender, Entry, from_predictions, rescored
-from plugboost.comparison.folds import Fold
+from plugboost.comparison.folds import Fold, group_order
 from plugboost.foreign import capabilities, weight_keyword
 from plugboost.model import Model
 from plugboost.table.schema import Schema
@@ -51,11 +51,22 @@ class Outsider(Contender):
             return Entry(lambda X: rescored(*_raw_of(estimator, X), form), estimator)
 
         schema, rows = fold.problem.read(fold.train)
-        targets, unmatched = rows.targets, ["It keeps its own loss and settings."]
+        train, targets, unmatched = (
+            fold.train,
+            rows.targets,
+            ["It keeps its own loss and settings."],
+        )
         features, given = _table_for(chain, schema, rows.X, unmatched)
+        if targets.group is not None and type(estimator).__name__.endswith("Ranker"):
+            order = group_order(targets)
+            ids = np.unique(targets.group[order], return_inverse=True)[1]
+            train, targets = train[order], targets[order]
+            forms = {"qid": ids, "group_id": ids, "group": np.bincount(ids)}
+            name = next(name for name in forms if has_fit_parameter(estimator, name))
+            given[name] = forms[name]
         y, weight, offset = targets.y, targets.weight, targets.offset
         if form.n_classes:
-            y = y.astype(np.intp) if _library(chain[-1]) == "xgboost" else fold.train.y
+            y = y.astype(np.intp) if _library(chain[-1]) == "xgboost" else train.y
         if offset is not None:
             y, weight = without_offset(y, weight, offset, form.link.name)
         if weight is not None and keyword is None:
@@ -66,7 +77,7 @@ class Outsider(Contender):
             given |= {"groups": targets.group} if "Group" in type(estimator.cv).__name__ else {}
         if model.monotone:
             unmatched.append("It was not given the monotone constraints.")
-        estimator.fit(features(fold.train.X), y, **given)
+        estimator.fit(features(train.X), y, **given)
 
         def predict(X: Any) -> np.ndarray:
             if form.n_classes:

@@ -1,5 +1,6 @@
 """The plots of a comparison, each drawn on an axes that it is given."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ DASHES = ("-", "--", "-.", ":")
 
 
 def _short(name: str) -> str:
-    return name if len(name) <= 36 else f"{name[:35]}…"
+    return textwrap.fill(name, 34, max_lines=3, placeholder="…")
 
 
 def curves(ax: Any, rows: Rows, along: str) -> None:
@@ -38,7 +39,7 @@ def curves(ax: Any, rows: Rows, along: str) -> None:
 
 def differences(ax: Any, rows: Rows) -> None:
     """Each fold's difference from plugboost, their mean, and its interval."""
-    names = []
+    names: list[str] = []
     for position, (name, row) in enumerate(rows.items()):
         if row["difference"] is not None:
             height, colour = len(names), COLOURS[position % len(COLOURS)]
@@ -53,7 +54,7 @@ def differences(ax: Any, rows: Rows) -> None:
     ax.set_yticks(range(len(names)), names)
     ax.locator_params(axis="x", nbins=6)
     ax.set(
-        ylim=(len(names) - 0.4, -0.6), xlabel="loss minus plugboost's (right: plugboost is better)"
+        ylim=(len(names) - 0.4, -0.6), xlabel="loss minus plugboost's\n(right: plugboost is better)"
     )
 
 
@@ -63,4 +64,4 @@ def learners(ax: Any, counts: dict[str, int]) -> None:
     shares = [100 * counts[name] / sum(counts.values()) for name in names]
     ax.bar_label(ax.barh(range(len(names)), shares, 0.6, color=COLOURS[0]), fmt="%.0f%%", padding=3)
     ax.set_yticks(range(len(names)), [_short(name) for name in names])
-    ax.set(xlabel="% of kept rounds", xlim=(0, 112), ylim=(-0.7, len(names) - 0.3))
+    ax.set(xlabel="% of kept rounds", xlim=(0, 1.2 * max(shares)), ylim=(-0.7, len(names) - 0.3))

@@ -54,7 +54,8 @@ def summary(result: "Comparison") -> str:
     for title, lines in result.notes().items():
         items = "".join(f"<li>{escape(line)}</li>" for line in lines)
         parts.append(f"<h3>{title}</h3><ul>{items}</ul>")
-    return "\n".join(parts)
+    # The classes keep a notebook from reading dollar signs in names as formulas.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def _table(lines: list[list[str]]) -> str:
@@ -83,7 +84,7 @@ def _figures(rows: plots.Rows) -> Iterator[str]:
         yield _figure(caption, 1.2 + 0.45 * n_rivals, plots.differences, rows)
     for name, row in rows.items():
         if counts := row["learners"]:
-            yield _figure(f"Learner mix of {name}", 1.2 + 0.3 * len(counts), plots.learners, counts)
+            yield _figure(f"Learner mix of {name}", 1 + 0.45 * len(counts), plots.learners, counts)
 
 
 def _figure(caption: str, height: float, draw: Callable[..., None], *args: Any) -> str:

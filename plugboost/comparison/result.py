@@ -43,7 +43,7 @@ def _summarise(bouts: Sequence[Any], metrics: Sequence[str]) -> dict[str, Any]:
     error = None
     if errors:
         where = "" if len(errors) == len(bouts) else f" (in fold {errors[0][0]})"
-        error = f"{type(errors[0][1]).__name__}: {' '.join(str(errors[0][1]).split())}{where}"
+        error = f"{errors[0][1].name}: {' '.join(errors[0][1].message.split())}{where}"
         bouts = []
     curve = [point for bout in bouts for point in bout.curve if np.isfinite(point[2])]
     return {name: _mean([getattr(bout, name) for bout in bouts]) for name in MEANS} | {

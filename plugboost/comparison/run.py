@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from plugboost import registry
 from plugboost.comparison.backend import Backend
-from plugboost.comparison.bout import run_bout
+from plugboost.comparison.bout import Failure, run_bout
 from plugboost.comparison.contenders import Contender, Library, OwnModel
 from plugboost.comparison.folds import Problem, few_rows, group_order, make_splits
 from plugboost.comparison.matching import match
@@ -95,9 +95,9 @@ def compare(
 
         outcomes = list(tqdm(outcomes, "Comparing", len(pairs), unit="fit", leave=False))
     bouts = {name: outcomes[i :: len(contenders)] for i, name in enumerate(contenders)}
-    errors = [[bout for bout in own if isinstance(bout, Exception)] for own in bouts.values()]
+    errors = [[bout for bout in own if isinstance(bout, Failure)] for own in bouts.values()]
     if all(errors):
-        raise errors[0][0]
+        raise errors[0][0].kind(errors[0][0].message)
     return Comparison.of(
         bouts,
         form.name,

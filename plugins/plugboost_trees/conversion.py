@@ -25,7 +25,7 @@ def from_nodes(
     `fields` are the other fields of `SPLIT`, and `levels` are in the order of their nodes.
     """
     is_split = left >= 0
-    position = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split))
+    position = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split, dtype=int))
     splits = np.zeros(np.count_nonzero(is_split), SPLIT)
     splits["left"], splits["right"] = position[left[is_split]], position[right[is_split]]
     for name, column in fields.items():
