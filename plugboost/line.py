@@ -143,7 +143,7 @@ class Line:
             return np.einsum("ik,ik->k", per_row, basis)
         totals = np.zeros(self.leafy.values.shape)
         for k in outputs:
-            totals[k] = np.bincount(basis[:, k], per_row[:, k], totals.shape[1])
+            totals[k] = np.bincount(basis[:, k], per_row[:, k], len(totals[k]))
         return totals
 
     def slope(self, moving: np.ndarray, exact: bool = False) -> Callable[[np.ndarray], np.ndarray]:

@@ -32,7 +32,7 @@ class LineSearcher(Component):
         y, rows, answers = _starboost_targets(line), line.rows, []
         for k, direction in enumerate(line.direction[rows].T):
             columns = y[rows, k % y.shape[1]], line.raw[rows, k], line.gradient[rows, k]
-            searcher = copy.copy(self).fit(*(c.copy() for c in columns), direction.copy())
+            searcher = copy.copy(self).fit(*np.array([*columns, direction]))
             updated = np.asarray(searcher.update(direction.copy()), dtype=np.float64)
             if line.has_leaves:
                 leaves, values = line.leafy.leaves[rows, k], line.leafy.values[k].copy()

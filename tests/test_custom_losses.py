@@ -545,3 +545,32 @@ def test_a_gradient_that_goes_wrong_later_is_caught():
     rounds = [0]
     with pytest.raises(ValueError, match="not the slope of its value in round 32"):
         fit(as_class(value, squared_derivatives), eval_metric=count)
+
+
+def test_a_loss_that_only_compares_rows_starts_at_zero_whatever_the_targets_units():
+    def cox(time, raw):
+        order = np.argsort(time)
+        risk = np.exp(raw[order])
+        hazard = np.empty_like(raw)
+        hazard[order] = risk * np.cumsum(1 / np.cumsum(risk[::-1])[::-1])
+        return hazard - 1, hazard
+
+    time = 100 * np.random.default_rng(3).exponential(np.exp(-SIGNAL))
+    model = fit(cox, time)
+    assert start(model) == 0
+    assert np.corrcoef(SIGNAL[TEST], model.predict(X[TEST]))[0, 1] > 0.9
+
+
+def test_rounding_in_a_saturated_loss_is_not_taken_for_a_wrong_gradient():
+    def naive(y, raw):
+        p = np.clip(special.expit(raw), 1e-15, 1 - 1e-15)
+        return -y * np.log(p) - (1 - y) * np.log(1 - p)
+
+    y = (X[:, 0] > 0).astype(int)
+    model = fit(as_class(naive, logistic_derivatives), y, learning_rate=1, n_estimators=260)
+    assert model.score(X[TEST], y[TEST]) > 0.99
+
+
+@pytest.mark.parametrize("name", ROBUST)
+def test_a_constant_target_is_no_reason_to_refuse_a_loss(name):
+    assert absolute(3, fit(ROBUST[name], np.full(N, 3.0), n_estimators=2).predict(X)).max() < 1e-4

@@ -38,12 +38,13 @@ def calibrate(
     """
     objective = Objective(form)
     sample = _probe_sample(objective, targets, team)
-    origin = min(
-        guesses(objective, targets, sample, team), key=lambda c: _rank(objective, sample, c)
-    )
+    origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
     raw = at_constant(objective, sample, origin)
     objective.spread = shape.find_spread(objective, sample, raw)
-    objective.scope = checks.find_scope(objective, sample, shape.jitter(objective, raw))
+    scope = checks.find_scope(objective, sample, shape.jitter(objective, raw))
+    if scope != objective.scope:
+        objective.scope = scope
+        objective.spread = shape.find_spread(objective, sample, raw)
     checks.check_cluster(objective, team)
     objective.bounded = shape.is_bounded(objective, sample, raw)
     full = at_constant(objective, targets, origin)
@@ -56,6 +57,7 @@ def calibrate(
     checks.check_scope(objective, rows_change)
     if objective.scope == "fixed":
         sample, raw = targets, full
+    objective.pull = shape.find_pull(objective, sample, raw)
     checks.check_gradient(objective, sample, shape.jitter(objective, raw), BEFORE)
     checks.check_slope(objective, sample, raw, shape.jitter(objective, raw))
     checks.check_sign(objective, sample, raw)
@@ -67,6 +69,7 @@ def calibrate(
         # The start may rest a hair from a kink with many ties, and that hair is no scale.
         spread = shape.find_spread(objective, sample, raw)
         objective.spread = np.where(spread > objective.spread * 2**-12, spread, objective.spread)
+        objective.pull = shape.find_pull(objective, sample, raw)
     objective.levels_off = shape.levels_off(objective, sample, raw)
     shape.choose_curvature(objective, sample, raw)
     if team.size == 1:
@@ -119,12 +122,19 @@ def _probe_sample(objective: Objective, targets: Targets, team: Team) -> Targets
     return targets
 
 
-def _rank(objective: Objective, sample: Targets, constant: np.ndarray) -> tuple[int, float]:
-    """How poor a guess is: by its undefined rows, then its loss or how one-sided its slopes are."""
-    raw = at_constant(objective, sample, constant)
-    has_value = objective.form.value is not None
-    found = objective.values(sample, raw) if has_value else objective.gradient(sample, raw)
-    finite = np.isfinite(found)
-    found = sample.weigh(np.where(finite, found, 0))
-    lopsided = np.abs(found.sum(axis=0)).sum() / (np.abs(found).sum() or 1)
-    return int((~finite).sum()), found.sum() if has_value else lopsided
+def _best_guess(objective: Objective, sample: Targets, constants: list[np.ndarray]) -> np.ndarray:
+    """The one with the fewest undefined rows, then the lowest loss or the most balanced slopes."""
+
+    def faults(constant: np.ndarray) -> tuple[int, float]:
+        raw = at_constant(objective, sample, constant)
+        has_value = objective.form.value is not None
+        found = objective.values(sample, raw) if has_value else objective.gradient(sample, raw)
+        finite = np.isfinite(found)
+        found = sample.weigh(np.where(finite, found, 0))
+        if has_value:
+            return int((~finite).sum()), found.sum()
+        imbalance = np.abs(found.sum(axis=0)).sum() / np.abs(found).sum() if found.any() else 1.0
+        # A loss that only compares rows is balanced everywhere, and then zero is the natural start.
+        return int((~finite).sum()), imbalance + 1e-9 * constant.any() * found.any()
+
+    return min(constants, key=faults)

@@ -144,9 +144,8 @@ def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when
         ]
         slope, slack = (sides[0] + sides[1]) / 2, np.abs(sides[1] - sides[0])
         clear = np.abs(slope) > 8 * slack + 1e-13 * np.abs(here) / step
-        clear &= np.isfinite(given) & (
-            np.abs(slope) > 1e-4 * np.median(np.abs(np.nan_to_num(slope)))
-        )
+        # A slope that has all but died, as for a row classified for sure, is mostly rounding.
+        clear &= np.isfinite(given) & (np.abs(slope) > 1e-6 * objective.pull[output])
         if clear.sum() < 5:
             continue
         ratios = given[clear] / slope[clear]

@@ -15,10 +15,8 @@ from plugboost.losses.contract import Loss, defines
 from plugboost.losses.functions import Function, TrainData
 from plugboost.losses.starboost import EQUIVALENTS
 from plugboost.table.targets import Targets, refuse_rows
-from plugboost.team import Team
 
 MAX_OUTPUTS = 2_000
-ADAPT_ROWS = 100_000
 Formula = Callable[[np.ndarray, np.ndarray, Targets], Any]
 CLOSURE_ADVICE = (
     "If it uses an array from outside, with one entry a training row, put that column in X, list "
@@ -47,15 +45,8 @@ class Form:
     mean: Formula | None = None
 
 
-def read_loss(
-    spec: Any, targets: Targets, n_classes: int | None, adapt: bool = True, team: Team | None = None
-) -> Form:
+def read_loss(spec: Any, targets: Targets, n_classes: int | None, adapt: bool = True) -> Form:
     """Tell which form a loss is in, and check that it suits the targets."""
-    if team is not None and team.size > 1:  # All processes must come to the same loss.
-        stride = -(-team.sum(len(targets)) // ADAPT_ROWS)
-        form = read_loss(spec, Targets.join(team.gather(targets[::stride])), n_classes, adapt)
-        check_targets(form, targets)
-        return form
     loss = registry.resolve("loss", spec)
     if type(loss) in EQUIVALENTS:
         loss = EQUIVALENTS[type(loss)]()

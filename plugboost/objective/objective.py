@@ -144,6 +144,7 @@ class Objective:
 
         A hessian that is the same for all rows has shape ``(outputs,)``.
         """
+        hessian: Any
         if self.curvature == "none":
             gradient, hessian = self.gradient(targets, raw), 1.0
         elif self.curvature == "numerical":

@@ -19,6 +19,12 @@ def jitter(objective: Objective, raw: np.ndarray) -> np.ndarray:
     return raw + np.random.default_rng(0).uniform(-1, 1, raw.shape) * objective.spread
 
 
+def find_pull(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:
+    """For each output, the usual size of the gradient within a spread of these scores."""
+    size = checks.usual_size(objective.gradient(sample, jitter(objective, raw)))
+    return np.where(size > 0, size, 1.0)
+
+
 def find_spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:
     """For each output, the power of two over which the slope changes by about its own size."""
     form = objective.form
@@ -36,7 +42,8 @@ def find_spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.nd
         )
         change, size = np.abs(up - down), np.abs(up + down)
         known = np.isfinite(change)
-        return known.mean() < 0.9 or 2 * change[known].sum() > size[known].sum()
+        undefined = known.mean() < 0.9 and objective.scope == "row"
+        return undefined or 2 * change[known].sum() > size[known].sum()
 
     y = sample.y.reshape(len(sample), -1)
     for output in range(form.n_outputs):
@@ -52,7 +59,9 @@ def find_spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.nd
         if objective.link.name not in IN_UNITS or (objective.link.n_outputs and output):
             del sizes[0]
         turns = (_turn(partial(bends, output), size, least) for size in sizes)
-        spread[output] = next(filter(None, turns), max(sizes[0], least))
+        # A loss that never bends has ties at a kink or, as Cox's does, only compares rows.
+        fallback = sizes[0] if objective.scope == "row" else 1.0
+        spread[output] = next(filter(None, turns), max(fallback, least))
     return spread
 
 
@@ -73,8 +82,6 @@ def choose_curvature(objective: Objective, sample: Targets, raw: np.ndarray) -> 
     """Take the given hessian if it is right, a numerical one if it is a guide, or else none."""
     form = objective.form
     points = [raw, jitter(objective, raw)]
-    size = checks.usual_size(objective.gradient(sample, points[1]))
-    objective.pull = np.where(size > 0, size, 1.0)
     constant = objective.pull / objective.spread
     given = None
     if form.derivatives is not None:
@@ -95,7 +102,7 @@ def choose_curvature(objective: Objective, sample: Targets, raw: np.ndarray) -> 
         gradients, hessians = zip(*(objective.numerical(sample, p) for p in points), strict=True)
         true = np.vstack(hessians)
         curved = np.abs(true) > 1e-7 * constant
-        convex = (curved & (true > 0))[~np.isnan(true)].mean() >= 0.99
+        convex = (curved & (true > 0)).sum() > 0.99 * (~np.isnan(true)).sum()
         if not convex or _flattens(gradients[0], hessians[0]):
             objective.curvature, factor = "none", constant
         else:

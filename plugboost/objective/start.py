@@ -92,7 +92,7 @@ def best_constant(
             return joint.x
     for _ in range(1 if n_outputs == 1 else 12):
         before, (slope, size) = constant.copy(), slope_and_size(constant)
-        for k in np.flatnonzero(np.abs(slope) > enough * size):
+        for k in np.flatnonzero(np.abs(slope) > enough * size).tolist():
             line = cache(partial(along, k))
             constant[k] += _root(line, objective.spread[k], 1e-11 * size[k], objective.name)
         if (np.abs(constant - before) <= 1e-3 * objective.spread).all():
