@@ -33,8 +33,16 @@ def fork_safe(work: Callable[..., T], *args: Any) -> T:
     """
     if os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None:
         return work(*args)
-    with ThreadPoolExecutor(1) as fresh:
+    return on_new_thread(work, *args)
+
+
+def on_new_thread(work: Callable[..., T], *args: Any) -> T:
+    """Wait for `work`, which Ctrl-C then cannot break into: it only ends the wait."""
+    fresh = ThreadPoolExecutor(1)
+    try:
         return fresh.submit(work, *args).result()
+    finally:
+        fresh.shutdown(wait=False)
 
 
 class BorrowedTree(pb.Learner):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_trees.borrowed import fork_safe
+from plugboost_trees.borrowed import fork_safe, on_new_thread
 from plugboost_xgboost import keywords
 
 # What makes sense for a whole model, but not for one tree of a weak learner.
@@ -88,8 +88,8 @@ class XGBoostBackend(pb.Backend):
                 **keywords.column_params(task.levels),
             )
 
-        train = matrix(task.train)
-        held = [] if task.held is None else [matrix(task.held, train)]
+        train = on_new_thread(matrix, task.train)  # Binning would swallow a KeyboardInterrupt.
+        held = [] if task.held is None else [on_new_thread(matrix, task.held, train)]
         booster = xgboost.Booster(params, [train, *held])
         for round in range(task.settings.n_estimators):
             booster.update(train, round, (lambda raw, _: task.derivatives(raw)) if custom else None)

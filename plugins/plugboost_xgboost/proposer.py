@@ -9,7 +9,7 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_trees import Trees
-from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe
+from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe, on_new_thread
 from plugboost_trees.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
 from plugboost_trees.sweep import Sweeper
 from plugboost_xgboost import keywords
@@ -41,7 +41,8 @@ class XGBoostProposer(BorrowedProposer):
         options = columns | {"max_bin": learner.max_bins, "nthread": n_threads}
         if data.weight is not None:  # They place the bins, as in XGBoost's own training.
             options["weight"] = data.weight / 2.0 ** round(np.log2(self.mean_weight))
-        self.matrix = fork_safe(lambda: xgboost.QuantileDMatrix(self.table.X, **options))
+        # Binning calls back into Python, where XGBoost would swallow a KeyboardInterrupt.
+        self.matrix = on_new_thread(lambda: xgboost.QuantileDMatrix(self.table.X, **options))
         self.booster = fork_safe(xgboost.Booster, self.params, [self.matrix])
         del self.table.X
         self.n_trees, self._told = 0, self.params
