@@ -10,7 +10,7 @@ import numpy as np
 from plugboost_trees.machine import records
 
 
-def _record(integers: str, floats: str = "", *more: tuple[str, str, tuple[int, ...]]) -> np.dtype:
+def _record(integers: str, floats: str = "", *more: tuple[str, Any, Any]) -> np.dtype:
     fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
     return np.dtype([*fields, *more])
 
@@ -38,28 +38,31 @@ CANDIDATE = _record("feature bin missing_right left", "gain", ("mask", "u4", (22
 # histogram, or -1. It hangs from the split `parent`, on the right if `is_right`.
 LEAF = _record("n_own count total depth slot parent is_right", "low high")
 
-# The sampled rows are cut into runs of `w.run`, and dealt to `w.n_shards` shards, one for
-# each thread: memory that passes between cores costs more than the sums do. A shard keeps its own
-# list of rows, in which each leaf has a span. Float sums go by run, so shards never change them.
+# The sampled rows are cut into runs of `w.run`, and dealt to `w.n_shards` shards, one for each
+# thread: memory that passes between cores costs more than the sums do. A shard keeps its own list
+# of rows, in which each leaf has a span. Float sums go by run, so shards never change them.
 SPAN = _record("start stop")
+
+_CHANGING = "job", "n_slices", "small", "large", "n_leaves", "n_free", "n_levels"
 
 # One tree's settings, its arrays' addresses, and the job that its threads are working on.
 WORK = _record(
     """
-    n_rows n_features n_blocks n_wide n_parts n_shards shard_rows run n_cells sparse n_threads n_slots exchange
+    n_rows n_features n_blocks n_wide n_parts n_cells sparse n_slots
+    n_threads n_shards shard_rows run linger exchange
     max_leaves max_depth min_rows random_thresholds constrained
     features blocks wide_blocks columns entry_rows entry_bins tables
-    gradient hessian sampled n_sampled leaf_ids seed round linger
+    gradient hessian sampled n_sampled leaf_ids seed round
     packed rows rights spans histograms partials free scratch column
-    leaves best candidates ranking splits moves counts sums totals signals
-    bits levels failed exact
+    leaves best candidates ranking splits moves levels counts sums totals signals
+    bits failed exact
     """,
     """
     l2 min_hessian max_features unit constant typical heaviest_row
     gradient_scale hessian_scale
     """,
     ("apart", "i8", (8,)),  # The rest changes with every job, so it has a cache line to itself.
-    *[(name, "i8", ()) for name in "job n_slices small large n_leaves n_free n_levels".split()],
+    *[(name, "i8", ()) for name in _CHANGING],
 )
 
 feature_at, block_at, candidate_at = records(FEATURE), records(BLOCK), records(CANDIDATE)
