@@ -10,8 +10,6 @@ from plugboost.component import Component
 from plugboost.steps import Step
 from plugboost.team import Team
 
-MAX_LEAVES = 131_072
-
 
 @dataclass(frozen=True, eq=False)
 class Data:

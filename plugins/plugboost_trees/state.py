@@ -5,6 +5,8 @@ hessian in the low `bits`. One addition updates both, and since integer sums do 
 their order, any number of threads or workers grows the same tree.
 """
 
+from typing import Any
+
 import numpy as np
 
 from plugboost_trees.machine import records
