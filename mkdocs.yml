@@ -1,0 +1,46 @@
+site_name: plugboost
+theme: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., plugins]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+nav:
+  - index.md
+  - Using:
+      - estimators.md
+      - tables.md
+      - losses.md
+      - catalogue.md
+      - mixing.md
+      - wrappers.md
+      - comparing.md
+      - command-line.md
+      - cluster.md
+      - migrating.md
+  - Shipping:
+      - constraints.md
+      - explaining.md
+      - model-files.md
+      - onnx.md
+  - Examples:
+      - examples/demand.md
+      - examples/claims.md
+      - examples/intervals.md
+  - Measured:
+      - performance.md
+      - accuracy.md
+  - Extending:
+      - publishing.md
+      - extending.md
+      - api.md
+      - contributing.md
