@@ -1,8 +1,10 @@
 """Compilation with numba, cached on disk where that is possible."""
 
 import sys
+import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,12 +16,20 @@ _kernels: set[Any] = set()
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function, on its first call, to run without the GIL."""
+    # numba's cache notices a change to a kernel's own file, but not to the functions and records
+    # that it uses, and stale code would misread memory. The cache goes by this name.
+    function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent):x}"
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder is writable, so each process compiles afresh.
         compiled = numba.njit(**_OPTIONS)(function)
     _kernels.add(compiled)
     return compiled
+
+
+@cache
+def _stamp(folder: Path) -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
 
 
 def inner(function: Callable[..., Any]) -> Any:
