@@ -11,12 +11,14 @@ from scipy import sparse
 
 from plugboost.booster import Booster, Job
 from plugboost.component import check_number
+from plugboost.selectors import Selector
 from plugboost.table.targets import Targets
 from plugboost.table.view import MAX_DENSE_CELLS
 from plugboost.tasks import Classification, Regression
 from plugboost.team import Team
 from plugboost.training.fold import Fold
 from plugboost.training.problem import Rows
+from plugboost.training.progress import Callbacks
 from plugboost.training.run import Run
 from plugboost.training.splits import Split, shuffled_ranks, split_by
 
@@ -29,6 +31,8 @@ LINEAR = ("plugboost:linear(reach=1)",)
 CURVED = ("plugboost:spline", "plugboost:kernel", "plugboost:kernel(shape='laplace')")
 _DEFAULTS = {"base_estimator": CURVED + LINEAR + TREES, "selection": "plugboost:held_out"}
 
+OPT = dict(tol=4e-5)
+FEW_ROWS = 500
 N_FOLDS = 5
 ENOUGH_HELD_ROWS = 20_000
 
@@ -113,7 +117,7 @@ class BoostingCV(Booster):
         too_wide = sparse.issparse(rows.X) and np.prod(rows.X.shape) > MAX_DENSE_CELLS // 10
         return LINEAR + TREES if too_wide or team.size > 1 else self.component("base_estimator")
 
-    def _train(self, job: Job, context: Any) -> None:
+    def _train(self, job: Job, callbacks: Callbacks) -> None:
         folds = self._folds(job)
         patience = self.early_stopping_rounds or self.n_estimators + 1
         deadline = self.time_limit and job.watch.began + self.time_limit
@@ -121,10 +125,10 @@ class BoostingCV(Booster):
         team = copy.copy(job.team)
         if team.size > 1:  # All workers must make their sums in the same order, fold after fold.
             team.n_threads = 1
-        run = Run(folds, watch, team)
+        run = _SettlingRun(folds, watch, team)
         run.followed = f"validation_{watch.scorers[0].name if watch.scorers else 'loss'}"
         with self._keeping(lambda: self._fitted(job, run) | {"n_folds_": len(folds)}):
-            self._boost(job, run, job.selector, self.n_estimators, context)
+            self._boost(job, run, job.selector, self.n_estimators, callbacks)
 
     def _folds(self, job: Job) -> list[Fold]:
         rows, team, splits = job.rows, job.team, self._splits(job)
@@ -138,8 +142,8 @@ class BoostingCV(Booster):
                 return None
             seed = (job.plan.seed + 7919 * position) % 2**31
             plan = replace(job.plan, rows_change=True, seed=seed)
-            train, held = splits[position]
-            return Fold(plan, rows[train].by_group(), rows[held].by_group(), own_team)
+            train, held = (_spelt_out(rows[p]) if alone else rows[p] for p in splits[position])
+            return Fold(plan, train, held, own_team)
 
         places = range(len(splits))
         folds = team.map(prepare, places) if alone else map(prepare, places)
@@ -163,6 +167,25 @@ class BoostingCV(Booster):
         return splits
 
 
+class _SettlingRun(Run):
+    """Also stops when the loss only creeps, as it can for ever once harmful steps are dropped."""
+
+    def boost(self, selector: Selector, n_rounds: int) -> None:
+        report = self.watch.report
+        self.watch = replace(self.watch, report=lambda run: report(run) or self._has_settled())
+        super().boost(selector, n_rounds)
+
+    def _has_settled(self) -> bool:
+        done, window = len(self.history) - 1, self.watch.patience
+        if window is None or done <= window:
+            return False
+        early, before, now = (
+            self.history[i]["validation_loss"] for i in (done // 8, done - window, done)
+        )
+        # A loss may hold any constant, so its size alone is no measure of what is left to gain.
+        return before - now < OPT["tol"] * window * min(abs(now), 10 * (early - now))
+
+
 def _count(n_rows: int) -> tuple[int, int]:
     """Into how many folds to cut the rows, and how many of those to hold out in turn."""
     n_folds = int(np.clip(n_rows // ENOUGH_HELD_ROWS, N_FOLDS, 20))
@@ -179,6 +202,22 @@ def _deal(targets: Targets, stratify: bool, n_folds: int, seed: int) -> np.ndarr
         dealt = np.lexsort((ranks, targets.y, peers == 1))
         ranks[dealt] = np.arange(len(ranks))
     return np.where(peers > 1, ranks % n_folds, -1)
+
+
+def _spelt_out(rows: Rows) -> Rows:
+    """A small table of counts as the rows that it stands for, in an order of their own.
+
+    Leaf sizes, knots and landmarks go by rows, which on so few would misread weights that count.
+    """
+    targets = rows.targets
+    counts = np.ones(len(rows)) if targets.weight is None else targets.weight
+    if targets.group is not None or counts.sum() > FEW_ROWS or (counts % 1).any():
+        return rows
+    leading = rows.X[:, :32]
+    keys = np.column_stack([targets.y, leading.toarray() if sparse.issparse(leading) else leading])
+    order = np.lexsort(keys.T)
+    rows = rows[np.repeat(order, counts[order].astype(np.intp))]
+    return Rows(rows.X, replace(rows.targets, weight=None))
 
 
 class BoostingRegressorCV(Regression, BoostingCV):

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from plugboost.component import Component
+
+if TYPE_CHECKING:
+    from plugboost.training.fold import Trial
 
 
 class Selector(Component):
@@ -24,6 +28,10 @@ class Selector(Component):
     def choose(self, round: int) -> Sequence[int]:
         """The positions in the mix of the learners to try; none skips the round."""
         raise NotImplementedError(f"{type(self).__name__} must define choose(round).")
+
+    def gain(self, trials: Sequence["Trial"]) -> float:
+        """What one learner's steps, one a fold, are worth: their mean fall in loss."""
+        return sum(trial.gain for trial in trials) / len(trials)
 
     def keep(self, gains: dict[int, float]) -> int | None:
         """Told each tried learner's fall in loss, say whose step to keep, or None to drop all."""
@@ -53,63 +61,60 @@ class Train(Selector):
         return range(self.n_learners)
 
 
-OPT = dict(memory=0.5, trust=0.7, every=4, idle=0.02)
+OPT = dict(memory=0.6, trust=0.9, every=5, share=2 / 3, w=0.0, wp=0.0, mm=0.75)
 
 
 class HeldOut(Selector):
     """The learner with the best recent held-out gain, and now and then a challenger beside it.
 
     A challenger never costs the leader a round, and waits twice as long each time that it loses.
-    One step's gain is noisy, so a step is dropped when its learner has lately done no good, not
-    whenever it fails to gain itself.
+    A step that does not gain is dropped, with one exception. A step's gain is noisy, and a learner
+    without randomness would offer the same step for ever; so while one learner carries the mix,
+    it may give back some of what it has lately gained.
     """
 
     judge = "held_out"
 
     def start(self, n_learners: int, seed: int) -> None:
         super().start(n_learners, seed)
-        self.recent = np.full(n_learners, np.nan)
-        self.credit = np.zeros(n_learners)
-        self.wait = np.full(n_learners, float(n_learners))
-        self.due = np.zeros(n_learners)
+        self.promise, self.credit, self.due, self.mean = np.zeros((4, n_learners))
+        self.wait = np.full(n_learners, n_learners)
         self.resting = np.zeros(n_learners, dtype=bool)
-        self.usual = 0.0
+        self.n_rounds = 0
 
     def choose(self, round: int) -> Sequence[int]:
-        self.round = round
-        if np.isnan(self.recent).all():
+        if not self.n_rounds:
             return range(self.n_learners)
-        if self.resting.all():
-            self.resting[:] = False
-            self.resting[self.due > self.due.min()] = True
-        leader = int(np.where(self.resting, -np.inf, self.recent).argmax())
-        overdue = np.where(np.arange(self.n_learners) == leader, -np.inf, round - self.due)
-        if round % OPT["every"] == 0 and overdue.max() >= 0:
+        leader = int(np.where(self.resting, -np.inf, self.promise).argmax())
+        overdue = self.n_rounds - self.due
+        overdue[leader] = -1
+        if self.n_rounds % OPT["every"] == 0 and overdue.max() >= 0:
             return [leader, int(overdue.argmax())]
         return [leader]
 
     def keep(self, gains: dict[int, float]) -> int | None:
-        helpful = []
-        for learner, gain in gains.items():
-            gain = max(gain, -1e300)
-            before = self.recent[learner]
-            m = OPT["memory"]
-            self.recent[learner] = gain if np.isnan(before) else m * before + (1 - m) * gain
-            self.credit[learner] = OPT["trust"] * max(self.credit[learner], 0) + gain
-            if self.credit[learner] > 0 and abs(gain) > OPT["idle"] * self.usual:
-                helpful.append(learner)
-            else:
-                self.resting[learner] = True
+        credit = np.maximum(self.credit, 0)
+        carries = credit > OPT["share"] * credit.sum()
+        worth = {
+            i: gain + carries[i] * credit[i] + self.mean[i] * OPT["w" if self.mean[i] < 0 else "wp"]
+            for i, gain in gains.items()
+        }
+        helpful = [i for i in gains if worth[i] > 0 and gains[i]]
         chosen = max(helpful, key=gains.__getitem__, default=None)
-        for learner in gains:
-            self.wait[learner] = self.n_learners if learner == chosen else 2 * self.wait[learner]
-            self.wait[learner] = min(self.wait[learner], 32)
-            self.due[learner] = self.round + self.wait[learner]
+        for i, gain in gains.items():
+            # Harm is dropped, so it counts as no gain: else a step that does nothing would lead.
+            memory = OPT["memory"] if self.n_rounds else 0
+            self.promise[i] = memory * self.promise[i] + (1 - memory) * max(gain, 0)
+            self.wait[i] = self.n_learners if i == chosen else min(2 * self.wait[i], 32)
+            self.due[i] = self.n_rounds + self.wait[i]
+            self.resting[i] = True
+            self.mean[i] += (1 - OPT["mm"]) * (max(gain, -1e300) - self.mean[i])
         if chosen is not None:
+            self.credit *= OPT["trust"]
+            self.credit[chosen] += gains[chosen]
+        if chosen is not None or self.resting.all():
             self.resting[:] = False
-            self.usual = 0.7 * self.usual + 0.3 * abs(gains[chosen])
-        else:
-            self.usual *= 0.7
+        self.n_rounds += 1
         return chosen
 
 

@@ -2,5 +2,6 @@
 
 from plugboost.plots.columns import explanation, importance
 from plugboost.plots.curves import learning_curves, loss
+from plugboost.plots.learners import contributions, mix
 
-__all__ = ["explanation", "importance", "learning_curves", "loss"]
+__all__ = ["contributions", "explanation", "importance", "learning_curves", "loss", "mix"]

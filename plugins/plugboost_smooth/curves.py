@@ -12,7 +12,8 @@ import plugboost as pb
 from plugboost_smooth.projection import row_weights
 
 SAMPLE_ROWS = 20_000
-LARGEST = 1e300  # Differences of values up to this do not overflow.
+MIN_LEVEL_ROWS = 3
+LARGEST = np.float64(1e300)  # Differences of values up to this do not overflow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,11 +121,11 @@ class Evidence:
         return counts, (max(seen - freedom, 0) + np.sqrt(2 * freedom)) / self.n_rows
 
     def levels(self, column: int) -> tuple[np.ndarray, np.ndarray, float]:
-        """A category's levels that occur twice, their counts, and the share of `between`."""
+        """A category's levels, but for the rarest, their counts, and the share of `between`."""
         n_levels = self.data.levels[column]
         codes = np.nan_to_num(dense(self.data.X[:, [column]])[:, 0], nan=n_levels).astype(np.intp)
         counts, share = self.between(codes, n_levels + 1)
-        common = np.flatnonzero(counts[:-1] >= 2)
+        common = np.flatnonzero(counts[:-1] >= MIN_LEVEL_ROWS)
         return common, counts[common], share
 
 

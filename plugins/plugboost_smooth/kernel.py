@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
-from plugboost_smooth.curves import Curves, Evidence, place_knots, some_rows
-from plugboost_smooth.projection import Projection, precision, row_weights
+from plugboost_smooth.curves import Curves, Evidence, place_knots
+from plugboost_smooth.projection import Projection, precision
 from plugboost_smooth.spline import blend
 
 SHAPES = ("gaussian", "laplace")
@@ -20,7 +20,7 @@ N_KNOTS = 16
 METRIC_ROWS = 3000
 METRIC_LANDMARKS = 200
 SOFTEN = 1e-3
-OPT = dict(power=0.5, floor=0.02, ml2=0.1, rel=0.0, diag=0.0)
+OPT = dict(power=0.35, floor=0.02, ml2=0.03, rel=0.0, diag=0.4, jit=8)
 
 
 def distances(Z: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -72,8 +72,8 @@ class Kernel(pb.Learner):
 
     shape: str = "gaussian"
     n_landmarks: int = 512
-    width: float = 1.0
-    l2: float = 0.3
+    width: float = 0.7
+    l2: float = 3.0
     metric_passes: int = 3
     takes = frozenset({"missing", "infinity", "categories", "weights"})
 
@@ -87,7 +87,7 @@ class Kernel(pb.Learner):
     @serial_blas()
     def prepare(self, data: pb.Data) -> pb.Proposer:
         n_rows, rng = data.X.shape[0], np.random.default_rng(data.seed)
-        n_landmarks = min(self.n_landmarks, n_rows, max(MAX_CELLS // n_rows, 64))
+        n_landmarks = min(self.n_landmarks, max(n_rows // 2, 64), max(MAX_CELLS // n_rows, 64))
         rows = rng.permutation(n_rows)[: max(METRIC_ROWS, n_landmarks)]
         weight = None if data.weight is None else data.weight[rows]
         few = replace(data, X=data.X[rows], gradient=data.gradient[rows], weight=weight)

@@ -17,9 +17,10 @@ from plugboost_smooth.curves import (
     shrink_levels,
     some_rows,
 )
-from plugboost_smooth.projection import Projection
+from plugboost_smooth.projection import Projection, row_weights
 from plugboost_smooth.steps import blocks
 
+SURVEY_ROWS = 16_384
 WILD = 100
 
 
@@ -77,12 +78,12 @@ class Linear(pb.Learner):
     """A slope for each number and a shrunken value for each level, fitted jointly.
 
     Args:
-        l2: The penalty on standardised slopes, in average rows.
+        l2: The penalty on standardised slopes, as a share of the rows.
         reach: How far a line goes on beyond its column's training values, as a multiple of their
             range, before it turns flat. By default it has no end.
     """
 
-    l2: float = 1.0
+    l2: float = 1e-4
     reach: float | None = None
     takes = frozenset({"missing", "infinity", "categories", "weights", "sparse", "cluster"})
 
@@ -97,59 +98,76 @@ class Linear(pb.Learner):
         categories = Curves.at(columns, data.levels, [codes for codes, _, _ in found])
         basis = self._lines(data, categories, evidence.n_rows)
         penalty = np.concatenate(
-            [np.full(len(basis.numbers) + len(basis.gapped), float(self.l2))]
+            [np.full(len(basis.numbers) + len(basis.gapped), self.l2 * float(evidence.n_rows))]
             + [np.full(len(codes) + 1, shrink_levels(share)) for codes, _, share in found]
         )
         matrix = sparse.diags_array(penalty, format="csr")
         return Projection(data, basis, matrix, np.float64, basis.source)
 
     def _lines(self, data: pb.Data, categories: Curves, n_rows: int) -> Lines:
-        n_gaps, n_nonzero, size, least, most = _survey(data)
-        is_number, is_full = data.levels == 0, 2 * n_nonzero > n_rows - n_gaps
+        weight = row_weights(data)
+        gaps, nonzero, size, least, most = _survey(data, weight)
+        is_number, is_full = data.levels == 0, nonzero > 0.5001 * (n_rows - gaps)
         full = np.flatnonzero(is_number & is_full)
         centre, scale = np.zeros(len(size)), np.where(size > 0, size, 1.0)
         low, high = np.full(len(size), -LARGEST), np.full(len(size), LARGEST)
-        rows = some_rows(data.X.shape[0], SAMPLE_ROWS // data.team.size, data.seed)
-        sample = np.concatenate(data.team.gather(dense(data.X[rows][:, full])))
+
+        # A value a hundred ranges out is a code or a slip, and would flatten the line.
+        rows = some_rows(len(weight), max(SAMPLE_ROWS * len(weight) // n_rows, 1), data.seed)
+        sample = np.concatenate(data.team.gather(np.sort(dense(data.X[rows][:, full]), axis=0)))
         for column, x in zip(full, sample.T, strict=True):
             x = np.sort(x[np.abs(x) < LARGEST]).astype(np.float64)
-            if not len(x):
+            if len(x) < 10:
                 continue
-            # A value a hundred ranges out is a code or a slip, and would flatten the line.
-            first, last = x[len(x) // 50 + (len(x) > 9)], x[-1 - len(x) // 50 - (len(x) > 9)]
+            first, last = x[len(x) // 50 + 1], x[-2 - len(x) // 50]
             margin = WILD * (last - first) or np.inf
             x = x[(x >= first - margin) & (x <= last + margin)]
             if least[column] < first - margin:
                 least[column] = low[column] = x[0]
             if most[column] > last + margin:
                 most[column] = high[column] = x[-1]
-            centre[column] = x[len(x) // 2]
-            scale[column] = np.abs(x - centre[column]).mean() or scale[column]
+
+        centre[full], scale[full] = _moments(data, weight, full, least[full], most[full])
         if self.reach is not None:
             low = np.maximum(low, least - self.reach * (most - least))
             high = np.minimum(high, most + self.reach * (most - least))
-        numbers = np.concatenate([full, np.flatnonzero(is_number & ~is_full)])
-        described = (part[numbers] for part in (centre, scale, low, high))
-        gapped = np.flatnonzero(is_number & (n_gaps > 0))
-        return Lines(numbers, *described, len(full), gapped, categories)  # type: ignore[call-arg]
+        at = np.concatenate([full, np.flatnonzero(is_number & ~is_full)])
+        gapped = np.flatnonzero(is_number & (gaps > 0))
+        return Lines(at, centre[at], scale[at], low[at], high[at], len(full), gapped, categories)
 
 
-def _survey(data: pb.Data) -> tuple[np.ndarray, ...]:
-    """Each column's gaps, values other than zero, their mean size, and its least and most."""
+def _survey(data: pb.Data, weight: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each column's weight of gaps and of nonzero values, their mean size, and its extremes."""
     X, team, width = data.X, data.team, data.X.shape[1]
-    sums, least, most = np.zeros((3, width)), np.full(width, np.inf), np.full(width, -np.inf)
-    for rows in blocks(X.shape[0], 16_384):
+    sums, least, most = np.zeros((4, width)), np.full(width, np.inf), np.full(width, -np.inf)
+    for rows in blocks(X.shape[0], SURVEY_ROWS):
         entries = sparse.coo_array(X[rows])
         known = np.isfinite(entries.data)
         x = np.clip(entries.data[known].astype(np.float64), -LARGEST, LARGEST)
-        columns = entries.col[known]
-        sums[0] += np.bincount(entries.col[~known], minlength=width)
-        sums[1] += np.bincount(columns, x != 0, width)
-        sums[2] += np.bincount(columns, np.abs(x), width)
+        columns, own = entries.col[known], weight[rows][entries.row]
+        sums[0] += np.bincount(entries.col[~known], own[~known], width)
+        sums[1] += np.bincount(columns, own[known] * (x != 0), width)
+        sums[2] += np.bincount(columns, own[known] * np.abs(x), width)
+        sums[3] += entries.shape[0] - np.bincount(entries.col, minlength=width)
         np.minimum.at(least, columns, x)
         np.maximum.at(most, columns, x)
-    n_gaps, n_nonzero, total = team.sum(sums)
+    gaps, nonzero, total, n_zeros = team.sum(sums)
     least, most = np.min(team.gather(least), axis=0), np.max(team.gather(most), axis=0)
-    has_zero = (n_gaps + n_nonzero < team.sum(X.shape[0])) | (n_nonzero == 0)
+    has_zero = (n_zeros > 0) | (nonzero == 0)
     least[has_zero], most[has_zero] = np.minimum(least, 0)[has_zero], np.maximum(most, 0)[has_zero]
-    return n_gaps, n_nonzero, total / np.maximum(n_nonzero, 1), least, most
+    return gaps, nonzero, total / np.where(nonzero > 0, nonzero, 1), least, most
+
+
+def _moments(
+    data: pb.Data, weight: np.ndarray, columns: np.ndarray, least: np.ndarray, most: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and standard deviation of finite values, clipped; 1 for a constant's."""
+    span, sums = np.where(most > least, most - least, 1.0), np.zeros((3, len(columns)))
+    for rows in blocks(len(weight), SURVEY_ROWS):
+        x = dense(data.X[rows][:, columns])
+        known = np.isfinite(x)
+        z = np.where(known, (np.clip(x, least, most) - least) / span, 0)
+        sums += [np.einsum("i,ij->j", weight[rows], part) for part in (known, z, z * z)]
+    mass, first, second = data.team.sum(sums)
+    deviation = np.sqrt(np.maximum(second / mass - (first / mass) ** 2, 0))
+    return least + span * first / mass, span * np.where(deviation > 0, deviation, 1)

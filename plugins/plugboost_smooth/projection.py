@@ -111,7 +111,7 @@ class Projection(pb.Proposer):
             self.diagonal = mass + penalty.diagonal() + 1e-9
         self.system = design.gram(self.weight, self.mean, self.joint)
         # Rounding in the products must not make the system indefinite.
-        rounding = 8 * np.finfo(dtype).eps * np.abs(self.system).sum(axis=0) + 1e-9
+        rounding = 2 * np.finfo(dtype).eps * np.abs(self.system).sum(axis=0) + 1e-9
         own = penalty[self.joint][:, self.joint]
         self.system += own.toarray() if sparse.issparse(own) else own
         self.system[np.diag_indices_from(self.system)] += rounding

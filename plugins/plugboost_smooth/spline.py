@@ -29,7 +29,7 @@ class Spline(pb.Learner):
     """
 
     n_knots: int = 32
-    smoothing: float = 1.0
+    smoothing: float = 10.0
     takes = frozenset({"missing", "infinity", "categories", "weights"})
 
     def __post_init__(self) -> None:
