@@ -35,6 +35,7 @@ class Model(BaseEstimator):
         learners_: The name of each kept round's learner.
         n_rounds_: The rounds that the model stands for, those with a dropped step included.
         history_: Equally long lists, with an entry for the start and one for each round run.
+        monotone_: The constraint that each feature was fitted under: 1, -1 or 0.
         background_: Made-up rows with each feature's spread in training, against which steps
             without exact contributions are explained. None if the model has no such step.
     """
@@ -47,6 +48,7 @@ class Model(BaseEstimator):
     n_rounds_: int
     history_: dict[str, list[Any]]
     background_: np.ndarray | None = None
+    monotone_: np.ndarray
     n_jobs: int | None
     _defaults: dict[str, Any]
 

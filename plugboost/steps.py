@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class Step:
     """A fitted function of a learner's view of the table. Only `predict` is required.
 
-    `contributions`, `importances` and `to_onnx` are asked of the steps that `pack` returns.
+    `contributions`, `importances`, `reads` and `to_onnx` are asked of what `pack` returns.
     """
 
     def predict(self, X: Any) -> np.ndarray:
@@ -59,6 +59,10 @@ class Step:
         """How much each column does in this step, in any unit; or None to have that estimated."""
         return None
 
+    def reads(self) -> np.ndarray | None:
+        """The only columns that matter to it, if known: estimates then skip the others."""
+        return None
+
     def to_onnx(self, graph: "Graph", X: str) -> str | None:
         """Add `predict` to `graph` and return the result's name; or None if that cannot be done.
 
@@ -92,6 +96,9 @@ class Scaled(Step):
     def importances(self, n_columns: int) -> np.ndarray | None:
         found = self.step.importances(n_columns)
         return None if found is None else found * np.mean(self.scale**2)
+
+    def reads(self) -> np.ndarray | None:
+        return self.step.reads()
 
     def to_onnx(self, graph: "Graph", X: str) -> str | None:
         found = self.step.to_onnx(graph, X)

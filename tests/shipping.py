@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
@@ -89,3 +90,17 @@ class WaveFitter(pb.Proposer):
         wave = np.sin(self.X[:, 0])
         step = self.kind(-(wave @ gradient) / (wave**2 @ hessian))
         return pb.Proposal(step, step.predict(self.X))
+
+
+class Halves(RegressorMixin, BaseEstimator):
+    """A third party's regressor: the mean on each side of zero in the first column."""
+
+    def fit(self, X, y):
+        self.means_ = np.bincount(self.apply(X), y) / np.bincount(self.apply(X))
+        return self
+
+    def apply(self, X):
+        return (X[:, 0] > 0).astype(int)
+
+    def predict(self, X):
+        return self.means_[self.apply(X)]

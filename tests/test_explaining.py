@@ -212,6 +212,21 @@ def test_the_background_holds_no_training_value_and_ignores_weightless_rows():
     assert fit("tree", X, X[:, 0]).background_ is None
 
 
+def test_a_sparse_table_has_the_background_of_its_dense_form():
+    X = sparse.random_array((400, 9), density=0.3, rng=0, format="csr")
+    X.data -= 0.3
+    first, second = (fit("linear", each, X.sum(axis=1)).background_ for each in (X, X.toarray()))
+    np.testing.assert_allclose(first, second, atol=1e-12)
+
+
+def test_a_kernel_on_a_very_wide_table_is_explained_by_the_columns_that_it_reads():
+    X = np.random.default_rng(0).normal(size=(100, 2100))
+    model = fit("kernel(n_landmarks=20, metric_passes=0)", X, X[:, 7], n_estimators=2)
+    found = model.explain(X[:1], background=X[1:2])
+    assert np.count_nonzero(np.abs(found.values) > 1e-12) <= 256
+    assert_adds_up(model, X[:1], found)
+
+
 def test_explaining_needs_no_shap():
     code = """
 import sys; sys.modules["shap"] = None

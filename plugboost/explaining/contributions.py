@@ -13,8 +13,9 @@ from plugboost.steps import Step, describe
 from plugboost.table.view import View
 from plugboost.team import Team
 
-BLOCK_ROWS = 512
+BLOCK_ROWS, ESTIMATED_BLOCK_ROWS = 512, 32
 BLOCK_CELLS = 2**22
+MIN_SHARE = 4
 MAX_CELLS = 500_000_000
 MAX_ESTIMATED_FEATURES = 2000
 
@@ -30,6 +31,7 @@ def contributions(
             "at a time."
         )
     values, packed = np.zeros(shape), ensemble.packed
+    backgrounds = deal(ensemble, background)
 
     def add(rows: slice) -> tuple[np.ndarray, set[View]]:
         base, estimated = ensemble.start.copy(), set()
@@ -41,17 +43,29 @@ def contributions(
                 else:
                     base += _credit(values[rows], view, found, step)
             if rest:
-                against = view(require_background(background, view, rest))
-                found = estimate(partial(total, rest), dense(seen), against, view.source, seed)
+                against, players = prepare_estimate(backgrounds[view], view, rest)
+                found = estimate(partial(total, rest), dense(seen), against, players, seed)
                 base += _credit(values[rows], view, found, rest[0])
                 estimated.add(view)
         return base, estimated
 
+    base, estimated = add(slice(1))  # One row tells how costly the others will be.
     width = max([len(view.source) for view, _ in packed], default=1) * shape[2]
-    size = int(np.clip(BLOCK_CELLS // width, 1, BLOCK_ROWS))
+    size = int(np.clip(BLOCK_CELLS // width, 1, ESTIMATED_BLOCK_ROWS if estimated else BLOCK_ROWS))
     with Team(n_jobs) as team:
-        parts = team.map(add, [slice(first, first + size) for first in range(0, shape[0], size)])
-    return values, *parts[0]
+        team.map(add, [slice(first, first + size) for first in range(1, shape[0], size)])
+    return values, base, estimated
+
+
+def deal(ensemble: Ensemble, background: np.ndarray | None) -> dict[View, np.ndarray | None]:
+    """Each view's background. Folds are much alike, so a share each serves almost as well."""
+    shares: dict[View, np.ndarray | None] = {}
+    for terms in (ensemble.init, *ensemble.rounds):
+        for fold, term in enumerate(terms):
+            shares[term.view] = background
+            if background is not None and len(background) >= MIN_SHARE * len(terms):
+                shares[term.view] = background[fold :: len(terms)]
+    return shares
 
 
 def total(steps: Sequence[Step], X: np.ndarray) -> Any:
@@ -62,17 +76,20 @@ def dense(X: Any) -> np.ndarray:
     return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
 
 
-def require_background(background: Any, view: View, steps: Sequence[Step]) -> np.ndarray:
-    """The background, if these steps can be estimated against it."""
-    name = describe(steps[0])
+def prepare_estimate(
+    background: np.ndarray | None, view: View, steps: Sequence[Step]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The background as the steps see it, and their columns' sources, with -1 for any not read."""
+    name, reads = describe(steps[0]), [step.reads() for step in steps]
     if background is None:
         raise ValueError(f"The step {name} has no exact contributions: give explain a background.")
-    if (n_features := len(np.unique(view.source))) > MAX_ESTIMATED_FEATURES:
+    read = np.concatenate([view.source if own is None else view.source[own] for own in reads])
+    if (n_features := len(np.unique(read))) > MAX_ESTIMATED_FEATURES:
         raise ValueError(
             f"The step {name} has no exact contributions, and its {n_features:,} columns are too "
             f"many to estimate them (over {MAX_ESTIMATED_FEATURES:,})."
         )
-    return background
+    return view(background), np.where(np.isin(view.source, read), view.source, -1)
 
 
 def _credit(values: np.ndarray, view: View, found: Any, step: Step) -> np.ndarray:

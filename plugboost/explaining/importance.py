@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plugboost.explaining.contributions import require_background, total
+from plugboost.explaining.contributions import deal, prepare_estimate, total
 from plugboost.steps import Step
 from plugboost.table.view import View
 
@@ -20,9 +20,9 @@ def importances(model: "Model") -> np.ndarray:
     by_view: dict[View, list[Step]] = defaultdict(list)
     for view, steps in ensemble.packed:
         by_view[view] += steps
-    by_feature = np.zeros(len(schema.features))
+    by_feature, backgrounds = np.zeros(len(schema.features)), deal(ensemble, model.background_)
     for view, fall in _falls(model).items():
-        shares = _shares(view, by_view[view], model.background_)
+        shares = _shares(view, by_view[view], backgrounds[view])
         by_feature += np.bincount(view.source, shares, len(by_feature)) * fall / (shares.sum() or 1)
     result = np.zeros(len(schema.columns))
     result[list(schema.features)] = by_feature / (by_feature.sum() or 1)
@@ -54,18 +54,18 @@ def _shares(view: View, steps: Sequence[Step], background: Any) -> np.ndarray:
     if background is not None:
         exact: Any = [step.contributions(view(background), view.source) for step in steps]
         if all(found is not None for found in exact):
-            values = sum(found[0] for found in exact)
+            values = np.sum([found[0] for found in exact], axis=0)
             # By feature first, since one feature's columns can cancel.
             _, firsts, player = np.unique(view.source, return_index=True, return_inverse=True)
             joined = np.zeros(values.shape)
-            np.add.at(joined, (slice(None), firsts[player]), values)
+            np.add.at(joined.swapaxes(0, 1), firsts[player], values.swapaxes(0, 1))
             return _relative(joined).var(axis=0).sum(axis=1)
-    X = view(require_background(background, view, steps))
+    X, players = prepare_estimate(background, view, steps)
     before = total(steps, X)
     changes = np.zeros((n_columns, min(len(X) - 1, 8), *before.shape))
     others = np.array([np.roll(X, shift + 1, axis=0) for shift in range(changes.shape[1])])
-    for column in np.unique(view.source, return_index=True)[1]:
-        swapped = np.where(view.source == view.source[column], others, X)
+    for column in np.unique(players, return_index=True)[1]:
+        swapped = np.where(players == players[column], others, X)
         changes[column] = total(steps, swapped.reshape(-1, n_columns)).reshape(-1, *before.shape)
         changes[column] -= before
     return np.square(_relative(changes)).sum(axis=(1, 2, 3))

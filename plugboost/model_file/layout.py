@@ -60,7 +60,7 @@ def describe(model: Any) -> dict[str, Any]:
         "n_rounds": model.n_rounds_,
         "n_folds": getattr(model, "n_folds_", None),
         "seed": getattr(model, "_last_seed", None),
-        "monotone": getattr(model, "monotone_", np.zeros(len(schema.features), np.int8)),
+        "monotone": model.monotone_,
         "history": [[name, curve] for name, curve in model.history_.items()],
     }
 
@@ -121,7 +121,8 @@ def _read_schema(record: Record) -> Schema:
         each.check(bool(levels) == (column.kind == "category"), "only categories have levels")
         columns.append(column)
     record.check(len({column.name for column in columns}) == len(columns), "names are repeated")
-    offset, extra = record.list_of("offset", int), dict(record.list_of("extra", list))
+    offset = record.list_of("offset", int)
+    extra: dict[Any, Any] = dict(record.list_of("extra", list))
     group = record.get("group", int) if record.has("group") else None
     special = {*offset, *extra.values(), *([] if group is None else [group])}
     record.check(all(type(p) is int and 0 <= p < len(columns) for p in special), "no such column")
@@ -142,7 +143,8 @@ def _read_labels(record: Record) -> np.ndarray:
         return record.get("values", np.ndarray)
     if kind == "O":
         return np.fromiter(map(record.restore, record.get("values", list)), dtype=object)
-    values = record.list_of("values", {"U": str, "T": str, "S": bytes}[kind])
+    record.check(kind in ("U", "T", "S"), "the labels are of no known kind")
+    values: Any = record.list_of("values", bytes) if kind == "S" else record.list_of("values", str)
     # numpy pads every label to the longest.
     record.check(len(values) * max(map(len, values)) <= MAX_LABEL_CELLS, "the labels are too long")
     return np.array(values, dtype=kind)

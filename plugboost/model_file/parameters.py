@@ -86,5 +86,8 @@ def _sklearn_class(module: str, name: str) -> Any:
     """A public estimator of scikit-learn's, whose constructor only stores its arguments."""
     if module not in sklearn.__all__ or module in ("experimental", "externals"):
         return None
-    cls = getattr(importlib.import_module(f"sklearn.{module}"), name, None)
+    try:
+        cls = getattr(importlib.import_module(f"sklearn.{module}"), name, None)
+    except ImportError:  # An experimental estimator that has not been enabled.
+        return None
     return cls if isinstance(cls, type) and issubclass(cls, BaseEstimator) else None

@@ -59,6 +59,10 @@ class Expansion(pb.Step):
         values = additive(self.basis.features(X), self.mean, self.coef, source, X.shape[1])
         return values, self.intercept
 
+    def reads(self) -> np.ndarray | None:
+        inputs = getattr(self.basis, "inputs", None)
+        return None if inputs is None else inputs.columns
+
     def to_onnx(self, graph: "pb.Graph", X: str) -> str | None:
         from plugboost_smooth import export
 

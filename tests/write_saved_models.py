@@ -1,0 +1,63 @@
+"""Write the models in saved_models/ that are not there yet: python tests/write_saved_models.py
+
+Every later release must open those files and predict what is stored beside them, so never rewrite
+one. For a new format or kind of step, add a name to MODELS.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from shipping import MIX, PLAIN_LEARNERS, BareWave, Halves, Waves, fit, table
+
+import plugboost as pb
+
+FOLDER = Path(__file__).parent / "saved_models"
+TRUSTED = ["shipping.BareWave", "shipping.Halves"]
+MODELS = {
+    "1-trees": (PLAIN_LEARNERS["tree"], {"cls": pb.BoostingClassifier}),
+    "1-lines": ("linear", {"loss": "poisson", "offset": "noise"}),
+    "1-curves": (PLAIN_LEARNERS["spline"], {"loss": "normal"}),
+    "1-gaussian-landmarks": (PLAIN_LEARNERS["gaussian"], {}),
+    "1-laplace-landmarks": (PLAIN_LEARNERS["laplace"], {"loss": "quantile(alpha=[0.2, 0.8])"}),
+    "1-coefficients": (PLAIN_LEARNERS["ridge"], {"loss": lambda y, raw: (y - raw) ** 4}),
+    "1-estimators": (Halves(), {}),
+    "1-estimator-leaves": (Halves(), {"base_estimator_is_tree": True, "loss": "l1"}),
+    "1-guess": ("stump", {"loss": "poisson", "init_estimator": Halves()}),
+    "1-object": (Waves(BareWave), {}),
+    "1-cv-mix": (MIX[:3], {"cls": pb.BoostingRegressorCV, "cv": 2}),
+}
+
+
+def with_times(X):
+    hours = (X["noise"] * 1000).round()
+    return X.assign(when=pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h"))
+
+
+def read_rows():
+    return with_times(pd.read_csv(FOLDER / "rows.csv"))
+
+
+def main():
+    FOLDER.mkdir(exist_ok=True)
+    if not (FOLDER / "rows.csv").exists():
+        table(20, seed=1)[0].round(3).to_csv(FOLDER / "rows.csv", index=False)
+    X, y = table()
+    y = np.digitize(y + 2 * X["noise"], [-1, 1])
+    for name, (learner, params) in MODELS.items():
+        if (FOLDER / f"{name}.plugboost").exists():
+            continue
+        labels = params.get("cls") is pb.BoostingClassifier
+        target = np.array(["low", "middle", "high"])[y] if labels else y
+        model, rows = fit(learner, with_times(X), target, n_estimators=3, **params), read_rows()
+        expected = {
+            "raw": model.predict_raw(rows).tolist(),
+            "predict": model.predict(rows).tolist(),
+        }
+        (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n")
+        model.save(FOLDER / f"{name}.plugboost")
+
+
+if __name__ == "__main__":
+    main()
