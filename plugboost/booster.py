@@ -215,6 +215,6 @@ class Booster(CallbackSupportMixin, Model):
         try:
             yield
         except KeyboardInterrupt:
-            vars(self).update(fitted())
+            self.__dict__.update(fitted())
             raise
-        vars(self).update(fitted())
+        self.__dict__.update(fitted())

@@ -106,6 +106,11 @@ CONTAINERS = {
     "Arrow from polars": lambda f: pl.from_pandas(f).cast({"sold": pl.Date}).to_arrow(),
     "Arrow dictionary chunks": in_chunks,
     "Arrow views": lambda f: arrow(f).set_column(1, "town", pa.array(f.town).cast("string_view")),
+    "Arrow dictionary of views": lambda f: (
+        pl.from_pandas(f)
+        .cast({"town": pl.Categorical})
+        .to_arrow(compat_level=pl.CompatLevel.newest())
+    ),
     "Arrow batch": lambda f: arrow(f).to_batches()[0],
     "object array": lambda f: f.to_numpy(object),
     "lists": lambda f: as_objects(f).to_numpy().tolist(),
@@ -204,6 +209,16 @@ def test_text_booleans_dates_and_gaps_just_work(learner):
     )
 
 
+def test_the_default_mix_on_folds_takes_a_real_table():
+    model = pb.BoostingRegressorCV(cv=2, n_estimators=15, learning_rate=0.5, random_state=0)
+    expected = model.fit(FRAME.assign(id=[f"row {i}" for i in range(N)]), Y).predict(
+        NEW.assign(id="")
+    )
+    assert np.corrcoef(expected, Y_NEW)[0, 1] > 0.9
+    model.fit(pl.from_pandas(FRAME.assign(id=None)), pl.Series(Y))
+    assert_array_equal(model.predict(arrow(NEW.assign(id=0))), expected)
+
+
 @pytest.mark.parametrize("n_rows", [1, 20_000])
 def test_one_warning_for_each_column_with_unseen_categories(n_rows):
     model = fit(FRAME.assign(other=FRAME.town, known=FRAME.town), learner=LEARNERS["mix"])
@@ -300,6 +315,15 @@ def test_close_values_are_not_merged(values):
         model = fit(X, rows, n_estimators=1, learning_rate=1)
         assert_allclose(model.predict(X), rows, atol=1e-6)
         assert_allclose(model.predict(X[:3]), rows[:3], atol=1e-6)
+
+
+@every_learner
+def test_no_learner_loses_small_steps_on_a_large_number(learner):
+    steps = np.arange(N) % 6
+    for level in 1_700_000_000, 2**62:
+        assert (
+            fit(level + steps[:, None], steps, learner).score(level + steps[:, None], steps) > 0.9
+        )
 
 
 @pytest.mark.parametrize(

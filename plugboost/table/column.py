@@ -122,7 +122,7 @@ class Column:
     def _code(self, label: Any) -> float:
         """Text matches only itself. A whole number matches however a container spelt it."""
         code = self.codes.get(level_name(label))
-        if code is None and isinstance(label, int | float | np.number) and label % 1 == 0:
+        if code is None and isinstance(label, int | float | np.integer) and label % 1 == 0:
             spellings = [f"{int(label)}", f"{int(label)}.0"]
             spellings += [str(bool(label))] if label in (0, 1) else []
             code = next((self.codes[name] for name in spellings if name in self.codes), None)

@@ -28,7 +28,7 @@ def read_cells(column: Any, name: str) -> Cells:
     if nw.dependencies.is_pandas_series(column):
         return _from_pandas(column, name)
     if nw.dependencies.is_pyarrow_chunked_array(column) and hasattr(column.type, "index_type"):
-        return read_cells(column.cast(column.type.value_type), name).as_category()
+        return _from_dictionary(column.combine_chunks())
     return _from_series(nw.from_native(column, series_only=True), name)
 
 
@@ -94,6 +94,17 @@ def _from_series(column: Any, name: str) -> Cells:
     if dtype in (nw.Datetime, nw.Date, nw.Duration):
         return _from_numpy(column.to_numpy(), name)
     return _from_objects(column.to_list(), name)
+
+
+def _from_dictionary(array: Any) -> Cells:
+    """Arrow's categories, among which it allows gaps and repeats."""
+    positions: dict[Any, int] = {}
+    codes = [
+        -1 if label is None or label != label else positions.setdefault(label, len(positions))
+        for label in array.dictionary.to_pylist()
+    ]
+    indices = array.indices.cast("int64").fill_null(-1).to_numpy()
+    return Cells("category", np.array([*codes, -1])[indices], labels=list(positions))
 
 
 def _from_polars_text(column: Any) -> Cells:

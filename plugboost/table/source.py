@@ -24,7 +24,7 @@ class Source:
     """
 
     def __init__(self, X: Any) -> None:
-        self.table = X if type(X) is np.ndarray else _as_table(X)
+        self.table = _as_table(X)
         self.shape = self.table.shape
         if len(self.shape) != 2:
             raise ValueError(
@@ -48,8 +48,13 @@ class Source:
         return nw.from_native(self.table)
 
     def take(self, rows: np.ndarray) -> "Source":
-        taken = self.table.iloc[rows] if self._is_pandas else self.table[rows]
-        return Source(nw.to_native(taken, pass_through=True))
+        if self.matrix is not None:
+            return Source(self.matrix[rows])
+        if self._is_pandas:
+            return Source(self.table.iloc[rows])
+        # Arrow cannot take rows from string views, which this cast makes plain strings.
+        frame = self.table.with_columns(nw.selectors.string().cast(nw.String))
+        return Source(frame[rows].to_native())
 
     def name(self, position: int) -> str:
         return f"x{position}" if self.labels is None else self.labels[position]
@@ -105,7 +110,9 @@ class Source:
 
 
 def _as_table(X: Any) -> Any:
-    if nw.dependencies.is_pandas_dataframe(X) or isinstance(X, np.ma.MaskedArray):
+    if type(X) is np.ndarray or isinstance(X, np.ma.MaskedArray):
+        return X
+    if nw.dependencies.is_pandas_dataframe(X):
         return X
     if sparse.issparse(X):
         return _as_csr(X)

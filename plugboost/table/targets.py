@@ -82,7 +82,7 @@ def read_columns(values: Any, what: str, n_rows: int) -> list[Cells]:
     if not (nw.dependencies.is_into_series(values) or nw.dependencies.is_into_dataframe(values)):
         values = values.toarray() if sparse.issparse(values) else values
         values = values if isinstance(values, np.ma.MaskedArray) else as_array(values)
-    shape = values.shape if hasattr(values, "shape") else (len(values),)
+    shape: Any = values.shape if hasattr(values, "shape") else (len(values),)
     if len(shape) not in (1, 2) or shape[0] != n_rows or 0 in shape[1:]:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {n_rows} rows, but {what} has shape "

@@ -57,7 +57,7 @@ class View:
         is_hot = (levels[allowed] > 0) & ("categories" not in takes)
         plain, hot = allowed[~is_hot], allowed[is_hot]
         flagged = hot if "missing" in takes else allowed
-        pairs = [(plain, VALUE), (flagged[has_gaps[flagged]], GAP)]
+        pairs: list[tuple[Any, Any]] = [(plain, VALUE), (flagged[has_gaps[flagged]], GAP)]
         pairs += [(f, _common_levels(X[:, f], levels[f], len(hot), team)) for f in hot]
         source, level = np.hstack([np.broadcast_arrays(*pair) for pair in pairs])
         if not len(source):  # Only rare levels: a constant column is left.

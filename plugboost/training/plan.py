@@ -123,4 +123,6 @@ def view_for(
     levels = np.where(view.level == VALUE, levels[view.source], 0)
     monotone = np.where(view.level == VALUE, plan.monotone[view.source], 0).astype(np.int8)
     weight = rows.targets.weight
-    return view, Data(view(rows.X), levels, monotone, weight, unit, *derivatives, plan.seed, team)
+    gradient, hessian = derivatives
+    data = Data(view(rows.X), levels, monotone, weight, unit, gradient, hessian, plan.seed, team)
+    return view, data

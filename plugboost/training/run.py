@@ -65,7 +65,7 @@ class Run:
         )
         self._evals, self._on_evals = [], []
         for rows in watch.eval_sets:
-            raw = sum(each.predict(rows) for each in folds) / len(folds)
+            raw: Any = sum(each.predict(rows) for each in folds) / len(folds)
             self._evals.append(Scores.at(fold.objective, rows.targets, team, raw))
             self._on_evals.append([each.watch(rows.X) for each in folds])
         self._names = [f"eval{i + 1 if i else ''}" for i in range(len(self._evals))]
@@ -102,7 +102,7 @@ class Run:
             self._evals[i] = scores.moved_to(scores.raw + move / len(kept))
 
     def _record(self, learner: str | None) -> None:
-        row = {
+        row: dict[str, Any] = {
             "round": self.first + len(self.history),
             "learner": learner,
             "seconds": time.perf_counter() - self.watch.began,
