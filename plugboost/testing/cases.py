@@ -31,7 +31,7 @@ class Case:
 
     def fit(self, weighted: bool = False, **params: Any) -> Any:
         """A model of a few rounds."""
-        estimator = BoostingClassifier if self.n_classes else BoostingRegressor
+        estimator: Any = BoostingClassifier if self.n_classes else BoostingRegressor
         model = estimator(**({"n_estimators": 8, "random_state": 0, "n_jobs": 1} | params))
         return model.fit(self.X, self.y, sample_weight=self.targets(weighted=weighted).weight)
 

@@ -28,14 +28,15 @@ def check_line_searcher(
         case = known["three classes" if loss == "log_loss" else "positive numbers"]
         for name, learner in learners.items():
             with report.claim(f"its answers lower the loss {loss}, for {name}"):
-                for params in ({}, {"weighted": True, "row_sampling": 0.7}):
+                for weighted, share in [(False, 1.0), (True, 0.7)]:
                     model = case.fit(
                         loss=loss,
                         base_estimator=learner,
                         base_estimator_is_tree=True,
                         line_searcher=_Inspected(report.component),
                         n_estimators=4,
-                        **params,
+                        weighted=weighted,
+                        row_sampling=share,
                     )
                     expect_learning(model)
     return report.passed

@@ -164,8 +164,10 @@ class _Probe:
 
     def _takes_weights(self) -> bool:
         plain = replace(self.targets, weight=None)
-        found = (self.objective.given(each, self.raw)[0] for each in (self.targets, plain))
-        return not np.allclose(*found)
+        weighted, alike = (
+            self.objective.given(each, self.raw)[0] for each in (self.targets, plain)
+        )
+        return not np.allclose(weighted, alike)
 
     def check_hessian(self) -> None:
         given = self.objective.given(self.targets, self.raw)[1]
