@@ -119,7 +119,7 @@ def _add_problem(parser: Parser, needs_target: bool) -> None:
 def _add_reading(parser: Parser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     add("--separator", metavar="CHAR", help="between fields (default: detected)")
-    add("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8")
+    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark, '.' or ','")
     add("--thousands", choices=[*",. '"], metavar="CHAR", help="the mark between thousands")
     add("--date-format", metavar="FORMAT", help="as for strptime, such as %%d/%%m/%%Y")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 import plugboost as pb
 from plugboost.cli.output import check_destination, csv_lines
-from plugboost.cli.sheet import Sheet
+from plugboost.cli.sheet import ADVICE, Sheet
 from plugboost.cli.values import Text, is_text
 from plugboost.files import write_whole
 from plugboost.table.column import Column
@@ -35,9 +36,12 @@ def run(args: Namespace) -> None:
 def _features(sheet: Sheet, schema: Any, ids: list[str], args: Namespace) -> pa.Table:
     """The columns that the model needs, each read as the kind that it was in training."""
     needed = [schema.columns[position] for position in sorted([*schema.features, *schema.offset])]
-    names = [sheet.find(column.name) for column in needed]
+    names: list[Any] = [sheet.find(column.name) for column in needed]
     if not schema.named and None in names:
         names = [name for name in sheet.table.column_names if name not in ids]
+        numbered = names == [str(position) for position in range(len(names))]
+        if not numbered and all(re.fullmatch(r"[-+.\deE]*\d", name) for name in names):
+            raise ValueError(f"{sheet.path} needs a header: its first row holds numbers.")
         if len(names) != len(needed):
             raise ValueError(
                 f"The model was fitted on an array, and takes {len(needed)} columns in order, but "
@@ -46,8 +50,7 @@ def _features(sheet: Sheet, schema: Any, ids: list[str], args: Namespace) -> pa.
     if missing := [column.name for column, name in zip(needed, names, strict=True) if not name]:
         raise ValueError(
             f"{sheet.path} lacks columns that the model needs: {', '.join(map(repr, missing))}."
-            + " If its header was not split into fields, give --separator."
-            * (len(missing) == len(needed) > 1)
+            + f" {ADVICE}" * (sheet.table.num_columns == 1 < len(missing))
         )
     pairs = zip(needed, names, strict=True)
     return pa.table({column.name: _read(sheet.table[name], column, args) for column, name in pairs})

@@ -47,7 +47,7 @@ def read_problem(sheet: Sheet, args: Namespace) -> Problem:
     _check_roles(named)
     if not len(sheet.table):
         raise ValueError(f"{sheet.path} has a header but no rows.")
-    labels = {*sheet.names(args.category, "--category"), *named["group"]}
+    labels = sheet.names(args.category, "--category")
     numbers = {*sheet.names(args.number, "--number"), *named["weight"], *named["offset"]}
 
     def read(name: str) -> Any:
@@ -55,9 +55,11 @@ def read_problem(sheet: Sheet, args: Namespace) -> Problem:
         if not is_text(column):
             return column.cast(pa.string()) if name in labels else column
         text = Text(name, column, args)
-        return (
-            text.labels() if name in labels else text.numbers() if name in numbers else text.guess()
-        )
+        if name in labels:
+            return text.labels()
+        if name in named["group"]:
+            return text.ids()
+        return text.numbers() if name in numbers else text.guess()
 
     def needed(role: str) -> list[Any]:
         return [_without_gaps(read(name), name, role) for name in named[role]]

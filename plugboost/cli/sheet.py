@@ -2,11 +2,14 @@
 
 import glob
 import re
+import shutil
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from io import TextIOWrapper
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unicodedata import normalize
 
@@ -20,15 +23,20 @@ from plugboost import check_names, check_number
 from plugboost.cli.output import tell
 
 HEADER_WITHIN = 50
+ADVICE = "Look for an unclosed quote, or give --separator."
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 
-# Left to itself the sniffer drops rows that start with '#' and rows before a ragged one. With
-# these settings every row arrives: an empty field as '', and one that the row lacks as NULL.
-_DIALECT = """header = false, all_varchar = true, quote = '"', escape = '"', comment = '',
-    strict_mode = false, encoding = $encoding"""
-_SEPARATOR = f"SELECT Delimiter FROM sniff_csv($path, {_DIALECT}, ignore_errors = true)"
-_FIELDS = f"""FROM read_csv($path, {_DIALECT}, delim = $separator, skip = 0, null_padding = true,
-    nullstr = chr(1), sample_size = -1, parallel = false, hive_partitioning = false)"""
+# The sniffer is asked only for the separator and the width: left to itself, it drops rows that
+# start with '#' and all rows above a ragged one. With these settings every row arrives, an empty
+# field as '' and one that the row lacks as NULL. Spare columns catch fields that it has too many.
+_SPARE, _END = 8, "\x02"
+_DIALECT = """header = false, quote = '"', escape = '"', comment = ''"""
+_SNIFF = f"""SELECT Delimiter, len(Columns)
+    FROM sniff_csv($path, {_DIALECT}, all_varchar = true, strict_mode = false,
+    ignore_errors = true {{}})"""
+_FIELDS = f"""FROM read_csv($path, {_DIALECT}, delim = $separator, columns = $columns,
+    auto_detect = false, null_padding = true, nullstr = chr(1), parallel = false,
+    hive_partitioning = false)"""
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -52,13 +60,11 @@ class Sheet:
     @classmethod
     def read(cls, path: Path, expected: Iterable[str], args: Namespace) -> "Sheet":
         """Read a file whose header should have the `expected` names."""
-        if path.exists() and not (path.is_file() or path.is_dir()):
-            raise ValueError(f"{path} is a pipe or a device; save the table to a file first.")
         with path.open("rb") as file:
-            if file.read(4) == b"PAR1":
+            if file.peek(4).startswith(b"PAR1"):
                 table = _read_parquet(file, path)
             else:
-                table = _below_header(_read_fields(path, args), {*map(_key, expected)}, path)
+                table = _below_header(_read_fields(file, path, args), {*map(_key, expected)}, path)
                 table = _above_footer(table, args.footer, path)
         if twice := [name for name, count in Counter(table.column_names).items() if count > 1]:
             raise ValueError(f"{path} has several columns named {twice[0]!r}; rename them.")
@@ -76,8 +82,7 @@ class Sheet:
         for text in [given] if isinstance(given, str) else given or []:
             for name in [text] if self.find(text) else text.split(","):
                 found.append(self.find(name) or name)
-        note = " If the header was not split into its fields, give --separator."
-        note *= self.table.num_columns == 1
+        note = f" {ADVICE}" * (self.table.num_columns == 1)
         check_names(found, self.table.column_names, f"column of {self.path} in {flag}", note)
         return list(dict.fromkeys(found))
 
@@ -95,21 +100,40 @@ def _read_parquet(file: Any, path: Path) -> pa.Table:
     return table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
 
 
-def _read_fields(path: Path, args: Namespace) -> pa.Table:
-    if not path.stat().st_size:
-        raise ValueError(f"{path} is empty.")
-    # An absolute, escaped path is neither a URL nor a pattern.
-    given = {"path": glob.escape(str(path.absolute())), "encoding": args.encoding}
+def _read_fields(file: Any, path: Path, args: Namespace) -> pa.Table:
+    """DuckDB reads a decoded copy with one kind of line end, so it never sees the user's path."""
+    told = {"separator": args.separator} if args.separator else {}
     try:
-        with connect() as database:
-            separator = args.separator or database.execute(_SEPARATOR, given).fetchall()[0][0]
-            return database.sql(_FIELDS, params=given | {"separator": separator}).to_arrow_table()
-    except duckdb.Error as error:
-        cause = re.split(r"Possible (?:fixes|Solution)|The search space", str(error))[0][:400]
+        with TemporaryDirectory() as folder, connect() as database:
+            copy = Path(folder, "table.csv")
+            with (
+                TextIOWrapper(file, args.encoding) as text,
+                copy.open("w", encoding="utf-8") as out,
+            ):
+                shutil.copyfileobj(text, out)
+            if not copy.stat().st_size:
+                raise ValueError(f"{path} is empty.")
+            given: dict[str, Any] = {"path": glob.escape(str(copy))}
+            sniff = _SNIFF.format(", delim = $separator" * bool(told))
+            ((separator, width),) = database.execute(sniff, given | told).fetchall()
+            columns = {f"c{position}": "VARCHAR" for position in range(width + _SPARE)}
+            given |= {"separator": separator, "columns": columns}
+            with copy.open("a", encoding="utf-8") as out:
+                out.write(f"\n{_END}\n")
+            fields = database.sql(_FIELDS, params=given).to_arrow_table()
+    except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"Cannot read {path} as CSV, TSV or Parquet. Look for an unclosed quote, or give "
-            f"--encoding or --separator. ({cause.strip()})"
+            f"Cannot read {path} as Parquet or as {args.encoding} text. If it is text, give its "
+            f"--encoding, such as cp1252 or utf-16. ({error})"
         ) from error
+    except duckdb.Error as error:
+        cause = re.split(r"Possible (?:fixes|Solution)|The search space", str(error))[0]
+        cause = re.sub(r"Invalid Input Error: (Error when sniffing.*)?", "", cause).strip()
+        raise ValueError(f"Cannot split {path} into fields. {ADVICE} ({cause[:400]})") from error
+    # After a quote that is never closed, DuckDB drops the rest of the file without a word.
+    if fields[0][-1:].to_pylist() != [_END]:
+        raise ValueError(f"{path} has an unclosed quote, near line {len(fields) + 1:,}.")
+    return fields[:-1]
 
 
 def _below_header(fields: pa.Table, expected: set[str], path: Path) -> pa.Table:
@@ -131,8 +155,10 @@ def _below_header(fields: pa.Table, expected: set[str], path: Path) -> pa.Table:
     )
     named = np.flatnonzero(filled[:, top])
     n_fields, width = present.sum(axis=0), present[:, top].sum()
-    rows = np.flatnonzero(filled.any(axis=0) | (n_fields > 1))
-    rows = rows[(rows > top) & (rows <= np.flatnonzero(filled.any(axis=0))[-1])]
+    # Bare separators are a row of gaps, unless only such rows follow.
+    real = filled.any(axis=0)
+    rows = np.flatnonzero(real | (n_fields > 1))
+    rows = rows[(rows > top) & (rows <= np.flatnonzero(real)[-1])]
     table = fields.take(rows)
     ragged = (n_fields[rows] <= named[-1]) | filled[width:, rows].any(axis=0)
     # A ragged row is marked by nulls, and refused once the footer is off.
@@ -154,8 +180,8 @@ def _above_footer(table: pa.Table, footer: int | None, path: Path) -> pa.Table:
     if table[0].null_count:
         raise ValueError(
             f"Row {pc.index(table[0].is_null(), True).as_py() + 1} of {path} does not have the "
-            "header's number of fields. Quote values that hold the separator; or give "
-            "--separator, or --footer N to leave out the last N rows."
+            "header's number of fields. Close each quote, and quote values that hold the "
+            "separator. --footer N leaves out the last N rows."
         )
     for column in table.columns if footer is None and len(table) > 1 else ():
         last = column[-1].as_py()

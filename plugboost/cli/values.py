@@ -1,8 +1,8 @@
 """From a column of text to numbers, times or labels. What is ambiguous is refused."""
 
-import re
 from argparse import Namespace
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NoReturn
 
 import pyarrow as pa
@@ -41,6 +41,8 @@ class Text:
         gaps = pc.or_(self.absent, pc.is_in(pc.utf8_lower(trimmed), pa.array(GAPS)))
         self.values = pc.if_else(gaps, None, trimmed)
         self.known = self.values.drop_null()
+        decimal = args.decimal or ("," if args.thousands == "." else ".")
+        self.number = _number_pattern(decimal, args.thousands)
 
     def guess(self) -> pa.Array:
         """The column as what most of its values look like."""
@@ -48,19 +50,25 @@ class Text:
             return self.numbers() if pc.all(self.absent).as_py() is not False else self.labels()
         if pc.all(pc.is_in(pc.utf8_lower(self.known), pa.array(TRUTH))).as_py():
             return self.numbers().cast(pa.bool_())
-        if self.args.date_format and self._mostly(self._parse([self.args.date_format]).is_valid()):
+        form = self.args.date_format
+        if form and self._mostly(_parse(self.known, {form: [form]})[form].is_valid()):
             return self.times()
         if self._mostly(self._matches(_LIKE_DATE)):
             return self.times()
         if self._all(r"^\d+$") and pc.any(self._matches(r"^0\d")).as_py():
             return self.labels()  # Codes, such as 007.
-        if self._mostly(self._matches(self._number_pattern())):
+        if self._mostly(self._matches(self.number)):
             return self.numbers()
         # Numbers in disguise share a unit or have none, unlike 1st, 2nd and 3rd.
         units = pc.struct_field(pc.extract_regex(self.known, _LIKE_NUMBER), "unit").drop_null()
         counts = {each["values"]: each["counts"] for each in pc.value_counts(units).to_pylist()}
         alike = counts.pop("", 0) + max([n for n in counts.values() if n > 1], default=0)
         return self.numbers() if 2 * alike > len(self.known) else self.labels()
+
+    def ids(self) -> pa.Array:
+        """The column as integers if that keeps all values apart, and else as labels."""
+        plain = pc.match_substring_regex(self.written, r"^(0|[1-9]\d{0,17})$")
+        return self.numbers() if pc.all(plain).as_py() else self.labels()
 
     def labels(self, levels: Sequence[str] = ()) -> pa.Array:
         """The column as labels, spelt as in `levels` where they are among them."""
@@ -76,16 +84,12 @@ class Text:
         truth = pc.index_in(pc.utf8_lower(self.values), pa.array(TRUTH))
         if truth.null_count == self.values.null_count:
             return truth.take(self.rows)
-        if not self._all(pattern := self._number_pattern()):
-            self._refuse(
-                self._matches(pattern),
-                "is not a plain number",
-                "--decimal and --thousands if it is written with other marks",
-            )
+        if not self._all(self.number):
+            self._refuse(self._matches(self.number), "is not a plain number", self._other_marks())
         self._check_points()
         plain = pc.utf8_ltrim(self.values, "+")
         if self.args.thousands:
-            plain = pc.replace_substring_regex(plain, self._thousands(), "")
+            plain = pc.replace_substring_regex(plain, _mark(self.args.thousands), "")
         plain = pc.replace_substring(plain, ",", ".")
         try:
             return plain.cast(pa.int64()).take(self.rows)
@@ -95,12 +99,15 @@ class Text:
     def times(self) -> pa.Array:
         """The column as timestamps, in UTC if it has time zones."""
         given = self.args.date_format
-        readings = {given: self._parse([given])} if given else {}
-        if not any(map(self._complete, readings.values())):
-            readings["ISO"] = self._parse(None)
-        if not given and not self._complete(readings["ISO"]):
-            readings |= {day: self._parse([day + time for time in TIMES]) for day in DAYS}
-        complete = {form: found for form, found in readings.items() if self._complete(found)}
+        forms = {given: [given]} if given else {day: [day + time for time in TIMES] for day in DAYS}
+        # Only the forms that read most of the first values are worth trying on all.
+        trial = _parse(self.known[:100], forms | {"ISO": []})
+        fewest = min(found.null_count for found in trial.values())
+        likely = [form for form, found in trial.items() if found.null_count == fewest]
+        likely = [given] if given in likely else likely[:1] if fewest else likely
+        readings = _parse(self.values, {form: forms.get(form, []) for form in likely})
+        gaps = self.values.null_count
+        complete = {form: found for form, found in readings.items() if found.null_count == gaps}
         if not complete:
             best = min(readings.values(), key=lambda found: found.null_count)
             self._refuse(best.is_valid(), "is not a date in a known form", "--date-format FORMAT")
@@ -116,36 +123,14 @@ class Text:
             found = found.cast(pa.timestamp("us", "UTC"))
         return found.take(self.rows)
 
-    def _parse(self, formats: list[str] | None) -> pa.Array:
-        # DuckDB reads 01/02/24 as the year 1 or 24, so a year needs all its digits or a format.
-        if formats is None:
-            time = "CASE WHEN regexp_matches(text, $form) THEN try_cast(text AS TIMESTAMPTZ) END"
-        else:
-            time = "try_strptime(text, $form)"
-        query = f"SELECT CASE WHEN year({time}) >= 100 THEN {time}::TIMESTAMP END FROM cells"
-        with connect() as database:
-            database.execute("SET TimeZone = 'UTC'").register(
-                "cells", pa.table([self.values], ["text"])
-            )
-            found = database.sql(query, params={"form": formats or _ISO}).to_arrow_table()
-        return found[0].combine_chunks()
-
-    def _complete(self, found: pa.Array) -> bool:
-        return found.null_count == self.values.null_count
-
-    def _thousands(self) -> str:
-        return r"\p{Zs}" if self.args.thousands == " " else re.escape(self.args.thousands)
-
-    def _number_pattern(self) -> str:
-        decimal = self.args.decimal or ("," if self.args.thousands == "." else ".")
-        if decimal == self.args.thousands:
-            raise ValueError("--decimal and --thousands must differ.")
-        whole = (
-            rf"(\d+|\d{{1,3}}({self._thousands()}\d{{2,3}})*{self._thousands()}\d{{3}})"
-            if self.args.thousands
-            else r"\d+"
-        )
-        return rf"(?i)^[-+]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+    def _other_marks(self) -> str:
+        """The flags under which the column would be numbers."""
+        flags: dict[str, str] = {}
+        for decimal, thousands in product(".,", ["", *",. '"]):
+            if decimal != thousands and self._all(_number_pattern(decimal, thousands)):
+                more = f" --thousands {thousands!r}" * bool(thousands)
+                flags.setdefault(decimal, f"--decimal {decimal!r}{more}")
+        return " or ".join(flags.values()) or "the bare number in the file"
 
     def _check_points(self) -> None:
         """Refuse a column such as 951, 3.446, 12.500, whose points may stand between thousands."""
@@ -175,6 +160,35 @@ class Text:
             f"In column {self.name!r}, row {row}, {value!r} {problem}. Give {flags}{otherwise}, "
             f"or --missing={value!r} if it stands for no value."
         )
+
+
+def _parse(texts: pa.Array, forms: dict[str, list[str]]) -> dict[str, pa.Array]:
+    """The times that each form reads, or nulls. A form without formats is ISO 8601."""
+    iso = "CASE WHEN regexp_matches(text, $form) THEN try_cast(text AS TIMESTAMPTZ) END"
+    # DuckDB takes 01/02/24 for the year 1 or 24, so a year needs all its digits, or %y.
+    query = "SELECT CASE WHEN year(t) >= 100 THEN t::TIMESTAMP END FROM (SELECT {} AS t FROM cells)"
+    readings = {}
+    with connect() as database:
+        database.execute("SET TimeZone = 'UTC'").register("cells", pa.table([texts], ["text"]))
+        for name, formats in forms.items():
+            time = "try_strptime(text, $form)" if formats else iso
+            found = database.sql(query.format(time), params={"form": formats or _ISO})
+            readings[name] = found.to_arrow_table()[0].combine_chunks()
+    return readings
+
+
+def _number_pattern(decimal: str, thousands: str | None) -> str:
+    if decimal == thousands:
+        raise ValueError("--decimal and --thousands must differ.")
+    whole = r"\d+"
+    if thousands:  # India groups by twos above the first thousand.
+        mark = _mark(thousands)
+        whole = rf"(\d+|[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}})"
+    return rf"(?i)^[-+]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+def _mark(thousands: str) -> str:
+    return r"\p{Zs}" if thousands == " " else f"[{thousands}]"
 
 
 def is_text(column: Any) -> bool:

@@ -1,4 +1,4 @@
-"""What processes that hold different rows must agree on before they boost together."""
+"""Metrics over the rows of all processes."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,25 +12,6 @@ from plugboost.objective.forms import Form
 from plugboost.table.targets import Targets
 from plugboost.team import Team
 from plugboost.training.scoring import Scorer
-
-FEWEST_SHARED, MOST_SHARED = 500, 50_000
-
-
-def shared_sample(targets: Targets, team: Team, is_classifier: bool) -> Targets:
-    """The targets that a loss adapts to and a metric is probed on: the same on every process.
-
-    On one machine that is all of them. On a cluster each process gives its share of a sample.
-    """
-    if team.size == 1:
-        return targets
-    n_rows = team.sum(len(targets))
-    share = min(np.clip(n_rows // 4, FEWEST_SHARED, MOST_SHARED) / n_rows, 1)
-    count = max(round(len(targets) * share), 1)
-    places = np.arange(count) + np.random.default_rng(0).random(count)
-    rows = (places * len(targets) / count).astype(np.intp)
-    if is_classifier:
-        rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
-    return Targets.join(team.gather(targets[rows]))
 
 
 def pooled(scorer: Scorer, form: Form, sample: Targets, team: Team) -> Scorer:

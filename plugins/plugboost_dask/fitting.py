@@ -1,22 +1,15 @@
-"""The client's side of a fit: place the rows, start the workers, and watch them."""
+"""The client's side of a fit: place the rows, start the workers, and take the model."""
 
-import time
 import uuid
-from concurrent.futures import CancelledError
-from contextlib import suppress
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Future, get_client, wait
+from distributed import Client, get_client
 from distributed.comm import get_address_host
 
 from plugboost_dask import partitions, refusals, worker
 from plugboost_dask.partitions import Piece
-from plugboost_dask.team import PeerLost
-
-POLL_SECONDS = 0.5
-# How long the other workers get to leave a fit that is over.
-GRACE_SECONDS = 10
+from plugboost_dask.tasks import GRACE_SECONDS, Tasks
 
 
 def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
@@ -50,70 +43,30 @@ def _as_list(eval_set: Any) -> list[Any]:
 
 def _run(client: Client, model: Any, tables: list[dict[str, list[Piece]]]) -> None:
     name, team = f"plugboost-{uuid.uuid4().hex}", list(tables[0])
-    pickled, tasks = cloudpickle.dumps(model), {}
+    pickled, tasks = cloudpickle.dumps(model), Tasks(client)
     try:
         opened = client.run(worker.open_tracker, name, _host(team[0]), len(team), workers=team[:1])
         for rank, address in enumerate(team):
             pieces = [[piece.future for piece in table[address]] for table in tables]
-            tasks[address] = client.submit(
+            future = client.submit(
                 worker.fit_rows, name, pickled, opened[team[0]], rank, pieces,
                 key=f"{name}-{rank}", workers=[address], retries=0,
             )  # fmt: skip
-        failure = _watch(client, tasks, tables[0])
-        if failure is not None:
-            _tell(client, team, worker.stop, name)
-            raise failure
-        vars(model).update(tasks[team[0]].result())
+            tasks.add(address, future, [piece.number for piece in tables[0][address]])
+        tasks.watch()
+        vars(model).update(tasks.result())
     except KeyboardInterrupt:
-        _tell(client, team, worker.stop, name)
-        _wait(tasks, GRACE_SECONDS)
-        for task in [task for task in tasks.values() if task.status == "finished"][:1]:
-            vars(model).update(task.result() or {})
+        tasks.tell(team, worker.stop, name)
+        tasks.wait(GRACE_SECONDS)
+        vars(model).update(tasks.result())
+        raise
+    except Exception:
+        tasks.tell(team, worker.stop, name)
         raise
     finally:
-        _tell(client, team[:1], worker.close_tracker, name)
-        client.cancel(list(tasks.values()))
+        tasks.tell(team[:1], worker.close_tracker, name)
+        tasks.cancel()
 
 
 def _host(address: str) -> str:
     return "127.0.0.1" if address.startswith("inproc:") else get_address_host(address)
-
-
-def _watch(
-    client: Client, tasks: dict[str, Future], rows: dict[str, list[Piece]]
-) -> BaseException | None:
-    """Wait for the fit to end. Returns the cause if it failed, rather than that cause's echoes."""
-    patience = GRACE_SECONDS / POLL_SECONDS
-    while any(task.status != "finished" for task in tasks.values()):
-        _wait(tasks, POLL_SECONDS)
-        alive, echo = client.nthreads(), None
-        for address, task in tasks.items():
-            if address not in alive:
-                return RuntimeError(
-                    f"The worker {address} died or left the cluster during the fit. If it ran out "
-                    "of memory, add workers or raise their memory_limit."
-                )
-            if task.cancelled():
-                return RuntimeError(f"The fit was cancelled on {address}, or its rows were lost.")
-            error = task.exception() if task.status == "error" else None
-            if error is not None and not isinstance(error, PeerLost):
-                numbers = [piece.number for piece in rows[address]]
-                error.add_note(f"On the worker {address}, counting rows in partitions {numbers}.")
-                return error.with_traceback(task.traceback())
-            echo = echo or error
-        patience -= echo is not None
-        if patience < 0:
-            return echo
-        if echo is not None:  # The scheduler may take a moment to learn of a death.
-            time.sleep(POLL_SECONDS)
-    return None
-
-
-def _wait(tasks: dict[str, Future], seconds: float) -> None:
-    with suppress(TimeoutError, CancelledError):
-        wait(list(tasks.values()), seconds)
-
-
-def _tell(client: Client, addresses: list[str], function: Any, name: str) -> None:
-    if alive := client.nthreads().keys() & set(addresses):
-        client.run(function, name, workers=list(alive), on_error="ignore")

@@ -69,8 +69,10 @@ def fit_rows(
             # Closing the sockets is what tells the others, should this worker have failed.
             with suppress(ValueError):
                 collective.finalize()
-    if rank and not _stops[fit].is_set():
-        return None
+    if not _stops[fit].is_set():
+        del _stops[fit]
+        if rank:
+            return None
     parameters = model.get_params(deep=False)
     return {name: value for name, value in vars(model).items() if name not in parameters}
 
