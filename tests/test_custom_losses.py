@@ -574,3 +574,13 @@ def test_rounding_in_a_saturated_loss_is_not_taken_for_a_wrong_gradient():
 @pytest.mark.parametrize("name", ROBUST)
 def test_a_constant_target_is_no_reason_to_refuse_a_loss(name):
     assert absolute(3, fit(ROBUST[name], np.full(N, 3.0), n_estimators=2).predict(X)).max() < 1e-4
+
+
+@pytest.mark.parametrize("loss", ["l2", squared, squared_derivatives, "l1", absolute])
+@pytest.mark.parametrize("power", [4, 7, 10])
+def test_targets_over_many_orders_of_magnitude_are_no_reason_to_refuse_a_loss(loss, power):
+    y = np.exp(power * Y)
+    model = fit(loss, y, n_estimators=35)
+    before, *_, after = model.iter_predict(X[TRAIN], include_init=True)
+    value = absolute if loss in ("l1", absolute) else squared
+    assert np.sum(value(y[TRAIN], after) - value(y[TRAIN], before)) < 0

@@ -102,7 +102,8 @@ def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
         moves = (_each_way(objective, raw) * by for by in distances)
         change = partial(objective.change, targets, raw)
         bends = [change(raw + move) + change(raw - move) for move in moves]
-        rises = np.nan_to_num(bends).mean(axis=1) / distances
+        rounding = 1e-12 * np.abs(objective.values(targets, raw))  # An outlier's can be vast.
+        rises = np.nan_to_num(np.where(np.abs(bends) > rounding, bends, 0)).mean(axis=1) / distances
     else:
         rises = np.array([by * secant_curvature(objective, targets, raw, by) for by in distances])
     noise = 1e-6 * (usual_size(objective.gradient(targets, raw)) * objective.spread).mean()

@@ -67,10 +67,11 @@ def find_spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.nd
 
 def _turn(bends: Callable[[float], bool], by: float, least: float) -> float | None:
     """The distance near `by` at which a loss begins to bend. With ties at a kink there is none."""
+    by = max(by, least)
     bent = bends(by)
-    for _ in range(14):
+    for _ in range(14 if bent else 28):  # Outliers can put it far above the targets' usual gaps.
         other = by / 4 if bent else by * 4
-        if min(by, other) < least:
+        if other < least:
             break
         if bends(other) != bent:
             return min(by, other) * 2
