@@ -1,6 +1,7 @@
 """The checks of a weak learner: real fits, with each proposal inspected on its way to the loop."""
 
 import pickle
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -59,7 +60,9 @@ def check_learner(learner: Any) -> list[str]:
             ]
             highest = np.maximum.accumulate(stages).T
             expect_close("As column 1 rises, the prediction", np.transpose(stages), highest)
-    if "<locals>" not in type(one.ensemble_.terms[0].step).__qualname__:
+    kind = type(one.ensemble_.terms[0].step)
+    # Pickle finds a class by name, which one that was defined in passing does not have.
+    if getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind:
         with report.claim("its steps survive pickling"):
             copied = pickle.loads(pickle.dumps(one.ensemble_))
             expect_close("The copy", copied.predict(plain.X), one.ensemble_.predict(plain.X), 0)
