@@ -2,7 +2,9 @@
 
 import copy
 import numbers
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -153,11 +155,22 @@ class Boosting(Booster):
                 "hold out or to train on. A mix and early stopping need both; or use "
                 "selection='cycle'."
             )
-        model, first = (
-            (self._chooser or self.ensemble_, self.n_rounds_) if job.resumes else (None, 0)
-        )
-        fold = Fold(replace(job.plan, rows_change=True), rows[train], rows[held], team, model)
-        return Run([fold], job.watch, team, first)
+        fold = partial(Fold, replace(job.plan, rows_change=True), rows[train], rows[held], team)
+        if not job.resumes:
+            return Run([fold(None)], job.watch, team)
+        model = self._chooser or self._replayed_chooser(job, fold) or self.ensemble_
+        return Run([fold(model)], job.watch, team, self.n_rounds_)
+
+    def _replayed_chooser(self, job: Job, fold: Callable[[None], Fold]) -> Ensemble | None:
+        """The `_chooser` that a model file lacks, if these rows are the ones that made it."""
+        places = {member.name: place for place, member in enumerate(job.plan.members)}
+        names = self.history_["learner"][1 : self.n_rounds_ + 1]
+        if not self.refit or "validation_loss" not in self.history_:
+            return None
+        run = Run([fold(None)], Watch(), job.team)
+        run.boost(Replay(dict(enumerate(map(places.get, names)))), len(names))
+        then, now = self.history_["validation_loss"][len(names)], run.history[-1]["validation_loss"]
+        return run.model() if np.isclose(now, then, rtol=1e-4, atol=0) else None
 
     def _refit(self, job: Job, choosing: Run) -> Run:
         """Replay the chosen rounds on all rows, to the end. An eval_set then picks its best."""

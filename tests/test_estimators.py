@@ -404,6 +404,14 @@ def test_a_warm_start_on_other_rows_keeps_the_classes_and_the_old_curves():
     assert np.isfinite(model.history_["eval_loss"][:4]).all()
 
 
+def test_a_loaded_model_is_judged_on_new_rows_as_it_stands(tmp_path):
+    regressor(early_stopping_rounds=3).fit(X, y).save(tmp_path / "model")
+    model, split = pb.load(tmp_path / "model"), [(np.arange(150), np.arange(150, 200))]
+    before = model.evaluate(X_new[150:], -y_new[150:])
+    model.set_params(warm_start=True, n_estimators=11, validation=split).fit(X_new, -y_new)
+    assert 0.7 * before < model.history_["validation_loss"][11] < before
+
+
 @pytest.mark.parametrize("change", [{"n_estimators": 3}, {"loss": "normal"}, {"offset": 0}])
 def test_a_warm_start_refuses_what_it_cannot_continue(change):
     with pytest.raises(ValueError, match="warm_start"):
