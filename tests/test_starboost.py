@@ -76,6 +76,18 @@ def test_l2_equals_scikit_learn_stage_by_stage(is_tree):
     assert_allclose(list(ours.iter_predict(X)), list(theirs.staged_predict(X)), rtol=1e-9)
 
 
+@pytest.mark.parametrize("as_table", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize(
+    ("loss", "statistic"), [(sb.losses.L1Loss(), np.median), (sb.losses.L2Loss(), np.mean)]
+)
+def test_a_fit_starts_from_the_default_first_guess(loss, statistic, as_table):
+    features, y = make_friedman1(2000, random_state=1)
+    model = sb.BoostingRegressor(loss, tree(), n_estimators=1).fit(as_table(features), y)
+    start = next(model.iter_predict(as_table(features), include_init=True))
+    assert_allclose(start, statistic(y), rtol=1e-12)
+    assert_allclose(model.history_["train_loss"][0], loss(y, start))
+
+
 def test_l1_nearly_equals_scikit_learn():
     ours = sb.BoostingRegressor(sb.losses.L1Loss(), tree(), True, 40).fit(X, Y)
     theirs = GradientBoostingRegressor(loss="absolute_error", n_estimators=40, random_state=0)

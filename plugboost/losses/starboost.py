@@ -20,6 +20,12 @@ class SquaredError(L2):
         return np.square(raw - y)
 
 
+class AbsoluteError(L1):
+    """`L1Loss` by row. Of the constants between the two middle targets, it starts at the median."""
+
+    default_init_estimator = init.QuantileEstimator(alpha=0.5)
+
+
 class L2Loss(Component):
     """The mean squared error. Its gradient is half the true one, which makes it the residual."""
 
@@ -62,4 +68,4 @@ class LogLoss(Component):
 
 
 # What a fit uses in their place: the same losses, by row and on raw scores.
-EQUIVALENTS = {L2Loss: SquaredError, L1Loss: L1, LogLoss: CrossEntropy}
+EQUIVALENTS = {L2Loss: SquaredError, L1Loss: AbsoluteError, LogLoss: CrossEntropy}
