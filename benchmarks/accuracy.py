@@ -54,7 +54,7 @@ def fit_plugboost(X, y, classify, seed, threads, trees_only=False, one_fold=Fals
     kind = pb.BoostingClassifierCV if classify else pb.BoostingRegressorCV
     model = kind(random_state=seed, n_jobs=threads)
     if trees_only:
-        model.base_estimator = [s for s in model.component("base_estimator") if ":tree" in s]
+        model.base_estimator = pb.cv.default_mix(len(y), ["tree"])
     if one_fold:
         model.cv = ShuffleSplit(1, test_size=0.2, random_state=seed)
     return model.fit(X, y)

@@ -10,31 +10,46 @@ import numpy as np
 from scipy import sparse
 
 from plugboost.booster import Booster, Job
-from plugboost.component import check_number
+from plugboost.component import check_number, parse
 from plugboost.selectors import Selector
-from plugboost.table.targets import Targets
 from plugboost.table.view import MAX_DENSE_CELLS
 from plugboost.tasks import Classification, Regression
 from plugboost.team import Team
+from plugboost.training.cross import cross_splits, spelt_out
 from plugboost.training.fold import Fold
 from plugboost.training.problem import Rows
 from plugboost.training.progress import Callbacks
 from plugboost.training.run import Run
-from plugboost.training.splits import Split, shuffled_ranks, split_by
 
-TREES = (
-    "plugboost:tree(max_leaves=48, min_samples_leaf=5, max_features=0.4)",
-    "plugboost:tree(max_leaves=48, min_samples_leaf=5, random_thresholds=True)",
-    "plugboost:tree(max_leaves=4)",
+SMALL_MIX = (
+    "plugboost:spline",
+    "plugboost:kernel",
+    "plugboost:linear(reach=1)",
+    "plugboost:tree(max_leaves=24, min_samples_leaf=2, l2=2, random_thresholds=True)",
+    "plugboost:tree(max_leaves=100, min_samples_leaf=2, l2=2, random_thresholds=True)",
+    "plugboost:tree(max_leaves=6, min_samples_leaf=2, l2=3, max_features=0.3)",
 )
-LINEAR = ("plugboost:linear(reach=1)",)
-CURVED = ("plugboost:spline", "plugboost:kernel", "plugboost:kernel(shape='laplace')")
-_DEFAULTS = {"base_estimator": CURVED + LINEAR + TREES, "selection": "plugboost:held_out"}
+# On few rows, a deep greedy tree or a rough kernel uses up the residuals on noise.
+LARGE_MIX = (
+    "plugboost:spline",
+    "plugboost:kernel",
+    "plugboost:kernel(shape='laplace', n_landmarks=256)",
+    "plugboost:linear(reach=1)",
+    "plugboost:tree(max_leaves=100, min_samples_leaf=2, l2=2, random_thresholds=True)",
+    "plugboost:tree(max_leaves=48, min_samples_leaf=2, l2=5, max_features=0.3)",
+    "plugboost:tree(max_leaves=4, min_samples_leaf=2, l2=1)",
+)
+LARGE_FROM_ROWS = 2000
+_DEFAULTS = {"base_estimator": LARGE_MIX, "selection": "plugboost:held_out"}
 
-OPT = dict(tol=4e-5)
-FEW_ROWS = 500
-N_FOLDS = 5
-ENOUGH_HELD_ROWS = 20_000
+CREEP = 4e-5  # A share of the loss, per round.
+SMOOTH_CELLS_A_SECOND = 2_000_000  # About how fast the smooth learners are prepared.
+
+
+def default_mix(n_rows: int, kinds: Any = ("tree", "linear", "spline", "kernel")) -> list[str]:
+    """The learners for a table of this many rows, of these `kinds` only."""
+    mix = LARGE_MIX if n_rows >= LARGE_FROM_ROWS else SMALL_MIX
+    return [spec for spec in mix if parse(spec)[0].removeprefix("plugboost:") in kinds]
 
 
 class BoostingCV(Booster):
@@ -44,7 +59,7 @@ class BoostingCV(Booster):
 
     Args:
         base_estimator: By default a mix of trees, ``linear``, ``spline`` and ``kernel``, less
-            those that cannot take this table.
+            those that cannot take this table, or be prepared within `time_limit`.
         n_estimators: The most rounds.
         early_stopping_rounds: Stop after this many rounds without a new best out of fold. With
             None, all rounds are run. Either way the model is that of the best round.
@@ -112,10 +127,15 @@ class BoostingCV(Booster):
     def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> Any:
         if self.base_estimator is not None:
             return self.base_estimator
-        if monotone.all():
-            return TREES
-        too_wide = sparse.issparse(rows.X) and np.prod(rows.X.shape) > MAX_DENSE_CELLS // 10
-        return LINEAR + TREES if too_wide or team.size > 1 else self.component("base_estimator")
+        n_rows, width = team.sum(len(rows)), rows.X.shape[1]
+        hurried = (
+            self.time_limit and n_rows * (width + 20) > SMOOTH_CELLS_A_SECOND * self.time_limit
+        )
+        if monotone.all() or hurried:
+            return default_mix(n_rows, ["tree"])
+        if team.size > 1 or (sparse.issparse(rows.X) and n_rows * width > MAX_DENSE_CELLS // 10):
+            return default_mix(n_rows, ["tree", "linear"])
+        return default_mix(n_rows)
 
     def _train(self, job: Job, callbacks: Callbacks) -> None:
         folds = self._folds(job)
@@ -131,7 +151,8 @@ class BoostingCV(Booster):
             self._boost(job, run, job.selector, self.n_estimators, callbacks)
 
     def _folds(self, job: Job) -> list[Fold]:
-        rows, team, splits = job.rows, job.team, self._splits(job)
+        rows, team, stratify = job.rows, job.team, job.classes is not None
+        splits = cross_splits(self.cv, rows.targets, job.n_given, stratify, job.plan.seed, team)
         alone = team.size == 1
         # Threads gain more from a fold each than from sharing small sums.
         own_team = Team(1) if alone and len(splits) >= min(team.n_threads, 3) else team
@@ -142,29 +163,12 @@ class BoostingCV(Booster):
                 return None
             seed = (job.plan.seed + 7919 * position) % 2**31
             plan = replace(job.plan, rows_change=True, seed=seed)
-            train, held = (_spelt_out(rows[p]) if alone else rows[p] for p in splits[position])
+            train, held = (spelt_out(rows[p]) if alone else rows[p] for p in splits[position])
             return Fold(plan, train, held, own_team)
 
         places = range(len(splits))
         folds = team.map(prepare, places) if alone else map(prepare, places)
         return [fold for fold in folds if fold is not None]
-
-    def _splits(self, job: Job) -> list[Split]:
-        targets, team = job.rows.targets, job.team
-        if self.cv is None or isinstance(self.cv, numbers.Real):
-            n_folds, n_used = (self.cv, self.cv) if self.cv else _count(team.sum(len(targets)))
-            fold = _deal(targets, job.classes is not None, n_folds, job.plan.seed)
-            n_used = min(n_used, max(team.gather(fold.max(initial=0))) + 1)
-            splits = [(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in range(n_used)]
-        else:
-            splits = split_by(self.cv, targets, job.n_given)
-        splits = [split for split in splits if all(team.sum(len(part)) for part in split)]
-        if not splits:
-            raise ValueError(
-                f"With n_samples={len(targets)}, cv={self.cv!r} leaves no rows to hold out or to "
-                "train on. It needs two rows, groups, or rows of one class."
-            )
-        return splits
 
 
 class _SettlingRun(Run):
@@ -183,41 +187,7 @@ class _SettlingRun(Run):
             self.history[i]["validation_loss"] for i in (done // 8, done - window, done)
         )
         # A loss may hold any constant, so its size alone is no measure of what is left to gain.
-        return before - now < OPT["tol"] * window * min(abs(now), 10 * (early - now))
-
-
-def _count(n_rows: int) -> tuple[int, int]:
-    """Into how many folds to cut the rows, and how many of those to hold out in turn."""
-    n_folds = int(np.clip(n_rows // ENOUGH_HELD_ROWS, N_FOLDS, 20))
-    return n_folds, int(np.clip(round(ENOUGH_HELD_ROWS * n_folds / n_rows), 1, n_folds))
-
-
-def _deal(targets: Targets, stratify: bool, n_folds: int, seed: int) -> np.ndarray:
-    """The fold that holds each row out, with classes spread evenly and groups kept whole.
-
-    The only row of a class is in none, so that every fold learns of every class.
-    """
-    ranks, peers = shuffled_ranks(targets, stratify, seed)
-    if stratify and targets.group is None:
-        dealt = np.lexsort((ranks, targets.y, peers == 1))
-        ranks[dealt] = np.arange(len(ranks))
-    return np.where(peers > 1, ranks % n_folds, -1)
-
-
-def _spelt_out(rows: Rows) -> Rows:
-    """A small table of counts as the rows that it stands for, in an order of their own.
-
-    Leaf sizes, knots and landmarks go by rows, which on so few would misread weights that count.
-    """
-    targets = rows.targets
-    counts = np.ones(len(rows)) if targets.weight is None else targets.weight
-    if targets.group is not None or counts.sum() > FEW_ROWS or (counts % 1).any():
-        return rows
-    leading = rows.X[:, :32]
-    keys = np.column_stack([targets.y, leading.toarray() if sparse.issparse(leading) else leading])
-    order = np.lexsort(keys.T)
-    rows = rows[np.repeat(order, counts[order].astype(np.intp))]
-    return Rows(rows.X, replace(rows.targets, weight=None))
+        return before - now < CREEP * window * min(abs(now), 10 * (early - now))
 
 
 class BoostingRegressorCV(Regression, BoostingCV):

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from plugboost.component import Component
 
-if TYPE_CHECKING:
-    from plugboost.training.fold import Trial
+CHALLENGE_EVERY = 5
+LONGEST_WAIT = 32
+PROMISE_MEMORY = 0.6
+CREDIT_MEMORY = 0.9
+CARRYING_SHARE = 2 / 3
 
 
 class Selector(Component):
@@ -28,10 +30,6 @@ class Selector(Component):
     def choose(self, round: int) -> Sequence[int]:
         """The positions in the mix of the learners to try; none skips the round."""
         raise NotImplementedError(f"{type(self).__name__} must define choose(round).")
-
-    def gain(self, trials: Sequence["Trial"]) -> float:
-        """What one learner's steps, one a fold, are worth: their mean fall in loss."""
-        return sum(trial.gain for trial in trials) / len(trials)
 
     def keep(self, gains: dict[int, float]) -> int | None:
         """Told each tried learner's fall in loss, say whose step to keep, or None to drop all."""
@@ -61,9 +59,6 @@ class Train(Selector):
         return range(self.n_learners)
 
 
-OPT = dict(memory=0.6, trust=0.9, every=5, share=2 / 3, w=0.0, wp=0.0, mm=0.75)
-
-
 class HeldOut(Selector):
     """The learner with the best recent held-out gain, and now and then a challenger beside it.
 
@@ -71,13 +66,19 @@ class HeldOut(Selector):
     A step that does not gain is dropped, with one exception. A step's gain is noisy, and a learner
     without randomness would offer the same step for ever; so while one learner carries the mix,
     it may give back some of what it has lately gained.
+
+    Attributes:
+        promise: Each learner's running mean gain. Harm is dropped, so it counts as no gain: else a
+            learner whose steps do nothing would lead.
+        credit: What each learner's kept steps gained, fading with every step kept since.
+        resting: Who has been tried in vain at the current scores.
     """
 
     judge = "held_out"
 
     def start(self, n_learners: int, seed: int) -> None:
         super().start(n_learners, seed)
-        self.promise, self.credit, self.due, self.mean = np.zeros((4, n_learners))
+        self.promise, self.credit, self.due = np.zeros((3, n_learners))
         self.wait = np.full(n_learners, n_learners)
         self.resting = np.zeros(n_learners, dtype=bool)
         self.n_rounds = 0
@@ -88,29 +89,23 @@ class HeldOut(Selector):
         leader = int(np.where(self.resting, -np.inf, self.promise).argmax())
         overdue = self.n_rounds - self.due
         overdue[leader] = -1
-        if self.n_rounds % OPT["every"] == 0 and overdue.max() >= 0:
+        if self.n_rounds % CHALLENGE_EVERY == 0 and overdue.max() >= 0:
             return [leader, int(overdue.argmax())]
         return [leader]
 
     def keep(self, gains: dict[int, float]) -> int | None:
         credit = np.maximum(self.credit, 0)
-        carries = credit > OPT["share"] * credit.sum()
-        worth = {
-            i: gain + carries[i] * credit[i] + self.mean[i] * OPT["w" if self.mean[i] < 0 else "wp"]
-            for i, gain in gains.items()
-        }
-        helpful = [i for i in gains if worth[i] > 0 and gains[i]]
+        allowance = np.where(credit > CARRYING_SHARE * credit.sum(), credit, 0)
+        helpful = [i for i, gain in gains.items() if gain and gain > -allowance[i]]
         chosen = max(helpful, key=gains.__getitem__, default=None)
+        memory = PROMISE_MEMORY if self.n_rounds else 0
         for i, gain in gains.items():
-            # Harm is dropped, so it counts as no gain: else a step that does nothing would lead.
-            memory = OPT["memory"] if self.n_rounds else 0
             self.promise[i] = memory * self.promise[i] + (1 - memory) * max(gain, 0)
-            self.wait[i] = self.n_learners if i == chosen else min(2 * self.wait[i], 32)
+            self.wait[i] = self.n_learners if i == chosen else min(2 * self.wait[i], LONGEST_WAIT)
             self.due[i] = self.n_rounds + self.wait[i]
             self.resting[i] = True
-            self.mean[i] += (1 - OPT["mm"]) * (max(gain, -1e300) - self.mean[i])
         if chosen is not None:
-            self.credit *= OPT["trust"]
+            self.credit *= CREDIT_MEMORY
             self.credit[chosen] += gains[chosen]
         if chosen is not None or self.resting.all():
             self.resting[:] = False

@@ -19,8 +19,8 @@ MAX_LEVELS = 32
 N_KNOTS = 16
 METRIC_ROWS = 3000
 METRIC_LANDMARKS = 200
+METRIC_L2 = 0.03
 SOFTEN = 1e-3
-OPT = dict(power=0.35, floor=0.02, ml2=0.03, rel=0.0, diag=0.4, jit=8)
 
 
 def distances(Z: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -63,8 +63,8 @@ class Kernel(pb.Learner):
 
     Args:
         shape: ``"gaussian"``, ``exp(-d**2)``, or the rougher ``"laplace"``, ``exp(-d)``.
-        n_landmarks: How many training rows the function is built on. Above 125,000 rows they
-            become fewer, down to 64, to bound the memory.
+        n_landmarks: How many training rows the function is built on: at most half the rows,
+            and above 125,000 rows fewer, to bound the memory. Neither limit goes below 64.
         width: The kernel's width, relative to the typical distance between two rows.
         l2: The penalty on the function's norm, in average rows.
         metric_passes: How often to fit a small model and stretch the directions in which it varies.
@@ -121,7 +121,7 @@ def _inputs(data: pb.Data, evidence: Evidence) -> tuple[Curves, np.ndarray]:
             coordinates[-1, 1:] = 1
             share = evidence.between(np.searchsorted(own[::2], x), len(own) + 1)[1]
         knots.append(own)
-        maps.append(coordinates * share ** OPT["rel"])
+        maps.append(coordinates)
         shares.append(share)
     order = np.argsort(-np.array(shares), kind="stable")
     columns = np.sort(order[np.cumsum([maps[i].shape[1] for i in order]) <= MAX_INPUTS])
@@ -133,7 +133,7 @@ def _learn_metric(Z: np.ndarray, evidence: Evidence, passes: int) -> np.ndarray:
     """A linear map of `Z` after which two rows are typically at distance 1.
 
     Each pass fits a kernel model, and takes the mean outer product of its slopes as the next
-    metric: the recursive feature machine of Radhakrishnan et al. (2024).
+    metric: the recursive feature machine.
     """
 
     def normalised(metric: np.ndarray) -> np.ndarray:
@@ -150,7 +150,7 @@ def _learn_metric(Z: np.ndarray, evidence: Evidence, passes: int) -> np.ndarray:
         K = similarity(distances(placed, placed[:m]), "gaussian")
         centred = (K - K.mean(axis=0)) * root
         system = (centred.T @ centred).astype(np.float64)
-        system += OPT["ml2"] * K[:m] + np.diag(1e-6 * np.abs(system).sum(axis=0) + 1e-4)
+        system += METRIC_L2 * K[:m] + np.diag(1e-6 * np.abs(system).sum(axis=0) + 1e-4)
         coef = np.linalg.solve(system, centred.T @ target).astype(np.float32)
         outer = np.zeros(metric.shape)
         some = slice(max(len(Z) // coef.shape[1], 200))
@@ -158,10 +158,12 @@ def _learn_metric(Z: np.ndarray, evidence: Evidence, passes: int) -> np.ndarray:
             slopes = K[some] @ (own[:, None] * placed[:m]) - (K[some] @ own)[:, None] * placed[some]
             outer += slopes.T @ slopes
         outer = metric @ outer @ metric.T
-        outer = (1 - OPT["diag"]) * outer + OPT["diag"] * np.diag(np.diag(outer))
+        # Taken whole, the estimate soon collapses onto a few directions. So it is drawn towards
+        # its diagonal, its spectrum is flattened, and no direction is lost altogether.
+        outer = 0.6 * outer + 0.4 * np.diag(np.diag(outer))
         values, vectors = np.linalg.eigh(outer)
         if not values[-1] > 0:
             break
-        values = np.maximum(values / values.mean(), 0) ** (2 * OPT["power"]) + OPT["floor"]
+        values = np.maximum(values / values.mean(), 0) ** 0.7 + 0.02
         metric = normalised(vectors * np.sqrt(values))
     return metric
