@@ -60,9 +60,8 @@ def explain(_: Path) -> None:
         fast, found = timed(partial(ours.explain, rows), 3)
         slow, expected = timed(partial(theirs.predict, rows, pred_contrib=True))
         error = np.abs(found.values - expected[:, :-1]).max()
-        print(
-            f"| {n_trees} x {n_leaves} | {fast:.3f} | {slow:.2f} | {slow / fast:.0f} | {error:.0e} |"
-        )
+        times = f"{fast:.3f} | {slow:.2f} | {slow / fast:.0f}"
+        print(f"| {n_trees} x {n_leaves} | {times} | {error:.0e} |")
 
 
 def estimate(folder: Path) -> None:

@@ -146,12 +146,23 @@ def test_training_goes_on_once_the_loss_is_given_again(selection, path):
         assert_same(loaded, model.set_params(n_estimators=16).fit(X, y), X)
 
 
+def test_a_loaded_model_goes_on_stopping_early_as_the_original_would(path):
+    X, y = table(1000)
+    model = pb.BoostingRegressor(n_estimators=5, early_stopping_rounds=3).fit(X, y)
+    more = {"warm_start": True, "n_estimators": 100}
+    loaded = reloaded(model, path).set_params(**more).fit(X, y)
+    assert loaded.n_rounds_ > 5
+    assert_same(loaded, model.set_params(**more).fit(X, y), X)
+    np.testing.assert_allclose(*(m.history_["validation_loss"] for m in (loaded, model)))
+
+
 def test_components_given_as_objects_keep_their_parameters(path):
     X, y = table()
     model = pb.BoostingRegressor(loss=pb.losses.L1Loss(), n_estimators=3, random_state=0)
     model.set_params(base_estimator__max_leaves=np.int64(3), base_estimator__columns=["a"])
     loaded = reloaded(model.fit(X, y), path)
     assert loaded.get_params()["base_estimator__max_leaves"] == 3
+    assert loaded.evaluate(X, y) == model.evaluate(X, y)
     assert_same(clone(loaded).fit(X, y), model, X)
 
 

@@ -36,7 +36,7 @@ def describe(model: Any) -> dict[str, Any]:
     kinds = [kind for base in bases for kind, name in ESTIMATORS.items() if name == base]
     if not kinds:
         raise TypeError(f"Cannot save a {type(model).__name__}: it is no plugboost estimator.")
-    schema, chooser = model.schema_, getattr(model, "_chooser", None)
+    schema = model.schema_
     return {
         "estimator": kinds[0],
         "parameters": {k: write_parameter(v) for k, v in model.get_params(deep=False).items()},
@@ -54,7 +54,6 @@ def describe(model: Any) -> dict[str, Any]:
         "link": model.link_.name,
         "classes": _write_labels(model.classes_) if is_classifier(model) else None,
         "ensemble": _write_ensemble(model.ensemble_),
-        "chooser": _write_ensemble(chooser) if chooser and model.warm_start else None,
         "background": model.background_,
         "learners": model.learners_,
         "n_rounds": model.n_rounds_,
@@ -80,8 +79,6 @@ def rebuild(reader: Reader) -> Any:
     record.check(len(schema.offset) in (0, 1, n_outputs), "offsets and outputs do not match")
     record = replace(record, levels=schema.levels, n_outputs=n_outputs)
     model.ensemble_ = _read_ensemble(record.record("ensemble"))
-    if record.has("chooser"):
-        model._chooser = _read_ensemble(record.record("chooser"))
     if is_classifier(model):
         model.classes_ = _read_labels(record.record("classes"))
         record.check(model.classes_.shape == (max(n_outputs, 2),), "labels and outputs differ")

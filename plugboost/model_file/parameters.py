@@ -12,7 +12,9 @@ from sklearn.base import BaseEstimator
 
 from plugboost import registry
 from plugboost.component import keywords, parse
-from plugboost.losses.starboost import EQUIVALENTS
+from plugboost.losses.starboost import L1Loss, L2Loss, LogLoss
+
+STARBOOST = {"l1": L1Loss, "l2": L2Loss, "log": LogLoss}
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +42,9 @@ def write_parameter(value: Any) -> Any:
         return None
     if (text := as_text(value)) is not None:
         return text
+    for name, cls in STARBOOST.items():
+        if type(value) is cls:
+            return {"starboost": name}
     module, name = type(value).__module__.split("."), type(value).__name__
     if module[0] == "sklearn" and _sklearn_class(module[1], name) is type(value):
         given = write_parameter(value.get_params(deep=False))
@@ -55,6 +60,8 @@ def read_parameter(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     ((tag, content),) = value.items()
+    if tag == "starboost":
+        return STARBOOST[content]()
     if tag == "sklearn":
         module, name, given = content
         cls, given = _sklearn_class(module, name), read_parameter(given)
@@ -66,7 +73,6 @@ def read_parameter(value: Any) -> Any:
 
 def as_text(component: Any) -> str | None:
     """A registered component with literal parameters as ``package:name(keyword=value)``."""
-    component = EQUIVALENTS[type(component)]() if type(component) in EQUIVALENTS else component
     for entry in registry.discover()[0]:
         if entry.cls is type(component) and hasattr(component, "get_params"):
             given = component.get_params(deep=False)
