@@ -8,7 +8,7 @@ exactly with half as many points as the path has columns. One walk serves all le
 down, their sums come up, and an edge takes back what the last edge on its column was credited.
 The inner loops run over rows and have no branches, so they vectorise.
 
-The telescoping is that of Linear TreeShap (Yu et al., 2022).
+Taking credit back along the path is the idea known as Linear TreeShap.
 """
 
 from functools import cache
