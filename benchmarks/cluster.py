@@ -30,11 +30,11 @@ def make(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return X, signal + rng.normal(size=n_rows)
 
 
-def spread(client: Client, n_rows: int) -> tuple[da.Array, da.Array]:
+def spread(client: Client, n_rows: int, first_seed: int = 0) -> tuple[da.Array, da.Array]:
     """The table in the cluster's memory, with equally many rows on each worker."""
     workers, size = sorted(client.nthreads()), n_rows // N_PARTITIONS
     Xs, ys = [], []
-    for seed in range(N_PARTITIONS):
+    for seed in range(first_seed, first_seed + N_PARTITIONS):
         part = dask.delayed(make, nout=2)(size, seed)
         X = da.from_delayed(part[0], (size, N_COLUMNS), np.float32)
         y = da.from_delayed(part[1], (size,), np.float64)
@@ -69,15 +69,18 @@ def measure(client: Client, args: argparse.Namespace, names: list[str]) -> dict[
     small = spread(client, 8000)
     for name in names:
         contenders(2)[name].fit(*small)
-    table, (X_test, y_test) = spread(client, args.rows), make(200_000, N_PARTITIONS)
+    table = spread(client, args.rows)
     models, seconds = contenders(args.rounds), {name: [] for name in names}
     for name in names * args.repeats:
         began = time.perf_counter()
         models[name].fit(*table)
         seconds[name].append(time.perf_counter() - began)
-    predictions = {name: np.asarray(models[name].predict(da.from_array(X_test))) for name in names}
+    X_test, y_test = spread(client, 200_000, first_seed=N_PARTITIONS)
     return {
-        name: (np.median(seconds[name]), np.mean((predictions[name] - y_test) ** 2))
+        name: (
+            np.median(seconds[name]),
+            float(((models[name].predict(X_test) - y_test) ** 2).mean()),
+        )
         for name in names
     }
 

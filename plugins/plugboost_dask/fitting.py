@@ -43,13 +43,13 @@ def _as_list(eval_set: Any) -> list[Any]:
 
 def _run(client: Client, model: Any, tables: list[dict[str, list[Piece]]]) -> None:
     name, team = f"plugboost-{uuid.uuid4().hex}", list(tables[0])
-    pickled, tasks = cloudpickle.dumps(model), Tasks(client)
+    hosts, pickled, tasks = list(map(_host, team)), cloudpickle.dumps(model), Tasks(client)
     try:
-        opened = client.run(worker.open_tracker, name, _host(team[0]), len(team), workers=team[:1])
+        opened = client.run(worker.open_tracker, name, hosts[0], len(team), workers=team[:1])
         for rank, address in enumerate(team):
             pieces = [[piece.future for piece in table[address]] for table in tables]
             future = client.submit(
-                worker.fit_rows, name, pickled, opened[team[0]], rank, pieces,
+                worker.fit_rows, name, pickled, opened[team[0]], hosts, rank, pieces,
                 key=f"{name}-{rank}", workers=[address], retries=0,
             )  # fmt: skip
             tasks.add(address, future, [piece.number for piece in tables[0][address]])

@@ -72,7 +72,7 @@ def _as_array(column: Any) -> da.Array:
     if isinstance(column, da.Array):
         return column.copy().compute_chunk_sizes() if np.isnan(column.shape[0]) else column
     if dask.is_dask_collection(column):
-        return column.to_dask_array(lengths=True)
+        return column.map_partitions(np.asarray).compute_chunk_sizes()
     return da.from_array(np.asarray(column), chunks=-1)
 
 

@@ -1,10 +1,12 @@
 """What runs on the workers."""
 
 import asyncio
+import os
 import pickle
 import threading
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from distributed import get_worker, secede
@@ -46,9 +48,16 @@ def stop(fit: str) -> None:
 
 
 def fit_rows(
-    fit: str, pickled: bytes, meeting: dict[str, Any], rank: int, tables: list[list[Any]]
+    fit: str,
+    pickled: bytes,
+    meeting: dict[str, Any],
+    hosts: list[str],
+    rank: int,
+    tables: list[list[Any]],
 ) -> Any:
     """Fit on this worker's pieces of the training table, and then of each eval_set.
+
+    `hosts` has each rank's machine.
 
     Returns:
         The model's fitted attributes on rank 0 or after a stop, and None otherwise.
@@ -60,7 +69,7 @@ def fit_rows(
     model = pickle.loads(pickled)
     threads = get_worker().state.nthreads if model.n_jobs is None else model.n_jobs
     (X, y, weight), *eval_sets = map(join, tables)
-    with config_context(verbosity=0), suppress(KeyboardInterrupt):
+    with _own_cores(hosts, rank, threads), config_context(verbosity=0), suppress(KeyboardInterrupt):
         _meet(meeting, rank)
         try:
             with ClusterTeam(threads, _stops[fit]) as team:
@@ -82,3 +91,22 @@ def _meet(meeting: dict[str, Any], rank: int) -> None:
         collective.init(**meeting, dmlc_task_id=f"{rank:06}", dmlc_retry=1)
     except ValueError as error:
         raise PeerLost(f"The workers could not connect to each other: {error}") from None
+
+
+@contextmanager
+def _own_cores(hosts: list[str], rank: int, n_threads: int) -> Iterator[None]:
+    """Where a fit's workers just fill a machine, keep this one's threads to its share of cores.
+
+    Each exchange wakes a thread of the collective. Left free, the system moves it to a neighbour's
+    core while that neighbour waits, and the two then queue for one core after every exchange.
+    """
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    if not cores or len(cores) != hosts.count(hosts[rank]) * n_threads:
+        yield
+        return
+    first = hosts[:rank].count(hosts[rank]) * n_threads
+    os.sched_setaffinity(0, cores[first : first + n_threads])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
