@@ -109,7 +109,7 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
             for i in range(n - half):  # The same again, with the gaps on the left.
                 lefts[half + i] = lefts[i] + cells[0]
         top = _score(w, leaf, scratch, n, floor, l2, f.monotone)
-        if top - base <= best.gain:
+        if not top - base > best.gain:
             continue
         choice = _choose(w, f, scratch, n, half, top, draw(w.seed + 1, number, feature))
         if scores[choice] - base <= best.gain:
