@@ -21,7 +21,6 @@ from sklearn.model_selection import RepeatedKFold
 
 import plugboost as pb
 
-FOLDS = RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)
 ENOUGH_TEST_ROWS = 8_000
 
 
@@ -104,10 +103,10 @@ def theirs(case: Case, train: np.ndarray, test: np.ndarray) -> np.ndarray:
     return model.predict(case.X.iloc[test], raw_score=True) + (0 if start is None else start[test])
 
 
-def held_out_loss(fit: Callable[..., np.ndarray], case: Case) -> float:
+def held_out_loss(fit: Callable[..., np.ndarray], case: Case, seed: int) -> float:
     """The mean loss over as many folds as it takes to test on enough rows."""
     values: list[np.ndarray] = []
-    for train, test in FOLDS.split(case.X):
+    for train, test in RepeatedKFold(n_splits=5, n_repeats=4, random_state=seed).split(case.X):
         if sum(map(len, values)) < ENOUGH_TEST_ROWS:
             values.append(case.formula(case.y[test], fit(case, train, test)))
     return float(np.concatenate(values).mean())
@@ -117,6 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="Parquet files and index.json")
     parser.add_argument("--sets", nargs="*", help="only these sets")
+    parser.add_argument("--seed", type=int, default=0, help="of the folds")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", ".*unseen in training")
     ratios: dict[str, dict[str, float]] = {}
@@ -124,7 +124,7 @@ def main() -> None:
         if args.sets and name not in args.sets:
             continue
         for case in cases(name, about, pd.read_parquet(args.data / f"{name}.parquet")):
-            ratio = held_out_loss(ours, case) / held_out_loss(theirs, case)
+            ratio = held_out_loss(ours, case, args.seed) / held_out_loss(theirs, case, args.seed)
             ratios.setdefault(case.formula.__name__, {})[name] = ratio
             print(f"{name:16}{case.formula.__name__:10}{ratio:.3f}", flush=True)
     print("\n| loss | sets | geometric mean | best set | worst set |\n|---|---|---|---|---|")
