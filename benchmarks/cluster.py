@@ -1,6 +1,6 @@
 """Fit time on a local Dask cluster, against lightgbm.dask, xgboost.dask and one worker.
 
-python benchmarks/cluster.py [--rows 2000000] [--rounds 100] [--repeats 1]
+python benchmarks/cluster.py [--rows 2000000] [--rounds 100] [--repeats 1] [--no-rivals]
 """
 
 import argparse
@@ -118,6 +118,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--no-rivals", action="store_true")
     args = parser.parse_args()
     with (
         LocalCluster(
@@ -132,7 +133,7 @@ def main() -> None:
         ) as cluster,
         Client(cluster) as client,
     ):
-        results = measure(client, args, list(contenders(0)))
+        results = measure(client, args, ["plugboost"] if args.no_rivals else list(contenders(0)))
         client.retire_workers(sorted(client.nthreads())[1:])
         results["plugboost, one worker"] = measure(client, args, ["plugboost"])["plugboost"]
     print("| | seconds | over plugboost's | test squared error |\n|---|---|---|---|")

@@ -102,6 +102,7 @@ COUNTS = np.digitize(FRAME["y"], [-1, 0, 1])
         (np.where(FRAME["y"] > 0, "yes", "no"), "", "classification"),
         (FRAME["y"] > 0, "", "classification"),
         (COUNTS, "", "classification"),
+        (np.append(COUNTS[1:], 4), "", "regression"),
         (COUNTS, "--task regression", "regression"),
         (COUNTS, "--loss poisson", "regression"),
         (COUNTS, "--offset b", "regression"),

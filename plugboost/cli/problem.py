@@ -114,7 +114,8 @@ def _guess_task(
         return "regression", "several targets"
     if y.dtype.kind in "Mm":
         raise ValueError("The target holds dates or durations; turn them into numbers first.")
-    n_values = len(set(y)) if y.dtype == object else len(np.unique(y))
+    counts = Counter(y.tolist()).values()
+    n_values = len(counts)
     if y.dtype == object and isinstance(y[0], str):
         return "classification", f"{n_values:,} labels"
     resolved = pb.registry.resolve("loss", loss)
@@ -130,8 +131,8 @@ def _guess_task(
     for metric in filter(_is_metric, metrics):
         if needed := getattr(pb.registry.resolve("metric", metric), "task", None):
             return needed, "as the metric needs"
-    # Small counts look like classes, but a loss or an offset of the user's speaks for numbers.
-    few = n_values <= min(MOST_NUMBERED_CLASSES, len(y) / 5) and not (loss or named["offset"])
+    # Small counts look like classes, but a thin tail, a loss or an offset speaks for numbers.
+    few = n_values <= MOST_NUMBERED_CLASSES and min(counts) >= 5 and not (loss or named["offset"])
     task = "classification" if n_values <= 2 or few else "regression"
     return task, f"{n_values:,} distinct whole numbers"
 

@@ -29,7 +29,8 @@ def pooled(scorer: Scorer, form: Form, sample: Targets, team: Team) -> Scorer:
     with np.errstate(all="ignore"):
         whole = scorer.score(sample, raw)
         scores = np.array([scorer.score(sample[rows], raw[rows]) for rows in parts])
-    for power, size in product((1, 2), (attrgetter("total_weight"), len)):
+    sizes: list[Any] = [attrgetter("total_weight"), len]
+    for power, size in product((1, 2), sizes):
         mean = np.average(scores**power, weights=[size(sample[rows]) for rows in parts])
         if np.isclose(mean ** (1 / power), whole, rtol=1e-9, atol=0):
             return replace(scorer, score=partial(_pooled_score, scorer, power, size, team))

@@ -114,7 +114,8 @@ def place(client: Client, table: Sequence[Any], workers: list[str]) -> dict[str,
     pieces = [Piece(futures[number], number, n) for number, n in enumerate(counts) if n]
     holders = client.who_has(futures) if in_memory else {}
     dealt: dict[str, list[Piece]] = {worker: [] for worker in workers}
-    share, spare = -(-len(pieces) // len(workers)), []
+    share = -(-len(pieces) // len(workers))
+    spare: list[Piece] = []
     for piece in pieces:
         homes = holders.get(piece.future.key) or [workers[piece.number % len(workers)]]
         home = next((w for w in workers if w in homes and len(dealt[w]) < share), None)
