@@ -96,8 +96,8 @@ class HeldOut(Selector):
     def keep(self, gains: dict[int, float]) -> int | None:
         credit = np.maximum(self.credit, 0)
         allowance = np.where(credit > CARRYING_SHARE * credit.sum(), credit, 0)
-        helpful = [i for i, gain in gains.items() if gain and gain > -allowance[i]]
-        chosen = max(helpful, key=gains.__getitem__, default=None)
+        worth = {i: gain + allowance[i] * (gain < 0) for i, gain in gains.items()}
+        chosen = max((i for i in worth if worth[i] > 0), key=worth.__getitem__, default=None)
         memory = PROMISE_MEMORY if self.n_rounds else 0
         for i, gain in gains.items():
             self.promise[i] = memory * self.promise[i] + (1 - memory) * max(gain, 0)

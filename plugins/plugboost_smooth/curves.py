@@ -13,7 +13,7 @@ from plugboost_smooth.projection import row_weights
 
 SAMPLE_ROWS = 20_000
 MIN_LEVEL_ROWS = 3
-LARGEST = np.float64(1e300)  # Differences of values up to this do not overflow.
+LARGEST = np.finfo(np.float64).max / 2  # Differences of values up to this do not overflow.
 
 
 @dataclass(frozen=True, eq=False)

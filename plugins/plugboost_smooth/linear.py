@@ -69,8 +69,8 @@ class Lines:
         return sparse.hstack([sparse.csr_array(part, dtype=dtype) for part in parts], format="csr")
 
     def _standardise(self, x: np.ndarray, at: Any) -> np.ndarray:
-        z = (np.clip(x, self.low[at], self.high[at]) - self.centre[at]) / self.scale[at]
-        return np.where(np.isfinite(x), z, 0.0)
+        shifted = np.clip(x, self.low[at], self.high[at]) - self.centre[at]
+        return np.where(np.isfinite(x), shifted, 0.0) / self.scale[at]
 
 
 @dataclass(eq=False, repr=False)
@@ -104,6 +104,7 @@ class Linear(pb.Learner):
         matrix = sparse.diags_array(penalty, format="csr")
         return Projection(data, basis, matrix, np.float64, basis.source)
 
+    @np.errstate(over="ignore")  # A bound that overflows is no bound.
     def _lines(self, data: pb.Data, categories: Curves, n_rows: int) -> Lines:
         weight = row_weights(data)
         gaps, nonzero, size, least, most = _survey(data, weight)
@@ -138,7 +139,7 @@ class Linear(pb.Learner):
 
 def _survey(data: pb.Data, weight: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each column's weight of gaps and of nonzero values, their mean size, and its extremes."""
-    X, team, width = data.X, data.team, data.X.shape[1]
+    X, team, width, n_rows = data.X, data.team, data.X.shape[1], data.team.sum(len(weight))
     sums, least, most = np.zeros((4, width)), np.full(width, np.inf), np.full(width, -np.inf)
     for rows in blocks(X.shape[0], SURVEY_ROWS):
         entries = sparse.coo_array(X[rows])
@@ -147,7 +148,7 @@ def _survey(data: pb.Data, weight: np.ndarray) -> tuple[np.ndarray, ...]:
         columns, own = entries.col[known], weight[rows][entries.row]
         sums[0] += np.bincount(entries.col[~known], own[~known], width)
         sums[1] += np.bincount(columns, own[known] * (x != 0), width)
-        sums[2] += np.bincount(columns, own[known] * np.abs(x), width)
+        sums[2] += np.bincount(columns, own[known] / n_rows * np.abs(x), width)
         sums[3] += entries.shape[0] - np.bincount(entries.col, minlength=width)
         np.minimum.at(least, columns, x)
         np.maximum.at(most, columns, x)
@@ -155,7 +156,7 @@ def _survey(data: pb.Data, weight: np.ndarray) -> tuple[np.ndarray, ...]:
     least, most = np.min(team.gather(least), axis=0), np.max(team.gather(most), axis=0)
     has_zero = (n_zeros > 0) | (nonzero == 0)
     least[has_zero], most[has_zero] = np.minimum(least, 0)[has_zero], np.maximum(most, 0)[has_zero]
-    return gaps, nonzero, total / np.where(nonzero > 0, nonzero, 1), least, most
+    return gaps, nonzero, total / np.where(nonzero > 0, nonzero / n_rows, 1), least, most
 
 
 def _moments(
@@ -170,4 +171,4 @@ def _moments(
         sums += [np.einsum("i,ij->j", weight[rows], part) for part in (known, z, z * z)]
     mass, first, second = data.team.sum(sums)
     deviation = np.sqrt(np.maximum(second / mass - (first / mass) ** 2, 0))
-    return least + span * first / mass, span * np.where(deviation > 0, deviation, 1)
+    return least + span * (first / mass), span * np.where(deviation > 0, deviation, 1)
