@@ -14,6 +14,10 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
+            show_bases: false
+            members_order: source
+            separate_signature: true
+            merge_init_into_class: true
 nav:
   - index.md
   - Using:
