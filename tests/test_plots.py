@@ -1,5 +1,6 @@
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 import shap
 from matplotlib import pyplot as plt
@@ -60,6 +61,21 @@ def test_an_explanation_ends_at_the_raw_score(priced):
     last = ax.patches[-1]
     assert last.get_x() + last.get_width() == pytest.approx(model.predict_raw(X)[9])
     assert "estimated" in ax.get_xlabel()
+
+
+def test_an_explanation_writes_prices_and_dates_as_people_do():
+    days = np.datetime64("2024-01-01") + np.arange(200)
+    X = pd.DataFrame({"day": days, "id": [f"h{i}" for i in range(200)], "area": 12_345.6})
+    model = pb.BoostingRegressor(n_estimators=1, learning_rate=1)
+    ax = pb.plots.explanation(model.fit(X, np.repeat([50_000, 150_000], 100)), X)
+    assert labels(ax) == ["day = 2024-01-01", "id (ignored)", "area = 12,346"]
+    assert [text.get_text() for text in ax.texts] == ["-50,000", "+0", "+0"]
+    assert ax.get_title() == "From the base value 100,000 to 50,000"
+
+
+def test_a_loss_is_not_drawn_outside_its_domain():
+    with pytest.raises(ValueError, match="positive, not y=-1"):
+        pb.plots.loss("gamma", y=-1)
 
 
 def test_an_explanation_is_of_the_predicted_class_unless_told():

@@ -1,5 +1,6 @@
 """Plots of what the columns do."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,11 @@ def explanation(
         title += " (log-odds)" if model.link_.name == "sigmoid" else f" ({model.link_.name})"
 
     cells = (found.data if found.display_data is None else found.display_data)[0]
-    labels = [f"{literal(n)} = {_cell(c)}" for n, c in zip(found.feature_names, cells, strict=True)]
+    columns = [model.schema_.columns[feature] for feature in model.schema_.features]
+    labels = [
+        literal(column.name) + (" (ignored)" if column.kind == "empty" else f" = {_cell(cell)}")
+        for column, cell in zip(columns, cells, strict=True)
+    ]
     moves, labels = _largest(values[:, position], labels, max_columns)
     if model.schema_.offset:
         moves, labels = np.append(offset[position], moves), ["offset", *labels]
@@ -67,15 +72,16 @@ def explanation(
     ax.use_sticky_edges = False
     colours = [RISE if move > 0 else FALL for move in moves]
     bars = ax.barh(range(len(moves)), moves, left=levels[:-1], height=0.7, color=colours)
-    ax.bar_label(bars, [f"{move:+.3g}" for move in moves], padding=3)
+    form = _format_for(np.abs(moves).max())
+    ax.bar_label(bars, [f"{move:+z{form}}" for move in moves], padding=3)
     places = np.arange(len(moves) - 1)
     ax.vlines(levels[1:-1], places - 0.35, places + 1.35, color=NEUTRAL, linewidth=0.6)
     ax.axvline(levels[0], color=NEUTRAL, linestyle=":", linewidth=1, zorder=0)
     ax.set_yticks(range(len(moves)), labels)
     ax.set(xlabel=title + ("" if found.exact else ", with estimated contributions"))
-    ax.set(title=f"From the base value {levels[0]:.4g} to {levels[-1]:.4g}")
+    ax.set(title=f"From the base value {levels[0]:z{form}} to {levels[-1]:z{form}}")
     ax.set(ylim=(len(moves) - 0.4, -0.6))
-    ax.margins(x=0.2)
+    ax.margins(x=0.3)
     return ax
 
 
@@ -90,7 +96,15 @@ def _largest(values: np.ndarray, labels: list[str], limit: int) -> tuple[np.ndar
     return np.append(values[top], values[rest].sum()), [*(labels[i] for i in top), others]
 
 
+def _format_for(size: float) -> str:
+    """A format that gives a number of this size four digits, and an exponent only if it must."""
+    return f",.{max(3 - math.floor(math.log10(size)), 0)}f" if 1e-3 <= size < 1e10 else ".4g"
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return literal(value)
-    return "missing" if np.isnan(value) else f"{value:.{6 if value % 1 == 0 else 4}g}"
+        return literal(value.removesuffix("T00:00:00"))
+    if np.isnan(value):
+        return "missing"
+    is_whole = abs(value) < 1e10 and value % 1 == 0
+    return f"{value:{'.0f' if is_whole else _format_for(abs(value))}}"

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from plugboost import registry
 from plugboost.component import check_names
+from plugboost.losses import Loss
 from plugboost.model import Model
 from plugboost.objective.forms import read_loss
 from plugboost.objective.objective import Objective
@@ -52,9 +54,13 @@ def loss(
         columns = {name: np.full(n, value) for name, value in extra.items()}
         return Targets(np.full(n, y, dtype=np.float64), range(n), extra=columns)
 
+    if isinstance(found := registry.resolve("loss", loss), Loss):
+        who = f"The loss {registry.label('loss', loss)}"
+        if found.scope != "row":
+            raise ValueError(f"{who} compares rows, so one row has no curve of its own.")
+        if not np.all(found.valid(rows(1).y)):
+            raise ValueError(f"{who} needs targets that are {found.domain}, not y={y:g}.")
     form = read_loss(loss, rows(N_POINTS), None, adapt=False)
-    if form.traits.scope != "row":
-        raise ValueError(f"The loss {form.name} compares rows, so one row has no curve of its own.")
     if form.loss is form.traits:  # Constants that it would learn come from targets around y.
         near = y + np.arange(-2.0, 3.0)
         near = near[np.broadcast_to(form.traits.valid(near), near.shape)]

@@ -94,9 +94,10 @@ class _Inspected(Learner, Proposer):
         with unchanged(**self._arrays(gradient, hessian)):
             proposal = self.proposer.propose(gradient, hessian, sample)
         expect(isinstance(proposal, Proposal), f"Expected a Proposal, found {proposal!r}.")
+        what = "leaves" if isinstance(proposal, LeafProposal) else "direction"
+        shapes = f"expected shape {gradient.shape}, (rows, outputs), found {proposal.shape}"
+        expect(proposal.shape == gradient.shape, f"The {what}: {shapes}.")
         direction, step, X = proposal.direction(), proposal.step, self.data.X
-        shapes = f"expected shape {gradient.shape}, (rows, outputs), found {direction.shape}"
-        expect(direction.shape == gradient.shape, f"The direction: {shapes}.")
         expect_finite("The direction", direction)
         for what, found, expected in [
             ("step.predict(X)", step.predict(X), direction),
