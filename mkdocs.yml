@@ -1,5 +1,6 @@
 site_name: plugboost
 theme: readthedocs
+extra_css: [style.css]
 validation:
   omitted_files: warn
   anchors: warn
