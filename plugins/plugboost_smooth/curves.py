@@ -116,7 +116,7 @@ class Evidence:
         parts = [None, self.weight, *self.pull.T]
         table = np.array([np.bincount(groups, part, n_groups) for part in parts], dtype=np.float64)
         counts, mass, *sums = self.data.team.sum(table)
-        freedom = max(np.count_nonzero(counts) - 1, 1)
+        freedom = max(int(np.count_nonzero(counts)) - 1, 1)
         seen = (np.square(sums) / np.maximum(mass, 1e-300)).sum() / len(sums)
         return counts, (max(seen - freedom, 0) + np.sqrt(2 * freedom)) / self.n_rows
 

@@ -94,7 +94,7 @@ class Linear(pb.Learner):
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
         evidence, columns = Evidence(data), np.flatnonzero(data.levels)
-        found = [evidence.levels(column) for column in columns]
+        found = [evidence.levels(column) for column in columns.tolist()]
         categories = Curves.at(columns, data.levels, [codes for codes, _, _ in found])
         basis = self._lines(data, categories, evidence.n_rows)
         penalty = np.concatenate(

@@ -39,7 +39,7 @@ class Spline(pb.Learner):
     def prepare(self, data: pb.Data) -> pb.Proposer:
         n_rows, width = data.X.shape
         rows, evidence = some_rows(n_rows, SAMPLE_ROWS, data.seed), Evidence(data)
-        n_numbers = np.count_nonzero(data.levels == 0)
+        n_numbers = int(np.count_nonzero(data.levels == 0))
         n_knots = min(self.n_knots, max(KNOTS_IN_ALL // max(n_numbers, 1), 6))
         knots, penalties = [], []
         for column in range(width):
