@@ -1,9 +1,9 @@
 """Fast gradient boosting with your own loss and any mix of weak learners."""
 
-import importlib
+import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
-from plugboost import init, line_searchers, links, losses, registry
+from plugboost import cv, init, line_searchers, links, losses, registry
 from plugboost.component import Component, check_names, check_number, require
 from plugboost.cv import BoostingClassifierCV, BoostingRegressorCV
 from plugboost.ensemble import Ensemble, Term
@@ -22,8 +22,11 @@ from plugboost.table.view import View
 from plugboost.team import Team
 
 if TYPE_CHECKING:
-    from plugboost import testing
-    from plugboost.comparison import Backend, Comparison, Fitted, Part, Settings, Task, compare
+    from plugboost import comparison, mix, plots, testing
+    from plugboost.comparison import Backend, Comparison, compare
+    from plugboost.export.graph import Graph
+    from plugboost.model_file import ModelFileError, load
+    from plugboost.model_file.record import Record
 
 __all__ = [
     "Backend",
@@ -38,7 +41,6 @@ __all__ = [
     "Ensemble",
     "EstimatorLearner",
     "EstimatorStep",
-    "Fitted",
     "Graph",
     "LeafProposal",
     "Learner",
@@ -48,22 +50,21 @@ __all__ = [
     "Metric",
     "Model",
     "ModelFileError",
-    "Part",
     "Proposal",
     "Proposer",
     "Record",
     "Sample",
     "Selector",
-    "Settings",
     "Shared",
     "Step",
-    "Task",
     "Team",
     "Term",
     "View",
     "check_names",
     "check_number",
     "compare",
+    "comparison",
+    "cv",
     "hookimpl",
     "init",
     "line_searchers",
@@ -82,11 +83,8 @@ __all__ = [
 _ON_DEMAND = {
     "Backend": ("plugboost.comparison", "Backend"),
     "Comparison": ("plugboost.comparison", "Comparison"),
-    "Fitted": ("plugboost.comparison", "Fitted"),
-    "Part": ("plugboost.comparison", "Part"),
-    "Settings": ("plugboost.comparison", "Settings"),
-    "Task": ("plugboost.comparison", "Task"),
     "compare": ("plugboost.comparison", "compare"),
+    "comparison": ("plugboost.comparison", None),
     "Graph": ("plugboost.export.graph", "Graph"),
     "mix": ("plugboost.mix", None),
     "plots": ("plugboost.plots", None),
@@ -98,8 +96,14 @@ _ON_DEMAND = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.metadata.version("plugboost")
     if name not in _ON_DEMAND:
         raise AttributeError(f"module 'plugboost' has no attribute {name!r}")
     module, attribute = _ON_DEMAND[name]
     found = importlib.import_module(module)
     return getattr(found, attribute) if attribute else found
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -87,7 +87,8 @@ class LeafProposal(Proposal):
 
     Args:
         step: It must define `Step.with_values`.
-        leaves: Each training row's leaf, from 0, of shape ``(rows, outputs)``.
+        leaves: Each training row's leaf, from 0, of shape ``(rows, outputs)``; or
+            one-dimensional if all outputs share them.
         values: The step's output, of shape ``(outputs, leaves)``; pad with zeros.
         newton: Whether the values are already Newton steps, which a search should keep.
         bounds: The lowest and highest `values` that keep the step monotone.
@@ -104,8 +105,8 @@ class LeafProposal(Proposal):
         totals: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         self.step, self.newton, self.bounds, self.totals = step, newton, bounds, totals
-        self.leaves = leaves if leaves.ndim == 2 else leaves[:, None]
         self.values = values if values.ndim == 2 else values[None]
+        self.leaves = leaves if leaves.ndim == 2 else np.tile(leaves, (len(self.values), 1)).T
         self.shape = self.leaves.shape
         self.scale = np.ones(len(self.values))
 

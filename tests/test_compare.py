@@ -45,7 +45,9 @@ class Spy(pb.Backend):
 
     def fit(self, task):
         self.tasks.append(task)
-        return pb.Fitted(None, lambda X, _: np.tile(task.start, (X.shape[0], 1)), 1, "constant")
+        return pb.comparison.Fitted(
+            None, lambda X, _: np.tile(task.start, (X.shape[0], 1)), 1, "constant"
+        )
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ SAME_NAME = ("l2", "l1", "poisson", "gamma")
 
 
 class LightGBMBackend(pb.Backend):
-    """Keywords are those of `plugboost.Settings`, and LightGBM's own."""
+    """Keywords are those of `plugboost.comparison.Settings`, and LightGBM's own."""
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**keywords.read(params, MODEL_KEYWORDS, "backend"))
@@ -29,10 +29,10 @@ class LightGBMBackend(pb.Backend):
     def check(self) -> None:
         import lightgbm  # noqa: F401
 
-    def fit(self, task: pb.Task) -> pb.Fitted:
+    def fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         return fork_safe(self._fit, task)
 
-    def _fit(self, task: pb.Task) -> pb.Fitted:
+    def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         import lightgbm
 
         settings, chosen = task.settings, "objective" in self.params
@@ -60,7 +60,7 @@ class LightGBMBackend(pb.Backend):
         # LightGBM finds its own start only for its own objectives, and only without an offset.
         has_base = custom or task.train.offset is not None
 
-        def dataset(part: pb.Part, reference: Any = None) -> Any:
+        def dataset(part: pb.comparison.Part, reference: Any = None) -> Any:
             return lightgbm.Dataset(
                 _matrix(part.X),
                 np.zeros(len(part.y)) if custom else part.y,
@@ -103,7 +103,7 @@ class LightGBMBackend(pb.Backend):
             )
             return task.inverse(scores) if chosen else np.reshape(scores, (X.shape[0], -1)) + start
 
-        return pb.Fitted(
+        return pb.comparison.Fitted(
             kept,
             lambda X, n_rounds: fork_safe(predict, X, n_rounds),
             task.best_round,
@@ -118,7 +118,7 @@ def _matrix(X: Any) -> Any:
     return sparse.csr_matrix(X) if sparse.issparse(X) else X
 
 
-def built_in(task: pb.Task) -> dict[str, Any] | None:
+def built_in(task: pb.comparison.Task) -> dict[str, Any] | None:
     """The parameters of LightGBM's own objective for the task's loss, if it has one."""
     loss, params, y = task.loss, task.loss_params, task.train.y
     if loss == "log_loss" and task.n_classes:

@@ -25,7 +25,7 @@ class SklearnBackend(pb.Backend):
     """``HistGradientBoostingRegressor`` or ``HistGradientBoostingClassifier``.
 
     They take no custom loss. Where they lack the task's, they train on the usual one for its
-    link, and the result says so. Keywords are those of `plugboost.Settings`, and their own.
+    link, and the result says so. Keywords are those of `Settings`, and their own.
     """
 
     def __init__(self, **params: Any) -> None:
@@ -35,10 +35,10 @@ class SklearnBackend(pb.Backend):
         known = [*KEYWORDS, *ALIASES, *self.shared]
         pb.check_names(self.params, known, "keyword of the backend 'sklearn'")
 
-    def fit(self, task: pb.Task) -> pb.Fitted:
+    def fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         return fork_safe(self._fit, task)
 
-    def _fit(self, task: pb.Task) -> pb.Fitted:
+    def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         from sklearn import ensemble
 
         settings, unmatched = task.settings, []
@@ -92,7 +92,7 @@ class SklearnBackend(pb.Backend):
                 scores = next(islice(stages, n_rounds - 1, None))
             return scores.reshape(len(scores), -1) if task.n_classes else task.inverse(scores)
 
-        return pb.Fitted(
+        return pb.comparison.Fitted(
             model,
             lambda X, n_rounds: fork_safe(predict, X, n_rounds),
             int(np.argmax(model.validation_score_[1:])) + 1 if held else model.n_iter_,
@@ -103,7 +103,7 @@ class SklearnBackend(pb.Backend):
         )
 
 
-def _loss(task: pb.Task) -> dict[str, Any]:
+def _loss(task: pb.comparison.Task) -> dict[str, Any]:
     if task.n_classes:
         return {"loss": "log_loss"}
     if task.n_outputs > 1 or task.train.y.ndim > 1 or task.link not in ("identity", "log"):
@@ -117,7 +117,9 @@ def _loss(task: pb.Task) -> dict[str, Any]:
     }
 
 
-def _rows(task: pb.Task, part: pb.Part) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _rows(
+    task: pb.comparison.Task, part: pb.comparison.Part
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """X, y and weights. It takes no offset, but under its regression losses one can be moved."""
     y, weight = part.y, part.weight
     if part.offset is not None:

@@ -25,7 +25,7 @@ OBJECTIVES = {
 
 
 class XGBoostBackend(pb.Backend):
-    """Keywords are those of `plugboost.Settings`, and XGBoost's own."""
+    """Keywords are those of `plugboost.comparison.Settings`, and XGBoost's own."""
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**keywords.read(params, MODEL_KEYWORDS, "backend"))
@@ -33,10 +33,12 @@ class XGBoostBackend(pb.Backend):
     def check(self) -> None:
         pb.require("xgboost", "xgboost")
 
-    def fit(self, task: pb.Task) -> pb.Fitted:
+    def fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         return fork_safe(self._fit, task)
 
-    def _params(self, task: pb.Task, objective: dict[str, Any] | None) -> tuple[Any, list[str]]:
+    def _params(
+        self, task: pb.comparison.Task, objective: dict[str, Any] | None
+    ) -> tuple[Any, list[str]]:
         settings, weight, unmatched = task.settings, task.train.weight, []
         params = keywords.tree_params(settings) | {
             "eta": settings.learning_rate,
@@ -60,7 +62,7 @@ class XGBoostBackend(pb.Backend):
             params["monotone_constraints"] = tuple(task.monotone.tolist())
         return params | self.params, unmatched
 
-    def _fit(self, task: pb.Task) -> pb.Fitted:
+    def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         xgboost = pb.require("xgboost", "xgboost")
         chosen = "objective" in self.params
         if chosen and task.train.offset is not None:
@@ -74,7 +76,7 @@ class XGBoostBackend(pb.Backend):
         # XGBoost finds its own start only for its own objectives, and only without an offset.
         has_base = custom or task.train.offset is not None
 
-        def matrix(part: pb.Part, reference: Any = None) -> Any:
+        def matrix(part: pb.comparison.Part, reference: Any = None) -> Any:
             ranks = params.get("objective", "").startswith("rank:")
             return xgboost.QuantileDMatrix(
                 _finite(part.X),
@@ -107,7 +109,7 @@ class XGBoostBackend(pb.Backend):
             )
             return task.inverse(scores) if chosen else scores.reshape(X.shape[0], -1)
 
-        return pb.Fitted(
+        return pb.comparison.Fitted(
             kept,
             lambda X, n_rounds: fork_safe(predict, X, n_rounds),
             task.best_round,
@@ -118,7 +120,7 @@ class XGBoostBackend(pb.Backend):
         )
 
 
-def _has_even_hessians(task: pb.Task, custom: bool) -> bool:
+def _has_even_hessians(task: pb.comparison.Task, custom: bool) -> bool:
     if not custom or task.link != "identity":
         return not custom and task.loss in ("l2", "l1", "quantile")
     hessian = task.derivatives(task.base(task.train))[1].T
@@ -142,7 +144,7 @@ def _labels(y: np.ndarray) -> np.ndarray:
     return (np.unique(y[:, 0], return_inverse=True)[1] + 1) * (2 * y[:, 1] - 1)
 
 
-def built_in(task: pb.Task) -> dict[str, Any] | None:
+def built_in(task: pb.comparison.Task) -> dict[str, Any] | None:
     """The parameters of XGBoost's own objective for the task's loss, if it has one."""
     loss, params, train = task.loss, task.loss_params, task.train
     if loss == "log_loss" and (task.n_classes or 0) > 2:
