@@ -59,6 +59,18 @@ def table(output):
     return pd.read_csv(io.StringIO(output.out))
 
 
+def test_the_summary_of_a_fit_accounts_for_every_round(run):
+    output = run("fit data.csv --target y --out m --learner 'tree(l2=1)' --learner 'tree(l2=2)'")
+    kept = len(pb.load("m").learners_)
+    assert f"100 rounds ({kept} tree, {100 - kept} dropped)" in output.out
+
+
+def test_check_offers_to_take_a_function_as_a_metric(run):
+    Path("own.py").write_text("def error(y, pred):\n    return abs(y - pred).mean()\n")
+    assert "--kind metric" in run("check own.py:error", status=1).err
+    assert "passes" in run("check own.py:error --kind metric").out
+
+
 def test_fit_gives_columns_their_roles_and_takes_a_loss_from_a_file(run):
     columns = dict(zip(["price", "w", "base"], rng.uniform(1, 2, (3, 300)), strict=True))
     columns |= {"shop": np.arange(300) // 10, "id": FRAME["y"]}

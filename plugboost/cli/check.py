@@ -1,6 +1,7 @@
 """``plugboost check``."""
 
 from argparse import Namespace
+from inspect import isfunction
 from typing import Any
 
 import plugboost as pb
@@ -33,7 +34,8 @@ def run(args: Namespace) -> int:
     if args.json:
         show_json(results)
     if failed := [result["kind"] for result in results if result["failure"]]:
-        tell(f"plugboost: error: The {failed[0]} {args.name} fails its checks.")
+        hint = " If it is a metric, give --kind metric." * (isfunction(subject) and not args.kind)
+        tell(f"plugboost: error: The {failed[0]} {args.name} fails its checks.{hint}")
     return int(bool(failed))
 
 
@@ -50,5 +52,6 @@ def _kinds_of(subject: Any) -> list[str]:
             f" The plugin {failure.plugin!r} failed to load ({failure.reason})."
             for failure in pb.registry.discover()[1]
         )
-        pb.check_names([name], [entry.name for entry in entries], "component", note)
+        what = "loss, learner, line searcher or metric"
+        pb.check_names([name], [entry.name for entry in entries], what, note)
     return list(dict.fromkeys(kinds))

@@ -24,6 +24,8 @@ def run(args: Namespace) -> None:
         summary |= {"features": model.schema_.names, "rounds": model.n_rounds_}
         show_json(summary | {"learners": steps, "scores": scores})
         return
-    mix = ", ".join(f"{count} {name}" for name, count in steps.most_common()) or "no step kept"
-    print(f"Wrote {args.out}: {model.n_rounds_} rounds ({mix}).")
+    kinds = Counter(name.partition("(")[0] for name in model.learners_).most_common()
+    dropped = model.n_rounds_ - len(model.learners_)
+    mix = ", ".join(f"{n} {name}" for name, n in [*kinds, ("dropped", dropped)] if n)
+    print(f"Wrote {args.out}: {model.n_rounds_} rounds ({mix or 'a constant'}).")
     print(", ".join(f"{name.replace('_', ' ', 1)} {score:.6g}" for name, score in scores.items()))
