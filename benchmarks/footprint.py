@@ -25,8 +25,10 @@ import resource, numpy as np
 {model}
 X = np.random.default_rng(0).standard_normal(({rows}, 28), dtype=np.float32)
 y = X[:, 0] * X[:, 1] + np.sin(X[:, 2])
+model.fit(X[:1000], y[:1000])
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-model.fit(X, y)
+if len(X) > 1000:
+    model.fit(X, y)
 print(before // 1024, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 """
 
@@ -54,7 +56,7 @@ def memory() -> None:
     fit_in_new_process("plugboost", 1000)
     for name in MODELS:
         before, peak = fit_in_new_process(name, 10**6).split()
-        print(f"peak memory at 1M×28 float32, {name}: {peak} MB, of which {before} MB before fit")
+        print(f"peak memory at 1M×28 float32, {name}: {peak} MB, {before} MB after a small fit")
 
 
 def serial() -> None:

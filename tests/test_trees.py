@@ -140,7 +140,7 @@ def test_l2_shrinks_a_leaf_by_that_many_rows():
 @pytest.mark.parametrize("loss", ["l2", "l1"])
 def test_any_number_of_threads_and_sparse_input_give_the_same_model(loss):
     X, y = wavy(70_000, 40)
-    X[np.abs(X) < 0.8] = 0
+    X[np.abs(X) < 0.8] = X[:, 7] = 0
     tree = "tree(max_features=0.7)"
     first, *others = (
         pb.BoostingRegressor(loss, tree, n_estimators=4, n_jobs=n, random_state=0)

@@ -25,9 +25,9 @@ class Binned:
 
     def __init__(self, data: pb.Data, max_bins: int, min_rows: int) -> None:
         self.coder = coder = learn_coder(data, max_bins, min_rows)
-        self.n_rows, self.n_features = data.X.shape[0], len(coder.tables)
+        self.n_rows, self.n_columns = data.X.shape
         self.sparse = not isinstance(data.X, np.ndarray)
-        self.features = np.zeros(self.n_features + 1, FEATURE)
+        self.features = np.zeros(len(coder.tables) + 1, FEATURE)
         own = self.features[:-1]
         own["column"], own["categorical"], own["n_edges"] = coder.features.T
         own["first"] = np.diff(coder.columns, prepend=-1) > 0

@@ -21,11 +21,19 @@ def learn_coder(data: pb.Data, max_bins: int, min_rows: int) -> Coder:
     """Edges from a sample of the rows, and the commonest levels of all rows."""
     X, team = data.X, data.team
     values_of, least = _sampler(X, team), min(MIN_BIN_ROWS, min_rows)
-    numbers = np.flatnonzero(data.levels == 0).tolist()
-    found = team.map(lambda column: [_edges(*values_of(column), max_bins, least)], numbers)
+    dense, used = isinstance(X, np.ndarray), data.levels == 0
+    if not dense:  # Hashed text leaves most columns empty. They get no feature.
+        used[1:] &= team.sum(np.bincount(X.indices, minlength=X.shape[1]))[1:] > 0
+    numbers = np.flatnonzero(used).tolist()
+
+    def cut(column: int) -> list[np.ndarray]:
+        return [_edges(*values_of(column), max_bins, least)]
+
+    # On short columns, threads would only take turns at the GIL.
+    found = team.map(cut, numbers) if dense and len(X) > 4096 else list(map(cut, numbers))
     tables = dict(zip(numbers, found, strict=True))
     for column in np.flatnonzero(data.levels).tolist():
-        codes = X[:, column] if isinstance(X, np.ndarray) else X[:, [column]].toarray().ravel()
+        codes = X[:, column] if dense else X[:, [column]].toarray().ravel()
         counts = np.bincount(codes[codes == codes].astype(np.intp), minlength=data.levels[column])
         tables[column] = _level_tables(team.sum(counts))
     features = [(column, table) for column in sorted(tables) for table in tables[column]]
@@ -42,8 +50,8 @@ def _sampler(X: Any, team: pb.Team) -> Callable[[int], tuple[np.ndarray, int]]:
         rows = ((np.arange(n) + 0.999 * np.random.default_rng(0).random(n)) / share).astype(np.intp)
     if not isinstance(X, np.ndarray):
         X = sparse.vstack(team.gather(X[rows]), format="csr").tocsc()
-        stored = np.split(X.data, X.indptr[1:-1])
-        return lambda column: (stored[column], X.shape[0] - len(stored[column]))
+        ends = X.indptr.tolist()
+        return lambda c: (X.data[ends[c] : ends[c + 1]], X.shape[0] - ends[c + 1] + ends[c])
     if team.size > 1:  # Sorted, so that values travel but no row does.
         X, rows = np.concatenate(team.gather(np.sort(X[rows], axis=0))), slice(None)
     return lambda column: (X[:, column][rows], 0)
@@ -58,9 +66,8 @@ def _level_tables(counts: np.ndarray) -> list[np.ndarray]:
 
 
 def _edges(values: np.ndarray, n_zeros: int, max_bins: int, least: int) -> np.ndarray:
-    ordered = np.sort(values).astype(np.float64, copy=False)
-    if n_zeros:
-        ordered = np.insert(ordered, np.searchsorted(ordered, 0), 0)
+    ordered = np.sort(np.concatenate([values, [0]]) if n_zeros else values)
+    ordered = ordered.astype(np.float64, copy=False)
     counts, edges = np.empty(len(ordered), np.int64), np.empty(MAX_EDGES + 2)
     arrays = address(ordered), address(counts), address(edges)
     return edges[: min(_cut(*arrays, len(ordered), n_zeros, max_bins, least), max_bins - 1)]

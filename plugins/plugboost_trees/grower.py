@@ -68,7 +68,7 @@ class Grower:
         self._callback = _EXCHANGE(self._exchange) if team.size > 1 else None
         settings = {name: address(array) for name, array in self.arrays.items()} | {
             "n_rows": n_rows,
-            "n_features": binned.n_features,
+            "n_columns": binned.n_columns,
             "n_blocks": n_blocks,
             "n_shards": n_shards,
             "shard_rows": shard_rows,

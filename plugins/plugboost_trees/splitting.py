@@ -87,11 +87,11 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
     if h < 2 * least or leaf.depth >= w.max_depth:
         return
     lefts, scores, order = i64(scratch), f64(scratch + 8 * 512), i64(scratch + 8 * 1024)
-    certain = np.int64(draw(w.seed, number, -1) * w.n_features)  # so that some feature is tried
+    certain = np.int64(draw(w.seed, number, -1) * w.n_columns)  # so that some column is tried
     for feature in range(b.start, b.stop):
         f = feature_at(w.features, feature)
         chance = draw(w.seed, number, f.column) if w.max_features < 1 else 0.0
-        if not f.allowed or (chance >= w.max_features and feature != certain):
+        if not f.allowed or (chance >= w.max_features and f.column != certain):
             continue
         cells = i64(w.histograms + 8 * (leaf.slot * w.n_cells + f.cell))
         l2, floor, half, few = w.l2 * unit, least, f.n_edges + 1, True
@@ -111,7 +111,7 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
         top = _score(w, leaf, scratch, n, floor, l2, f.monotone)
         if not top - base > best.gain:
             continue
-        choice = _choose(w, f, scratch, n, half, top, draw(w.seed + 1, number, feature))
+        choice = _choose(w, f, scratch, n, half, top, draw(w.seed + 1, number, f.column))
         if scores[choice] - base <= best.gain:
             continue
         best.gain, best.feature, best.bin = scores[choice] - base, feature, choice % half

@@ -50,7 +50,7 @@ _CHANGING = "job", "n_slices", "small", "large", "n_leaves", "n_free", "n_levels
 # One tree's settings, its arrays' addresses, and the job that its threads are working on.
 WORK = _record(
     """
-    n_rows n_features n_blocks n_wide n_parts n_cells sparse n_slots
+    n_rows n_columns n_blocks n_wide n_parts n_cells sparse n_slots
     n_threads n_shards shard_rows run linger exchange
     max_leaves max_depth min_rows random_thresholds constrained
     features blocks wide_blocks columns entry_rows entry_bins tables
