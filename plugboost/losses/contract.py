@@ -53,7 +53,10 @@ class Loss(Component):
         return True
 
     def adapt(self, y: np.ndarray, weight: np.ndarray | None) -> Self:
-        """The loss to train with, for one whose constants depend on the training targets."""
+        """The loss to train with, for one whose constants depend on the training targets.
+
+        With a further argument ``offset=None``, it also gets the offsets, a column for each.
+        """
         return self
 
     def guess(self, y: np.ndarray) -> Any:

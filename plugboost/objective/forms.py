@@ -88,7 +88,8 @@ def _from_class(
     link = loss.link if defines(loss, "link") else None
     form = _blank(loss, name, link, loss.outputs(targets.y), n_classes)
     check_targets(replace(form, traits=loss), targets)
-    form.loss = form.traits = loss.adapt(targets.y, targets.weight) if adapt else loss
+    offset = {"offset": targets.offset} if "offset" in optional_names(loss.adapt) else {}
+    form.loss = form.traits = loss.adapt(targets.y, targets.weight, **offset) if adapt else loss
     for method in ("value", "derivatives"):
         if defines(loss, method):
             caller = Caller(getattr(form.loss, method), targets, who, weighs=loss.scope != "row")

@@ -29,17 +29,32 @@ def at_constant(objective: Objective, targets: Targets, constant: np.ndarray) ->
     return add_offset(raw, targets.offset, objective.link.n_outputs)
 
 
+def _class_shares(objective: Objective, targets: Targets, team: Team) -> np.ndarray:
+    """Each class's share of the weight. A regressor has no classes."""
+    if not (n_classes := objective.form.n_classes):
+        return np.empty(0)
+    labels = targets.y.astype(np.intp, copy=False)
+    totals = team.sum(np.bincount(labels, targets.weight, n_classes).astype(float))
+    return totals / totals.sum()
+
+
 def guesses(
     objective: Objective, targets: Targets, sample: Targets, team: Team
 ) -> list[np.ndarray]:
     """Constants to search from: the mean and median, and others for a loss with a hidden link."""
     form, link = objective.form, objective.link
     zero = np.zeros(form.n_outputs)
-    if (own := form.traits.guess(sample.y)) is not None:
-        return [zero + own]
-    if form.n_outputs > 1 and form.n_classes:
-        totals = team.sum(np.bincount(targets.y, targets.weight, form.n_classes).astype(float))
-        return [link.inverse(totals / totals.sum())]
+    offset = at_constant(objective, sample, zero)
+    shares = _class_shares(objective, targets, team)
+    if not shares.all():  # A split has left a class out, but it exists: it counts as half a row.
+        half = 0.5 / team.sum(len(targets))
+        prior = link.inverse((np.maximum(shares, half) / (1 + half))[-form.n_outputs :])
+        return [prior - offset.mean(axis=0)]
+    in_units = link.n_outputs and link.name in IN_UNITS
+    if (own := form.traits.guess(sample.y - offset[:, 0] if in_units else sample.y)) is not None:
+        return [zero + own - (0 if in_units else offset.mean(axis=0))]
+    if len(shares) > 2:
+        return [link.inverse(shares) - offset.mean(axis=0)]
     y = targets.y.reshape(len(targets), -1)
     if objective.scope == "group" or y.shape[1] not in (1, form.n_outputs):
         return [zero]
@@ -64,6 +79,8 @@ def best_constant(
     """The constant that, added to `raw`, zeroes the summed gradient, found output by output."""
     n_outputs = raw.shape[1]
     constant = np.zeros(n_outputs)
+    if not _class_shares(objective, targets, team).all():
+        return constant  # The minimum is at infinity, and no average of folds recovers from that.
 
     def slope_and_size(at: np.ndarray) -> np.ndarray:
         def both(part: Targets, rows: slice) -> np.ndarray:

@@ -16,8 +16,9 @@ class Huber(pb.Loss):
     Huber (1964), "Robust estimation of a location parameter".
 
     Args:
-        delta: In the target's units; a list gives one a target column. By default, the training
-            targets' median distance from their median, so that their scale does not matter.
+        delta: In the target's units; a list gives one a target column. By default, the median
+            distance of the training targets, less any offset, from their median, so that their
+            scale does not matter.
     """
 
     delta: float | Sequence[float] | None = None
@@ -27,13 +28,16 @@ class Huber(pb.Loss):
         for delta in () if self.delta is None else np.ravel(self.delta).tolist():
             pb.check_number("delta", delta, 0, above=True)
 
-    def adapt(self, y: np.ndarray, weight: np.ndarray | None) -> Self:
+    def adapt(self, y: np.ndarray, weight: np.ndarray | None, offset: Any = None) -> Self:
         if self.delta is not None:
             if np.shape(self.delta) not in ((), y.shape[1:]):
                 raise ValueError(f"delta must be one number, or one a target column: {self}.")
             return self
         weight = np.ones(len(y)) if weight is None else weight
-        deltas = [_usual_distance(column, weight) for column in y.reshape(len(y), -1).T]
+        columns = y.reshape(len(y), -1).T
+        if offset is not None:
+            columns = columns - np.resize(offset.T, columns.shape)
+        deltas = [_usual_distance(column, weight) for column in columns]
         return replace(self, delta=deltas if y.ndim == 2 else deltas[0])
 
     def _clipped(self, error: np.ndarray) -> np.ndarray:
