@@ -9,6 +9,8 @@ from plugboost.table.readers import UNITS, as_values
 from plugboost.table.targets import read_only, refuse_rows
 from plugboost.team import Team
 
+_ADVICE = "Use BoostingRegressor for a quantity. If the numbers name classes, give them as text."
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -36,7 +38,7 @@ class Labels:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             refuse_rows(np.isinf(cells.values), index, "y contains infinity")
         if values.dtype.kind == "f" and (values != np.round(values)).any():
-            raise ValueError("Unknown label type: continuous. Use BoostingRegressor for this y.")
+            raise ValueError(f"Unknown label type: continuous. {_ADVICE}")
         if cells.kind not in ("number", "empty"):
             unit = UNITS[len(str(cells.ticks)) // 3]
             values = values.view(f"{'m' if cells.kind == 'duration' else 'M'}8[{unit}]")
@@ -58,13 +60,19 @@ class Labels:
         return classes
 
     def _check_not_continuous(self) -> None:
-        """Rare labels give a quantity away, and sooner if they are numbers with holes between."""
+        """Rare numbers give a quantity away, and sooner if there are holes between them."""
         values, single = self.values, np.count_nonzero(np.bincount(self.codes) == 1)
-        spread = values.dtype.kind in "fiu" and int(values[-1]) - int(values[0]) > 1.2 * len(values)
-        if single > (max(20, len(values) / 10) if spread else max(100, len(values) / 3)):
+        n_values, n_rows, advice = len(values), len(self.codes), _ADVICE
+        if values.dtype.kind not in "fiu":
+            most, advice = max(100, n_rows / 2), "Merge the rare classes."
+        elif int(values[-1]) - int(values[0]) > 1.2 * n_values:
+            most = max(20, n_values / 10, n_rows / 100)
+        else:
+            most = max(100, n_values / 3)
+        if single > most:
             raise ValueError(
-                f"y has {len(values):,} distinct values, {single:,} of them in one row only, so it "
-                "looks continuous: use BoostingRegressor, or merge the rare classes."
+                f"y has {n_values:,} distinct values, {single:,} of them in one row only, so it "
+                f"looks continuous, or like ids. {advice}"
             )
 
     def positions(self, classes: np.ndarray) -> np.ndarray:

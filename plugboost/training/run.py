@@ -118,7 +118,9 @@ class Run:
             row[f"{name}_loss"] = sum(part.loss for part in parts) / len(parts)
             for metric, scorer in self._scorers.items():
                 values = [scorer.score(part.targets, part.raw) for part in parts]
-                row[f"{name}_{metric}"] = sum(values) / len(parts)
+                # A fold without a rare class has no AUC, and so no say.
+                known = [value for value in values if not np.isnan(value)] or values
+                row[f"{name}_{metric}"] = sum(known) / len(known)
         value = row[self.followed]
         if self.watch.patience is not None and np.isnan(value):
             raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
-from plugboost.binding import Caller
+from plugboost.binding import Caller, optional_names
 from plugboost.component import check_names, parse
 from plugboost.links import flat
 from plugboost.losses.contract import Loss
@@ -105,7 +105,11 @@ def _from_function(
     function: Callable[..., Any], name: str, form: Form, targets: Targets, classes: Any
 ) -> Scorer:
     """Find what a function takes, and its direction, by scoring good and bad predictions."""
-    call = Caller(function, targets, f"The metric {name}", weighs=True)
+    call = on_probabilities = Caller(function, targets, f"The metric {name}", weighs=True)
+    if form.n_classes and "labels" in optional_names(function):
+        # Held-out rows may lack a class, and scikit-learn's metrics must then be told of it.
+        told = partial(function, labels=np.arange(form.n_classes))
+        on_probabilities = Caller(told, targets, f"The metric {name}", weighs=True)
     sample = _varied_sample(targets, form)
     good, bad = _good_and_bad(sample, form)
 
@@ -113,7 +117,8 @@ def _from_function(
         y, pred = targets.y.copy(), _answer(needs, form, raw)
         if truth == "classes":
             y, pred = classes[y.astype(np.intp)], classes[pred] if needs == "labels" else pred
-        return call(one_hot(y, form.n_classes) if truth == "one-hot" else y, pred, targets)
+        own = on_probabilities if (truth, needs) == _CLASSIFIER_INPUTS[0] else call
+        return own(one_hot(y, form.n_classes) if truth == "one-hot" else y, pred, targets)
 
     failures = []
     for truth, needs in _CLASSIFIER_INPUTS[: None if form.n_classes else 1]:
