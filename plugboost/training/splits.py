@@ -62,7 +62,13 @@ def split_by(splitter: Any, targets: Targets, n_given: int) -> list[Split]:
     splits = []
     ids = np.arange(len(targets)) if targets.group is None else targets.group
     for parts in given:
-        train, test = (np.sort(found[found >= 0]) for found in (places[p] for p in parts))
+        try:
+            train, test = (np.sort(found[found >= 0]) for found in (places[p] for p in parts))
+        except IndexError as error:
+            raise ValueError(
+                f"The given splits are not positions among these {n_given:,} rows. Inside compare "
+                "or a search, a fit gets only some rows: use a number, or a splitter like KFold."
+            ) from error
         if np.isin(ids[test], ids[train]).any():
             what = "row" if targets.group is None else "group"
             raise ValueError(
