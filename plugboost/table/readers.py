@@ -64,7 +64,7 @@ def _from_pandas(column: Any, name: str) -> Cells:
         codes, labels = column.array.factorize()
         return Cells("category", codes, labels=labels.tolist())
     if isinstance(dtype, pd.ArrowDtype):
-        return read_cells(nw.dependencies.get_pyarrow().chunked_array(column), name)
+        return read_cells(nw.dependencies.get_pyarrow().table({name: column})[0], name)
     if isinstance(dtype, pd.PeriodDtype):
         return _from_pandas(column.dt.to_timestamp(), name)
     if isinstance(dtype, pd.SparseDtype):
