@@ -48,7 +48,10 @@ def _ensemble(trees: Trees, graph: "pb.Graph", X: str) -> str:
     X, columns = _as_numbers(trees, graph, X)
     firsts = np.cumsum(sizes) - sizes
     first, first_leaf = np.repeat([firsts, firsts + np.arange(len(sizes))], sizes, axis=1)
-    links = {}
+    # Leaves are numbered after the splits: onnxruntime 1.23 takes a root for a leaf if one child
+    # is a leaf and the other a split of the same number.
+    unused, links = (len(splits), 0), {}
+    first_leaf = first_leaf + len(splits)
     for side, name in (("left", "true"), ("right", "false")):
         child = splits[side]
         links[f"nodes_{name}nodeids"] = np.where(child < 0, first_leaf + ~child, first + child)
@@ -64,8 +67,8 @@ def _ensemble(trees: Trees, graph: "pb.Graph", X: str) -> str:
         nodes_modes=np.full(len(splits), AT_MOST, np.uint8),
         nodes_splits=np.where(splits["n_levels"] > 0, 0.5, splits["threshold"]),
         nodes_missing_value_tracks_true=(~splits["missing_right"]).astype(int).tolist(),
-        leaf_targetids=np.repeat(trees.outputs, sizes + 1).tolist(),
-        leaf_weights=trees.values,
+        leaf_targetids=np.pad(np.repeat(trees.outputs, sizes + 1), unused).tolist(),
+        leaf_weights=np.pad(trees.values, unused),
         **{name: values.tolist() for name, values in links.items()},
     )
 
