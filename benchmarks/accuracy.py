@@ -22,6 +22,7 @@ from sklearn.model_selection import ShuffleSplit, train_test_split
 
 # No choice in the design was made on these sets.
 HELD_BACK = ["energy", "protein", "diamonds", "abalone", "bank_marketing", "phoneme", "satimage"]
+PEERS = ["lightgbm", "catboost"]
 TASKS = ("regression", "binary", "multiclass")
 TEST_ROWS = 20_000
 
@@ -167,6 +168,7 @@ def main():
     mode.add_argument("--ablation", action="store_true", help="mixing and folds, each apart")
     mode.add_argument("--time", action="store_true", help="fit time; use a quiet machine")
     mode.add_argument("--baselines", action="store_true", help="LightGBM and CatBoost only")
+    parser.add_argument("--against", nargs="+", choices=PEERS, default=PEERS)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
@@ -180,7 +182,7 @@ def main():
     elif args.baselines:
         pairs = [("catboost", "lightgbm")]
     else:
-        pairs = [("plugboost", "lightgbm"), ("plugboost", "catboost")]
+        pairs = [("plugboost", peer) for peer in args.against]
     results = collect(args, list(dict.fromkeys(name for pair in pairs for name in pair)))
     report(results, "seconds" if args.time else "loss", pairs)
     if args.time:

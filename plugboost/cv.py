@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from plugboost.booster import Booster, Job
-from plugboost.component import check_number, parse
+from plugboost.component import check_number
 from plugboost.selectors import Selector
 from plugboost.table.view import MAX_DENSE_CELLS
 from plugboost.tasks import Classification, Regression
@@ -21,35 +21,34 @@ from plugboost.training.problem import Rows
 from plugboost.training.progress import Callbacks
 from plugboost.training.run import Run
 
-SMALL_MIX = (
-    "plugboost:spline",
-    "plugboost:kernel",
-    "plugboost:linear(reach=1)",
-    "plugboost:tree(max_leaves=24, min_samples_leaf=2, l2=2, random_thresholds=True)",
-    "plugboost:tree(max_leaves=100, min_samples_leaf=2, l2=2, random_thresholds=True)",
-    "plugboost:tree(max_leaves=6, min_samples_leaf=2, l2=3, max_features=0.3)",
-)
-# On few rows, a deep greedy tree or a rough kernel uses up the residuals on noise.
-LARGE_MIX = (
-    "plugboost:spline",
-    "plugboost:kernel",
-    "plugboost:kernel(shape='laplace', n_landmarks=256)",
-    "plugboost:linear(reach=1)",
-    "plugboost:tree(max_leaves=100, min_samples_leaf=2, l2=2, random_thresholds=True)",
-    "plugboost:tree(max_leaves=48, min_samples_leaf=2, l2=5, max_features=0.3)",
-    "plugboost:tree(max_leaves=4, min_samples_leaf=2, l2=1)",
-)
-LARGE_FROM_ROWS = 2000
-_DEFAULTS = {"base_estimator": LARGE_MIX, "selection": "plugboost:held_out"}
-
 CREEP = 4e-5  # A share of the loss, per round.
 SMOOTH_CELLS_A_SECOND = 2_000_000  # About how fast the smooth learners are prepared.
 
 
 def default_mix(n_rows: int, kinds: Any = ("tree", "linear", "spline", "kernel")) -> list[str]:
     """The learners for a table of this many rows, of these `kinds` only."""
-    mix = LARGE_MIX if n_rows >= LARGE_FROM_ROWS else SMALL_MIX
-    return [spec for spec in mix if parse(spec)[0].removeprefix("plugboost:") in kinds]
+
+    def tree(leaves: float, keywords: str) -> str:
+        return f"tree(max_leaves={min(round(leaves), 255)}, min_samples_leaf=2, {keywords})"
+
+    growth = max(n_rows / 10_000, 1) ** 0.5  # More rows bear out finer interactions.
+    extra_random = tree(100 * growth, "l2=2, random_thresholds=True")
+    if n_rows < 2000:  # A deep greedy tree or a rough kernel would spend the residuals on noise.
+        kernels = ["kernel"]
+        trees = [
+            tree(24, "l2=2, random_thresholds=True"),
+            extra_random,
+            tree(6, "l2=3, max_features=0.3"),
+        ]
+    else:
+        kernels = ["kernel", "kernel(shape='laplace', n_landmarks=256)"]
+        greedy = tree(48 * growth, f"l2=5, max_features={min(0.3 * growth**0.5, 0.6):.2g}")
+        trees = [extra_random, greedy, tree(4, "l2=1")]
+    mix = ["spline", *kernels, "linear(reach=1)", *trees]
+    return [f"plugboost:{spec}" for spec in mix if spec.partition("(")[0] in kinds]
+
+
+_DEFAULTS = {"base_estimator": tuple(default_mix(10_000)), "selection": "plugboost:held_out"}
 
 
 class BoostingCV(Booster):
