@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 
 import plugboost as pb
@@ -182,6 +182,19 @@ def test_a_metric_copes_with_folds_that_lack_a_rare_class(metric):
     model = make(CCV, base_estimator="linear", eval_metric=metric).fit(X, y)
     assert np.isfinite(list(model.history_.values())[-1]).all()
     assert roc_auc_score(y, model.predict_proba(X)[:, 1]) > 0.8
+
+
+def test_a_metric_of_labels_is_refused_with_its_own_reason():
+    with pytest.raises(ValueError, match="average='binary'"):
+        make(C, eval_metric=f1_score).fit(X, GRADES)
+
+
+def test_an_empty_column_does_not_end_a_rival():
+    plain, padded = (
+        pb.compare(make(R), table, Y, against=["sklearn"], cv=2, random_state=0).to_dict()
+        for table in (X, X.assign(empty=np.nan))
+    )
+    assert padded["sklearn"]["loss"] == pytest.approx(plain["sklearn"]["loss"])
 
 
 def test_fixed_splits_inside_a_comparison_are_refused_with_the_cause():

@@ -140,9 +140,10 @@ def _from_function(
         elif best < worst or best > worst:
             return Scorer(name, bool(best > worst), partial(_number, score, None))
     if failures:
+        # With probabilities and with labels: only the user knows which it takes.
+        reasons = ". With labels: ".join(dict.fromkeys(str(e).strip(" .") for e in failures[:3:2]))
         raise ValueError(
-            f"The metric {name} failed on trial predictions: {str(failures[0]).strip(' .')}. "
-            f"{CLOSURE_ADVICE}"
+            f"The metric {name} failed on trial predictions: {reasons}. {CLOSURE_ADVICE}"
         ) from failures[0]
     raise ValueError(
         f"The metric {name} scores good and bad predictions alike, so its direction is unknown. "

@@ -81,7 +81,10 @@ class SklearnBackend(pb.Backend):
         params |= self.params
         kind = "Classifier" if task.n_classes else "Regressor"
         model = getattr(ensemble, f"HistGradientBoosting{kind}")(**params)
-        model.fit(*_rows(task, task.train), **held)
+        X, y, weight = _rows(task, task.train)
+        if (is_empty := np.isnan(X).all(axis=0)).any():  # It cannot bin a column of gaps alone.
+            X = np.where(is_empty, 0, X)
+        model.fit(X, y, weight, **held)
 
         def predict(X: Any, n_rounds: int) -> np.ndarray:
             method = "decision_function" if task.n_classes else "predict"
