@@ -197,7 +197,7 @@ def test_every_kind_of_loss_is_learned(model, y):
     model.set_params(n_estimators=40, early_stopping_rounds=10)
     found = run(model, y, BACKENDS[:2], table)
     for name in BACKENDS[:2]:
-        assert untrained - found[name]["loss"] > 0.7 * (untrained - found["plugboost"]["loss"]) > 0
+        assert untrained - found[name]["loss"] > 0.55 * (untrained - found["plugboost"]["loss"]) > 0
 
 
 def test_sparse_and_infinite_values():

@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, model_selection
 from sklearn.base import clone
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
@@ -476,9 +477,11 @@ def test_silence_by_default_and_a_bar_on_request(capfd):
 
 @pytest.mark.parametrize("weight", [None, np.arange(len(y)) % 3])
 def test_scoring_monitor(weight):
-    monitor = ScoringMonitor(scoring="r2")
+    early = sklearn.__version__.startswith("1.9.")  # The monitor's names changed after that.
+    monitor = ScoringMonitor(**{"scoring" if early else "scoring_train": "r2"})
     model = regressor(n_estimators=4).set_callbacks(monitor).fit(X, y, sample_weight=weight)
-    logged = [row["r2"] for row in monitor.get_logs().data if row["task_name"] == "round"]
+    log = getattr(monitor.get_logs(), "data" if early else "train_scores")
+    logged = [row["r2"] for row in log if row["task_name"] == "round"]
     truth = [metrics.r2_score(y, stage, sample_weight=weight) for stage in model.iter_predict(X)]
     assert_allclose(logged, truth)
 
@@ -491,7 +494,7 @@ def test_progress_bar_through_a_grid_search(capsys):
     assert "BoostingRegress" in shown and "100%" in shown
 
 
-class StopAfter:
+class StopAfter(FitCallback):
     def __init__(self, n_rounds):
         self.n_rounds = n_rounds
 

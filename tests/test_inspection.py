@@ -5,6 +5,7 @@ import optuna
 import pytest
 from shipping import MIX, fit, table
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.callback import FitCallback
 from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import partial_dependence, permutation_importance
@@ -48,7 +49,7 @@ def test_calibration_mends_an_underconfident_model(method):
         assert log_loss(y_new > 0, calibrated.predict_proba(X_new)) < 0.8 * before
 
 
-class Prune:
+class Prune(FitCallback):
     def __init__(self, trial):
         self.trial = trial
 

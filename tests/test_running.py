@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.datasets import make_friedman1
 from sklearn.tree import ExtraTreeRegressor
 
@@ -100,7 +101,7 @@ def test_fit_then_fork_then_fit(long_frame):
     assert process.exitcode == 0
 
 
-class Interrupt:
+class Interrupt(FitCallback):
     """A callback that presses Ctrl-C, as a signal, after a round."""
 
     def __init__(self, round):
