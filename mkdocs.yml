@@ -44,6 +44,7 @@ nav:
   - Measured:
       - performance.md
       - accuracy.md
+      - data.md
   - Extending:
       - publishing.md
       - extending.md

@@ -1,8 +1,8 @@
 """Test loss and fit time of the untuned CV estimators, against LightGBM and CatBoost.
 
-    python benchmarks/accuracy.py --data ../shared/data                # the accuracy table
-    python benchmarks/accuracy.py --data ../shared/data --ablation     # where the gain comes from
-    python benchmarks/accuracy.py --data ../shared/data --time         # fit time against CatBoost
+    python benchmarks/accuracy.py --data FOLDER                # the accuracy table
+    python benchmarks/accuracy.py --data FOLDER --ablation     # where the gain comes from
+    python benchmarks/accuracy.py --data FOLDER --time         # fit time against CatBoost
 
 The folder holds one Parquet file a set, with the column ``target``, and an ``index.json`` that
 gives each set's task. Losses are squared error and log loss.

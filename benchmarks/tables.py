@@ -1,6 +1,6 @@
 """Time reading a table for a fit, and predicting one row beside the other boosters.
 
-python benchmarks/tables.py --data ../shared/data
+python benchmarks/tables.py --data FOLDER
 """
 
 import argparse
