@@ -73,6 +73,15 @@ def test_an_explanation_writes_prices_and_dates_as_people_do():
     assert ax.get_title() == "From the base value 100,000 to 50,000"
 
 
+def test_learners_parts_are_drawn_for_the_class_that_is_named():
+    X, y = table()
+    model = fit("tree", X, np.array(list("uvw"))[np.digitize(y, [-1, 1])], pb.BoostingClassifier)
+    bars = pb.plots.contributions(model, X[:1], output="w").patches
+    assert sum(bar.get_width() for bar in bars) == pytest.approx(model.predict_raw(X)[0, 2])
+    with pytest.raises(ValueError, match="u, v, w"):
+        pb.plots.contributions(model, X[:1], output=7)
+
+
 def test_a_loss_is_not_drawn_outside_its_domain():
     with pytest.raises(ValueError, match="positive, not y=-1"):
         pb.plots.loss("gamma", y=-1)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plugboost.component import require
+from plugboost.component import check_names, require
 
 MAX_LABEL = 40
 RISE, FALL, NEUTRAL = "#d55e00", "#0072b2", "#666666"
@@ -20,3 +20,12 @@ def literal(text: Any) -> str:
     text = " ".join(str(text).split())
     text = text if len(text) <= MAX_LABEL else text[: MAX_LABEL - 1] + "…"
     return text.replace("$", r"\$")
+
+
+def output_position(model: Any, output: Any) -> int:
+    """Which raw score `output` means: it names a class where each has one, or else a position."""
+    n_outputs = len(model.ensemble_.start)
+    outputs = getattr(model, "classes_", range(n_outputs)) if n_outputs > 1 else [0]
+    names = [str(name) for name in outputs]
+    check_names([str(output)], names, "output")
+    return names.index(str(output))

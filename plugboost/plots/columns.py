@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.component import check_names, check_number
+from plugboost.component import check_number
 from plugboost.explaining.explanation import explain
 from plugboost.model import Model
-from plugboost.plots.canvas import FALL, NEUTRAL, RISE, axes, literal
+from plugboost.plots.canvas import FALL, NEUTRAL, RISE, axes, literal, output_position
 from plugboost.table.source import Source
 
 
@@ -42,15 +42,14 @@ def explanation(
     source = Source(X)
     check_number("row", row, -source.shape[0], source.shape[0] - 1, integer=True)
     one = source.take(np.array([row % source.shape[0]]))
-    found = explain(model, one.frame.to_native() if one.matrix is None else one.matrix, None, 0)
+    found = explain(model, one.native, None, 0)
     values = found.values.reshape(len(found.feature_names), -1)
     base, offset = found.base_values.ravel(), found.offset.ravel()
     position, title = 0, "raw score"
     if found.output_names:
         is_class = hasattr(model, "classes_")
         if output is not None:
-            check_names([str(output)], found.output_names, "output")
-            position = found.output_names.index(str(output))
+            position = output_position(model, output)
         elif is_class:
             position = int(np.argmax(values.sum(axis=0) + base + offset))
         title += f" of {'class' if is_class else 'output'} {literal(found.output_names[position])}"

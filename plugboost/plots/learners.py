@@ -7,7 +7,7 @@ import numpy as np
 
 from plugboost import mix as parts
 from plugboost.model import Model
-from plugboost.plots.canvas import FALL, RISE, axes, literal
+from plugboost.plots.canvas import FALL, RISE, axes, literal, output_position
 
 
 def mix(model: Model, *, ax: Any = None) -> Any:
@@ -24,10 +24,16 @@ def mix(model: Model, *, ax: Any = None) -> Any:
     return ax
 
 
-def contributions(model: Model, X: Any, *, output: int = 0, ax: Any = None) -> Any:
-    """Each learner's part of the raw score: bars for one row, or curves along many, in order."""
-    found, ax = parts.contributions(model, X), axes(ax)
-    own = {_label(name): raw.reshape(len(raw), -1)[:, output] for name, raw in found.items()}
+def contributions(model: Model, X: Any, *, output: Any = None, ax: Any = None) -> Any:
+    """Each learner's part of the raw score: bars for one row, or curves along many, in order.
+
+    With several outputs, `output` is a class or an output's position; by default the first.
+    """
+    found = parts.contributions(model, X)
+    if not len(found["start"]):
+        raise ValueError("X has no rows to draw.")
+    position, ax = 0 if output is None else output_position(model, output), axes(ax)
+    own = {_label(name): raw.reshape(len(raw), -1)[:, position] for name, raw in found.items()}
     if len(own["start"]) == 1:
         values = np.concatenate(list(own.values()))
         ax.barh(list(own), values, color=[RISE if value > 0 else FALL for value in values])
