@@ -15,7 +15,7 @@ from plugboost.component import check_number
 
 T = TypeVar("T")
 CHUNK_CELLS = 65_536
-WORTH_WAKING = 2e-4  # Seconds of work; waking a thread and waiting for it costs about half.
+BRIEF = 2e-3  # seconds
 
 # glibc hands freed memory back to the system, to be faulted in again next round, until it has
 # seen a larger block freed. This is that block: it keeps a chunk's temporaries on the heap.
@@ -36,7 +36,7 @@ class Team:
     def __init__(self, n_jobs: int | None = None) -> None:
         self.n_threads = count_threads(n_jobs)
         self._pool = ThreadPoolExecutor(max(self.n_threads - 1, 1), "plugboost")
-        self._seconds: dict[Any, float] = {}
+        self._seconds: dict[Any, tuple[int, float, float]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -60,13 +60,18 @@ class Team:
         """``[work(item) for item in items]`` on all threads, the caller's included."""
         if self.n_threads == 1 or len(items) < 2:
             return [work(item) for item in items]
-        # Results do not depend on the threads, so work that was brief last time can stay here.
+        # Brief work can lose more to waking threads and to the GIL than it gains. Results do not
+        # depend on the threads, so each kind of work goes the way that has proved quicker.
         kind = getattr(work, "__code__", None), len(items)
-        if kind[0] and self._seconds.get(kind, 1.0) < WORTH_WAKING:
-            began = time.perf_counter()
-            done = [work(item) for item in items]
-            self._seconds[kind] = time.perf_counter() - began
-            return done
+        calls, alone, shared = self._seconds.get(kind, (0, 0.0, BRIEF))
+        here = kind[0] is not None and shared < BRIEF and (alone < shared) != (calls % 16 == 3)
+        began = time.perf_counter()
+        results = [work(item) for item in items] if here else self._share(work, items)
+        spent = time.perf_counter() - began
+        self._seconds[kind] = (calls + 1, spent, shared) if here else (calls + 1, alone, spent)
+        return results
+
+    def _share(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         waiting = deque(enumerate(items))
         results: list[Any] = [None] * len(items)
 
@@ -77,9 +82,7 @@ class Team:
                         position, item = waiting.popleft()
                     except IndexError:
                         return
-                    began = time.thread_time()
                     results[position] = work(item)
-                    self._seconds[kind] = (time.thread_time() - began) * len(items)
             finally:
                 waiting.clear()
 
