@@ -102,7 +102,9 @@ def check_names(given: Iterable[Any], known: Iterable[Any], what: str, note: str
             options = [str(option) for option in known]
             near = difflib.get_close_matches(str(name), options)
             hint = f"Did you mean {' or '.join(map(repr, near))}?"
-            listing = f"Known: {', '.join(options[:30]) or 'none'}."
+            listing = (
+                f"Known: {', '.join(options[:30]) or 'none'}{', ...' if options[30:] else '.'}"
+            )
             raise ValueError(f"Unknown {what}: {name!r}. {hint if near else listing}{note}")
 
 

@@ -63,6 +63,11 @@ class EstimatorLearner(Learner):
     is_tree: bool = False
 
     def __post_init__(self) -> None:
+        if getattr(self.estimator, "monotonic_cst", None) is not None:
+            raise ValueError(
+                "A line search could undo monotonic_cst. Give the constraints to the booster "
+                "instead, as in monotone={'age': 1}, with the learner 'tree'."
+            )
         self.takes = capabilities(self.estimator)
 
     def prepare(self, data: Data) -> Proposer:

@@ -68,7 +68,10 @@ class Model(BaseEstimator):
         known = self.get_params(deep=False)
         for key in sorted(given, key=lambda key: key.count("__")):
             name, _, inner = key.partition("__")
-            check_names([name], known, f"parameter of {type(self).__name__}")
+            if name not in known:
+                inside = [full for full in self.get_params() if full.endswith(f"__{name}")]
+                note = f" For that of a component, write {inside[0]}." if inside else ""
+                check_names([name], known, f"parameter of {type(self).__name__}", note)
             value = given[key]
             if inner:
                 kind = params.KINDS.get(name, name)

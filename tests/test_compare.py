@@ -115,7 +115,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
     parser.handle_data = texts.append
     parser.feed((tmp_path / "r.html").read_text(encoding="utf-8"))
     assert name in texts and not {"script", "link"} & {tag for tag, _ in tags}
-    assert [found["src"][:5] for tag, found in tags if tag == "img"] == ["data:"] * 5
+    assert [found["src"][:5] for tag, found in tags if tag == "img"] == ["data:"] * 4
 
 
 def test_seeded_silent_and_harmless(capfd):

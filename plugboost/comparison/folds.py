@@ -32,8 +32,7 @@ class Table:
     weight: np.ndarray | None
 
     def __getitem__(self, rows: np.ndarray) -> "Table":
-        source = Source(self.X).take(rows)
-        X = source.frame.to_native() if source.matrix is None else source.matrix
+        X = Source(self.X).take(rows).native
         return Table(X, self.y[rows], None if self.weight is None else self.weight[rows])
 
 
@@ -47,10 +46,8 @@ class Problem:
 
     @classmethod
     def of(cls, model: Any, given: Input) -> "Problem":
-        source = given.source
-        X = source.frame.to_native() if source.matrix is None else source.matrix
         classes = given.classes(Team(1)) if is_classifier(model) else None
-        return cls(model, Table(X, given.y, given.weight), classes)
+        return cls(model, Table(given.source.native, given.y, given.weight), classes)
 
     def read(self, table: Table) -> tuple[Schema, Rows]:
         """Learn the columns from these rows alone, as a fit does."""

@@ -30,6 +30,8 @@ def curves(ax: Any, rows: Rows, along: str) -> None:
     spans = [line.get_xdata()[-1] for line in lines]
     if max(spans) > 8 * min(spans):
         ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")  # The default is math text, which reports turn off.
+        ax.xaxis.set_minor_formatter("")
     # The first rounds' losses would flatten the part that matters.
     low = min(min(line.get_ydata()) for line in lines)
     high = max(max(line.get_ydata()[len(line.get_ydata()) // 3 :]) for line in lines)

@@ -83,7 +83,7 @@ def _figures(rows: plots.Rows) -> Iterator[str]:
         caption = "Paired differences: folds, mean and interval"
         yield _figure(caption, 1.2 + 0.45 * n_rivals, plots.differences, rows)
     for name, row in rows.items():
-        if counts := row["learners"]:
+        if len(counts := row["learners"] or {}) > 1:
             yield _figure(f"Learner mix of {name}", 1 + 0.45 * len(counts), plots.learners, counts)
 
 

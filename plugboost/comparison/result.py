@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from plugboost.comparison.bout import Bout
+from plugboost.files import write_whole
 
 LEVEL = 0.95
 # Libraries round gradients to float32, so a steady gap this small says nothing of them.
@@ -151,7 +151,7 @@ class Comparison:
 
         page = render(self)
         if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
+            write_whole(path, [page.encode()])
         return page
 
     @property

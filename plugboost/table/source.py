@@ -47,6 +47,11 @@ class Source:
         """A frame through narwhals. pandas is read without it, which is quicker for one row."""
         return nw.from_native(self.table)
 
+    @property
+    def native(self) -> Any:
+        """The table in a container that users know."""
+        return self.frame.to_native() if self.matrix is None else self.matrix
+
     def take(self, rows: np.ndarray) -> "Source":
         if self.matrix is not None:
             return Source(self.matrix[rows])
