@@ -21,6 +21,7 @@ from plugboost.training.problem import Rows
 from plugboost.training.progress import Callbacks
 from plugboost.training.run import Run
 
+THREADED_SCORES = 3_000
 CREEP = 4e-5  # A share of the loss, per round.
 SMOOTH_CELLS_A_SECOND = 2_000_000  # About how fast the smooth learners are prepared.
 
@@ -142,11 +143,12 @@ class BoostingCV(Booster):
         deadline = self.time_limit and job.watch.began + self.time_limit
         watch = replace(job.watch, patience=patience, deadline=deadline)
         team = copy.copy(job.team)
-        if team.size > 1:  # All workers must make their sums in the same order, fold after fold.
+        # Workers must make their sums in one order; and small folds would only queue for the GIL.
+        if team.size > 1 or folds[0].raw.size < THREADED_SCORES:
             team.n_threads = 1
         run = _SettlingRun(folds, watch, team)
         run.followed = f"validation_{watch.scorers[0].name if watch.scorers else 'loss'}"
-        with self._keeping(lambda: self._fitted(job, run) | {"n_folds_": len(folds)}):
+        with self._keeping(lambda: self._fitted(job, run, balance=True) | {"n_folds_": len(folds)}):
             self._boost(job, run, job.selector, self.n_estimators, callbacks)
 
     def _folds(self, job: Job) -> list[Fold]:

@@ -96,6 +96,7 @@ class Grower:
         self._work, self._address = self._record[0], address(self._record)
         self._totals = self.arrays["totals"].reshape(3, -1)
         self._helpers: list[Future[Any] | None] = [None] * (n_threads - 1)
+        self._compiled: bool = False
         self._error: BaseException | None = None
 
     def routes(self, sample: pb.Sample) -> bool:
@@ -128,7 +129,8 @@ class Grower:
         w["constant"] = hessian[0] if constant else 0
         w["unit"], w["seed"], w["round"] = unit, seed, sample.round
         w["leaf_ids"] = address(leaves) if self.routes(sample) else 0
-        if grow.signatures:  # Not before the leader has compiled it.
+        self._compiled = self._compiled or bool(grow.signatures)
+        if self._compiled:  # Helpers would otherwise compile it too, deaf to Ctrl-C.
             for thread, helper in enumerate(self._helpers):
                 if helper is None or helper.done():
                     self._helpers[thread] = self.team.submit(self._help, thread + 1)
