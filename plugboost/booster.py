@@ -22,6 +22,7 @@ from plugboost.table.schema import Schema, as_list
 from plugboost.table.sharing import shared_sample
 from plugboost.table.targets import Targets
 from plugboost.team import Team
+from plugboost.training.balance import balanced
 from plugboost.training.cluster import pooled
 from plugboost.training.plan import Plan, check_offset, read_members, read_monotone
 from plugboost.training.problem import Input, Rows, read_eval_sets
@@ -176,9 +177,11 @@ class Booster(CallbackSupportMixin, Model):
         if self.early_stopping_rounds is not None:
             check_number("early_stopping_rounds", self.early_stopping_rounds, 1, integer=True)
 
-    def _fitted(self, job: Job, run: Run) -> dict[str, Any]:
-        """The fitted attributes that a run stands for."""
+    def _fitted(self, job: Job, run: Run, balance: bool = False) -> dict[str, Any]:
+        """The fitted attributes that a run stands for, with a `balanced` model if asked."""
         names, history, model, rows = run.learners, run.curves(), run.model(), job.rows
+        if balance:
+            model = balanced(model, run.folds[0].objective, rows, job.team)
         if job.resumes:
             names, history = self.learners_ + names, join_histories(self.history_, history)
         fitted = {

@@ -189,7 +189,8 @@ class Boosting(Booster):
         first = self._fitted(job, run)
         if refit is None:
             return first | {"_chooser": None}
-        final, history = self._fitted(job, refit), first["history_"]
+        final = self._fitted(job, refit, balance=job.selector.judge == "held_out")
+        history = first["history_"]
         for key, curve in final["history_"].items():
             if key.startswith("eval"):  # An eval_set's curves describe the model that is kept.
                 history[key] = curve + [np.nan] * (len(history["round"]) - len(curve))

@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
+from sklearn.tree import DecisionTreeRegressor
 
 import plugboost as pb
 
@@ -139,6 +140,14 @@ def test_an_offset_in_the_targets_units_is_the_same_as_taking_it_off(loss, init)
     assert_allclose((found.T - base).T, make(R, **options).fit(X, Y).predict(X), atol=2e-3)
 
 
+@pytest.mark.parametrize("cls", [R, RCV])
+@pytest.mark.parametrize("claims", [COUNTS, np.arange(N) == 5], ids=["many", "one"])
+def test_a_mix_predicts_the_total_of_the_claims(cls, claims):
+    model = make(cls, loss="poisson", base_estimator=["tree", "linear"], offset="base")
+    found = model.fit(FULL, claims).predict(FULL)
+    assert found.sum() == pytest.approx(claims.sum(), rel=1e-3)
+
+
 def test_a_first_guess_does_not_count_exposure_twice():
     table = X.assign(base=1.5 * X.a)
     mean = np.exp(table.base + 0.3 * X.b)
@@ -195,6 +204,17 @@ def test_an_empty_column_does_not_end_a_rival():
         for table in (X, X.assign(empty=np.nan))
     )
     assert padded["sklearn"]["loss"] == pytest.approx(plain["sklearn"]["loss"])
+
+
+def test_a_learners_own_constraint_is_refused_rather_than_undone():
+    tree = DecisionTreeRegressor(monotonic_cst=[1, 0])
+    with pytest.raises(ValueError, match="monotonic_cst"):
+        make(R, loss="l1", base_estimator=tree).fit(X[["a", "b"]], Y)
+
+
+def test_a_learners_parameter_without_its_prefix_gets_the_remedy():
+    with pytest.raises(ValueError, match="base_estimator__max_depth"):
+        make(R).set_params(max_depth=3)
 
 
 def test_fixed_splits_inside_a_comparison_are_refused_with_the_cause():

@@ -1,0 +1,21 @@
+"""The level of a model of counts or amounts, whose totals people rely on."""
+
+from dataclasses import replace
+
+from plugboost.ensemble import Ensemble
+from plugboost.objective.objective import Objective
+from plugboost.objective.start import add_offset, best_constant
+from plugboost.team import Team
+from plugboost.training.problem import Rows
+
+
+def balanced(model: Ensemble, objective: Objective, rows: Rows, team: Team) -> Ensemble:
+    """Under a log link, the model times the factor that gives these rows their lowest loss.
+
+    Held-out rows are too noisy to keep a step that only mends the level, and the mean of folds'
+    raw scores is a geometric mean, which falls short. Either can put a total off by 5%.
+    """
+    if objective.link.name != "log" or objective.scope != "row":
+        return model
+    raw = add_offset(model.predict(rows.X, team.n_threads), rows.targets.offset, None)
+    return replace(model, start=model.start + best_constant(objective, rows.targets, raw, team))
