@@ -107,13 +107,13 @@ def chart(results: list[Result], path: Path) -> None:
     figure, ax = plt.subplots(figsize=(7.5, 0.27 * len(results) + 1), layout="constrained")
     ratios = [result.ratio for result in results]
     bars = ax.barh([r.name for r in results], np.subtract(ratios, 1), left=1, color="#2b6cb0")
-    ax.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=3, fontsize=8)
+    ax.bar_label(bars, [f"{ratio:.{1 + (ratio < 1)}f}x" for ratio in ratios], padding=3, fontsize=8)
     ax.axvline(1, color="black", linewidth=0.8)
     ticks = [tick for tick in (1, 2, 3, 5, 10, 20, 50) if tick < 1.5 * max(ratios)]
     ax.set(
         xscale="log", xlabel="times as fast as the fastest peer", ylim=(len(results) - 0.4, -0.6)
     )
-    ax.set_xlim(min(*ratios, 1) / 1.2, max(ratios) * 1.3)
+    ax.set_xlim(min(*ratios, 1) / 1.4, max(ratios) * 1.3)
     ax.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     ax.minorticks_off()
     ax.spines[["top", "right"]].set_visible(False)
