@@ -383,7 +383,7 @@ def test_a_dropped_step_counts_as_a_round():
         {"base_estimator": MIX, "refit": False},
         {"base_estimator": MIX, "selection": "random"},
     ],
-    ids=str,
+    ids=",".join,
 )
 def test_a_warm_start_equals_one_long_fit(given):
     model = regressor(**given, n_estimators=7)
