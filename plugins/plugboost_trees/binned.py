@@ -83,15 +83,11 @@ class Binned:
 
     def _store_sparse(self, data: pb.Data, spans: list[slice]) -> Any:
         X = data.X.tocsc()[:, self.coder.columns]
-        bins = np.empty((1, X.nnz), np.uint8)
-        # Every column of this matrix is the stored values: a feature codes its own run of them.
-        values = np.broadcast_to(X.data[:, None], (X.nnz, data.X.shape[1]))
-        for feature, (start, stop) in enumerate(pairwise(X.indptr.tolist())):
-            self.coder.code(values[start:stop], bins[:, start:], slice(feature, feature + 1))
+        bins = self.coder.code_runs(X.data, X.indptr)
         zeros = code_columns(self.coder, np.zeros((1, data.X.shape[1])), data.team)
         self.features["zero"][:-1], self.features["entry"] = zeros[:, 0], X.indptr
         self.arrays |= {"entry_rows": X.indices.astype(np.int32, copy=False), "entry_bins": bins}
-        cells = np.repeat(self.features["cell"][:-1].astype(np.uint32), np.diff(X.indptr)) + bins[0]
+        cells = np.repeat(self.features["cell"][:-1].astype(np.uint32), np.diff(X.indptr)) + bins
         X = type(X)((cells, X.indices, X.indptr), shape=X.shape)
         parts = data.team.map(lambda span: X[:, span].tocsr(), spans)
         stores = [(part.data, part.indptr.astype(np.int64)) for part in parts]

@@ -36,6 +36,14 @@ class Coder:
             address(out), out.strides[0], address(scratch),
         )  # fmt: skip
 
+    def code_runs(self, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The bins of `values` that hold one feature after another, as a CSC matrix does."""
+        values, starts = np.ascontiguousarray(values, np.float64), starts.astype(np.int64)
+        out, scratch = np.empty(len(values), np.uint8), np.empty(2 * TILE)
+        arrays = values, starts, self.features, self.tables, out, scratch
+        _code_runs(len(self.tables), *map(address, arrays))
+        return out
+
 
 def layout(X: np.ndarray) -> tuple[int, int, int, bool]:
     """A float matrix's address, its strides in bytes, and whether it is float32."""
@@ -80,3 +88,17 @@ def _code(
             bins = u8(out + feature * out_stride + first)
             for i in range(n):
                 bins[i] = (below[i] + 1) * (values[i] == values[i])
+
+
+@kernel
+def _code_runs(
+    n_features: int, values: int, starts: int, features: int, tables: int, out: int, scratch: int
+) -> None:
+    zero, one, single = np.int64(0), np.int64(1), np.bool_(False)
+    for feature in range(n_features):
+        first, stop = i64(starts)[feature], i64(starts)[feature + 1]
+        about, table = features + 24 * feature, tables + 2048 * feature
+        at = values + 8 * first
+        _code(
+            at, 8 * one, zero, single, stop - first, about, one, table, out + first, zero, scratch
+        )

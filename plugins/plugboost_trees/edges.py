@@ -53,7 +53,7 @@ def _sampler(X: Any, team: pb.Team) -> Callable[[int], tuple[np.ndarray, int]]:
         ends = X.indptr.tolist()
         return lambda c: (X.data[ends[c] : ends[c + 1]], X.shape[0] - ends[c + 1] + ends[c])
     if team.size > 1:  # Sorted, so that values travel but no row does.
-        X, rows = np.concatenate(team.gather(np.sort(X[rows], axis=0))), slice(None)
+        X, rows = np.hstack(team.gather(np.sort(X[rows].T.copy()))).T, slice(None)
     return lambda column: (X[:, column][rows], 0)
 
 
