@@ -222,3 +222,17 @@ def test_leaves_out_of_order_are_pooled_at_their_weighted_mean():
     splits = np.array([(0.0, 1.0, 0, ~0, ~1, 0, False)], SPLIT)
     tree = Trees.single(splits, [4.0, 0.0], [1.0, 3.0])
     np.testing.assert_array_equal(np.clip(tree.values, *leaf_bounds(tree, np.array([1]))), [[1, 1]])
+
+
+def test_leaf_values_may_come_in_any_memory_order():
+    class Transposed(pb.LineSearcher):
+        def search(self, line):
+            return np.asfortranarray(line.leafy.values)
+
+    X, y = wavy(500)
+    Y = np.column_stack([y, X[:, 3]])
+    plain, other = (
+        pb.BoostingRegressor(n_estimators=5, line_searcher=searcher).fit(X, Y).predict(X)
+        for searcher in ("none", Transposed())
+    )
+    np.testing.assert_array_equal(other, plain)

@@ -27,7 +27,7 @@ class _Routed(TreeProposal):
         if raw.strides[0] != 8 or raw.shape != self.shape or raw.dtype != np.float64:
             return super().add_to(raw, rows)
         first, stop, _ = rows.indices(len(raw))
-        values = self.values * self.scale[:, None]
+        values = np.multiply(self.values, self.scale[:, None], order="C")
         leaves, table, out = address(self.leaves) + first, address(values), address(raw) + 8 * first
         for k in range(len(values)):
             own = leaves + k * len(raw), table + k * values.strides[0]
