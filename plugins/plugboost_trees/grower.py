@@ -114,7 +114,7 @@ class Grower:
     ) -> tuple[Trees, np.ndarray, np.ndarray]:
         """A tree for one output, its moves, and its leaves' gradients, hessians and values.
 
-        If `routes`, all rows' `leaves` are written and the totals are exact.
+        If `routes`, all rows' `leaves` are written, and rounding does not show in the totals.
         """
         w, constant = self._work, hessian.strides[0] == 0
         gradient = np.ascontiguousarray(gradient, np.float64)

@@ -120,7 +120,7 @@ class TreeProposer(pb.Proposer):
         return TreeProposal(step.with_values(values), leaves, self.monotone, values, (slope, bend))
 
     def watch(self, X: Any) -> Callable[[Any], np.ndarray]:
-        if not isinstance(X, np.ndarray):
+        if not isinstance(X, np.ndarray) or not self.routes(pb.Sample()):
             return super().watch(X)
         bins = code_columns(self.binned.coder, X, self.team)
 
