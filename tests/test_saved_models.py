@@ -1,16 +1,23 @@
-"""Files that earlier releases wrote still open, and predict what they did."""
+"""Files and pickles that earlier releases wrote still open, and predict what they did."""
 
+import gzip
 import json
+import pickle
 import re
 
 import numpy as np
 import pytest
 from write_saved_models import FOLDER, MODELS, TRUSTED, read_rows
+from write_saved_pickles import training_rows
 
 import plugboost as pb
 
+PICKLES = pickle.loads(gzip.decompress((FOLDER / "1-pickles.pickle.gz").read_bytes()))
+PICKLED_SCORES = json.loads((FOLDER / "1-pickles.json").read_text())
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_predictions_are_the_stored_ones(name):
     model = pb.load(FOLDER / f"{name}.plugboost", trusted=TRUSTED)
@@ -29,3 +36,28 @@ def test_every_bundled_kind_of_step_has_a_saved_model():
     bundled = {e.full_name for e in pb.registry.entries("step") if e.package == "plugboost"}
     assert saved >= bundled | {"estimators", "estimator_leaves", "guess", "object"}
     assert saved >= {"lines", "curves", "landmarks"}
+
+
+@pytest.mark.parametrize("name", PICKLED_SCORES)
+def test_a_pickled_model_predicts_the_stored_scores_and_can_be_saved(name, tmp_path):
+    model, rows = pickle.loads(PICKLES[name]), read_rows()
+    np.testing.assert_allclose(model.predict_raw(rows), PICKLED_SCORES[name], 1e-10, 1e-12)
+    assert type(model).__name__ in repr(model)
+    model.save(tmp_path / "model")
+    loaded = pb.load(tmp_path / "model", trusted=TRUSTED)
+    np.testing.assert_allclose(loaded.predict_raw(rows), PICKLED_SCORES[name], 1e-10, 1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name in PICKLED_SCORES if name != "loaded"])
+def test_a_pickled_model_trains_on(name):
+    model = pickle.loads(PICKLES[name])
+    X, y = training_rows(model.get_params(deep=False) | {"cls": type(model)})
+    model.set_params(n_estimators=6, **{"warm_start": True} if hasattr(model, "warm_start") else {})
+    assert model.fit(X, y).history_["round"][-1] == 6
+
+
+def test_pickles_find_every_public_class_and_registered_component():
+    found = pickle.loads(PICKLES["components"])
+    assert {pb.Step, pb.Line, pb.Team, pb.Model, pb.EstimatorLearner} <= set(
+        filter(callable, found)
+    )
