@@ -61,7 +61,7 @@ def memory() -> None:
 
 def serial() -> None:
     """Time on the calling thread outside parallel work, which no number of cores would shorten."""
-    from plugboost_trees import grower
+    from plugboost_trees.growth import workspace as grower
 
     for kind, model in ("number", pb.BoostingRegressor()), ("class", pb.BoostingClassifier()):
         X, y = (part[: 10**6] for part in synthetic(10**6, 28, kind))

@@ -18,8 +18,8 @@ import xgboost
 from sklearn import ensemble
 
 import plugboost as pb
+from plugboost.table.rows import Input
 from plugboost.table.schema import Schema
-from plugboost.training.problem import Input
 
 
 def seconds(work: Callable[[], Any], number: int = 1, repeat: int = 5) -> float:

@@ -3,23 +3,23 @@
 import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
-from plugboost import cv, init, line_searchers, links, losses, registry
-from plugboost.component import Component, check_names, check_number, require
-from plugboost.cv import BoostingClassifierCV, BoostingRegressorCV
+from plugboost import cv, init, line_searchers, links, losses, pickles, registry
+from plugboost.base.component import Component, check_names, check_number, require
+from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble, Term
-from plugboost.estimators import BoostingClassifier, BoostingRanker, BoostingRegressor
-from plugboost.foreign import EstimatorLearner, EstimatorStep
+from plugboost.estimators.cross_validated import BoostingClassifierCV, BoostingRegressorCV
+from plugboost.estimators.model import Model, neg_loss
+from plugboost.estimators.plain import BoostingClassifier, BoostingRanker, BoostingRegressor
 from plugboost.hookspecs import hookimpl
-from plugboost.learners import Data, LeafProposal, Learner, Proposal, Proposer, Sample
-from plugboost.line import Line
-from plugboost.line_searchers import LineSearcher
+from plugboost.learners.contract import Data, LeafProposal, Learner, Proposal, Proposer, Sample
+from plugboost.learners.estimator import EstimatorLearner, EstimatorStep
+from plugboost.learners.step import Shared, Step
+from plugboost.line_searchers.contract import LineSearcher
+from plugboost.line_searchers.line import Line
 from plugboost.losses import Loss
-from plugboost.metrics import Metric
-from plugboost.model import Model, neg_loss
+from plugboost.metrics.contract import Metric
 from plugboost.selectors import Selector
-from plugboost.steps import Shared, Step
 from plugboost.table.view import View
-from plugboost.team import Team
 
 if TYPE_CHECKING:
     from plugboost import comparison, mix, plots, testing
@@ -78,6 +78,8 @@ __all__ = [
     "require",
     "testing",
 ]
+
+pickles.install_aliases()
 
 # What is built on the core loads on first use: the module, and the name in it if any.
 _ON_DEMAND = {

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.steps import Step
+from plugboost.base.team import Team
+from plugboost.learners.step import Step
 from plugboost.table.view import View
-from plugboost.team import Team
 
 BLOCK_ROWS = 8192
 

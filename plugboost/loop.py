@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from plugboost.base.team import Team
+from plugboost.fold import Fold, Trial
 from plugboost.selectors import Selector
-from plugboost.team import Team
-from plugboost.training.fold import Fold, Trial
 
 
 def boost(

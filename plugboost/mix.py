@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.component import check_names
+from plugboost.base.component import check_names
 from plugboost.ensemble import Ensemble
-from plugboost.model import Model
+from plugboost.estimators.model import Model
 from plugboost.objective.start import add_offset
 
 

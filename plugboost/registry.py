@@ -11,7 +11,7 @@ from typing import Any
 import pluggy
 
 from plugboost import hookspecs
-from plugboost.component import NAME, check_names, keywords, parse, takes_any_keyword
+from plugboost.base.component import NAME, check_names, keywords, parse, takes_any_keyword
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plugboost.component import Component
+from plugboost.base.component import Component
 
 CHALLENGE_EVERY = 5
 LONGEST_WAIT = 32

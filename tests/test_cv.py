@@ -13,8 +13,8 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.utils import estimator_checks
 
 import plugboost as pb
+from plugboost.table.folds import cross_splits
 from plugboost.table.targets import Targets
-from plugboost.training.cross import cross_splits
 
 X, y = make_friedman1(400, n_features=6, noise=1, random_state=0)
 

@@ -7,8 +7,8 @@ from scipy import optimize, special
 from sklearn.linear_model import LinearRegression
 
 import plugboost as pb
-from plugboost.line_searchers import Leaf, Scalar
-from plugboost.minima import find_minima, leaf_quantiles
+from plugboost.line_searchers.contract import Leaf, Scalar
+from plugboost.line_searchers.minima import find_minima, leaf_quantiles
 
 rng = np.random.default_rng(0)
 GROUP = rng.integers(5, size=1505)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import plugboost as pb
-from plugboost.component import parse
+from plugboost.base.component import parse
 
 ROOT = Path(__file__).parent.parent
 LOSS = """

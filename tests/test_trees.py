@@ -11,7 +11,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import plugboost as pb
-from plugboost_trees import SPLIT, Tree, Trees, grower, leaf_bounds
+from plugboost_trees import SPLIT, Tree, Trees, leaf_bounds
+from plugboost_trees.growth import workspace as grower
 
 
 def wavy(n, width=6, seed=0):

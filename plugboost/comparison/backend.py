@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.base.component import check_names
 from plugboost.comparison.task import Settings, Task
-from plugboost.component import check_names
 
 
 @dataclass(frozen=True, eq=False)

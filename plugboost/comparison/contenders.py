@@ -11,21 +11,21 @@ import numpy as np
 from sklearn.base import clone
 
 from plugboost import registry
+from plugboost.base.team import count_threads
 from plugboost.comparison.backend import Backend, Fitted
 from plugboost.comparison.folds import Fold
 from plugboost.comparison.matching import Match
 from plugboost.comparison.task import Task, bundled_loss
 from plugboost.ensemble import Ensemble
-from plugboost.objective.forms import Form
+from plugboost.metrics.scorer import read_metric
+from plugboost.objective.resolve import Form
 from plugboost.objective.start import add_offset
+from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_list
 from plugboost.table.source import Source
+from plugboost.table.splits import hold_out
 from plugboost.table.targets import read_offset
-from plugboost.team import count_threads
 from plugboost.training.plan import read_monotone
-from plugboost.training.problem import Rows
-from plugboost.training.scoring import read_metric
-from plugboost.training.splits import hold_out
 
 WARM_UP_ROUNDS = 12
 CURVE_POINTS = 24

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from plugboost.base.team import Team
 from plugboost.objective.calibration import calibrate
-from plugboost.objective.forms import Form
+from plugboost.objective.resolve import Form
 from plugboost.table.targets import Targets
-from plugboost.team import Team
 
 # Rows nearer to their target than this share of the mean distance count as that far.
 NEAR = 0.3

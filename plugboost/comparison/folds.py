@@ -9,16 +9,16 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.base import is_classifier
 
-from plugboost.component import check_number
+from plugboost.base.component import check_number
+from plugboost.base.team import Team
+from plugboost.metrics.scorer import read_metric
 from plugboost.objective.calibration import sample_rows
-from plugboost.objective.forms import Form, check_targets, read_loss
 from plugboost.objective.objective import Objective
+from plugboost.objective.resolve import Form, check_targets, read_loss
+from plugboost.table.rows import Input, Rows
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
 from plugboost.table.targets import Targets, read_columns
-from plugboost.team import Team
-from plugboost.training.problem import Input, Rows
-from plugboost.training.scoring import read_metric
 
 Split = tuple[np.ndarray, np.ndarray]
 

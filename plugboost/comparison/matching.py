@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from plugboost import registry
+from plugboost.base.component import keywords
 from plugboost.comparison.task import Settings
-from plugboost.component import keywords
-from plugboost.foreign import as_learner
+from plugboost.learners.estimator import as_learner
 from plugboost.table.schema import as_list
 
 TREE_KEYWORDS = ("max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2")

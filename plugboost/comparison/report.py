@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from plugboost.base.component import require
 from plugboost.comparison import plots
-from plugboost.component import require
 
 if TYPE_CHECKING:
     from plugboost.comparison.result import Comparison

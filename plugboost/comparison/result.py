@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from plugboost.comparison.bout import Bout
-from plugboost.files import write_whole
+from plugboost.base.files import write_whole
+from plugboost.comparison.measure import Bout
 
 LEVEL = 0.95
 # Libraries round gradients to float32, so a steady gap this small says nothing of them.

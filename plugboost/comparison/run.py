@@ -10,19 +10,19 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state
 
 from plugboost import registry
+from plugboost.base.team import count_threads
 from plugboost.comparison.backend import Backend
-from plugboost.comparison.bout import Failure, run_bout
 from plugboost.comparison.contenders import Contender, Library, OwnModel
 from plugboost.comparison.folds import Problem, few_rows, group_order, make_splits
 from plugboost.comparison.matching import match
-from plugboost.comparison.outsiders import Outsider
+from plugboost.comparison.measure import Failure, run_bout
 from plugboost.comparison.result import Comparison
-from plugboost.model import Model
-from plugboost.objective.forms import Form
+from plugboost.comparison.sklearn_contender import Outsider
+from plugboost.estimators.model import Model
+from plugboost.metrics.scorer import read_metric
+from plugboost.objective.resolve import Form
+from plugboost.table.rows import Input
 from plugboost.table.schema import as_list
-from plugboost.team import count_threads
-from plugboost.training.problem import Input
-from plugboost.training.scoring import read_metric
 
 WARM_UP_ROWS = 600
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
+from plugboost.base.component import check_number
+from plugboost.base.team import Team
 from plugboost.comparison.custom import CustomObjective
-from plugboost.component import check_number
-from plugboost.objective.forms import Form
+from plugboost.metrics.scorer import Scorer
 from plugboost.objective.objective import Objective
+from plugboost.objective.resolve import Form
 from plugboost.objective.start import add_offset
+from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema
-from plugboost.team import Team
-from plugboost.training.problem import Rows
-from plugboost.training.scoring import Scorer
 
 
 @dataclass(frozen=True)

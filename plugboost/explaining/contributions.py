@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
 from plugboost.explaining.sampling import estimate
-from plugboost.steps import Step, describe
+from plugboost.learners.step import Step, describe
 from plugboost.table.view import View
-from plugboost.team import Team
 
 BLOCK_ROWS, ESTIMATED_BLOCK_ROWS = 512, 32
 BLOCK_CELLS = 2**22

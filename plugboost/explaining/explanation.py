@@ -11,7 +11,7 @@ from plugboost.objective.start import add_offset
 from plugboost.table.column import Column
 
 if TYPE_CHECKING:
-    from plugboost.model import Model
+    from plugboost.estimators.model import Model
 
 
 def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespace:

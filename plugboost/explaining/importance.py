@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plugboost.explaining.contributions import deal, prepare_estimate, total
-from plugboost.steps import Step
+from plugboost.learners.step import Step
 from plugboost.table.view import View
 
 if TYPE_CHECKING:
-    from plugboost.model import Model
+    from plugboost.estimators.model import Model
 
 
 def importances(model: "Model") -> np.ndarray:

@@ -6,10 +6,10 @@ import numpy as np
 
 from plugboost.export import inputs, outputs
 from plugboost.export.graph import Graph
-from plugboost.steps import describe
+from plugboost.learners.step import describe
 
 if TYPE_CHECKING:
-    from plugboost.model import Model
+    from plugboost.estimators.model import Model
 
 
 def to_onnx(model: "Model", dtype: Any) -> Any:

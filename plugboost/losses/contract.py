@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from plugboost.component import Component
+from plugboost.base.component import Component
 
 
 class Loss(Component):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import links
-from plugboost.component import Component, check_number
+from plugboost.base.component import Component, check_number
 
 
 @dataclass(eq=False, repr=False)

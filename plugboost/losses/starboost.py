@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import init
-from plugboost.component import Component
+from plugboost.base.component import Component
 from plugboost.losses.basic import L1, L2, CrossEntropy
 
 

@@ -8,13 +8,13 @@ from sklearn.base import is_classifier
 
 import plugboost
 from plugboost import links
-from plugboost.component import keywords
+from plugboost.base.component import keywords
 from plugboost.ensemble import Ensemble, Term
+from plugboost.learners.step import Shared
 from plugboost.model_file.parameters import as_text, read_parameter, write_parameter
 from plugboost.model_file.record import Record
 from plugboost.model_file.step_kinds import read_step, write_step
 from plugboost.model_file.values import Reader
-from plugboost.steps import Shared
 from plugboost.table.column import Column
 from plugboost.table.schema import Schema
 from plugboost.table.view import GAP, VALUE, View

@@ -11,7 +11,7 @@ import sklearn
 from sklearn.base import BaseEstimator
 
 from plugboost import registry
-from plugboost.component import keywords, parse
+from plugboost.base.component import keywords, parse
 from plugboost.losses.starboost import L1Loss, L2Loss, LogLoss
 
 STARBOOST = {"l1": L1Loss, "l2": L2Loss, "log": LogLoss}

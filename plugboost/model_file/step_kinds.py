@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from plugboost import links, registry
-from plugboost.foreign import EstimatorLeaves, EstimatorStep
+from plugboost.learners.estimator import EstimatorLeaves, EstimatorStep
+from plugboost.learners.step import Step, describe
 from plugboost.model_file.container import ModelFileError
 from plugboost.model_file.record import Record
 from plugboost.model_file.values import Foreign
-from plugboost.steps import Step, describe
-from plugboost.training.first_guess import Guess
+from plugboost.training.initial import Guess
 
 
 def write_step(step: Step) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.learners.step import Shared
 from plugboost.model_file import objects
-from plugboost.steps import Shared
 
 _DTYPE = re.compile(r"\|b1|\|[iu]1|<[iu][248]|<f[248]|<[Mm]8\[\w{1,2}\]")
 # Types that are stored as text: the tag, the way there and the way back.

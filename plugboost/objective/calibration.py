@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from plugboost.base.team import Team
 from plugboost.links import flat
-from plugboost.objective import checks, shape
-from plugboost.objective.forms import Form, trial_call
+from plugboost.objective import checks
+from plugboost.objective import probes as shape
 from plugboost.objective.objective import Objective
+from plugboost.objective.resolve import Form, trial_call
 from plugboost.objective.start import at_constant, best_constant, guesses
 from plugboost.table.targets import Targets
-from plugboost.team import Team
 
 PROBE_ROWS = 512
 BEFORE = "at the start, before round 1"

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from plugboost.base.team import Team
 from plugboost.losses.contract import Loss
-from plugboost.objective.forms import CLOSURE_ADVICE
 from plugboost.objective.objective import KINKED_STEP, Objective, shifted
+from plugboost.objective.resolve import CLOSURE_ADVICE
 from plugboost.table.targets import Targets
-from plugboost.team import Team
 
 MAX_PROBED_OUTPUTS = 4
 

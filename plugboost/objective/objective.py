@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.base.team import Team, chunks
 from plugboost.links import flat
 from plugboost.losses.contract import Loss
-from plugboost.objective.forms import Form, Formula, is_pair, one_hot
+from plugboost.objective.resolve import Form, Formula, is_pair, one_hot
 from plugboost.table.targets import Targets, refuse_rows
-from plugboost.team import Team, chunks
 
 # Finite differences step this share of `Objective.spread`: wide enough to keep rounding out of
 # a second difference, and narrow where the loss may have kinks. Powers of two add exactly.

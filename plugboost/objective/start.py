@@ -7,9 +7,9 @@ from functools import cache, partial
 import numpy as np
 from scipy import optimize
 
+from plugboost.base.team import Team
 from plugboost.objective.objective import Objective, shifted
 from plugboost.table.targets import Targets
-from plugboost.team import Team
 
 # The links whose (first) raw score is in the units of the target.
 IN_UNITS = ("identity", "sort", "normal", "student_t")

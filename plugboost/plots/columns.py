@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.component import check_number
+from plugboost.base.component import check_number
+from plugboost.estimators.model import Model
 from plugboost.explaining.explanation import explain
-from plugboost.model import Model
 from plugboost.plots.canvas import FALL, NEUTRAL, RISE, axes, literal, output_position
 from plugboost.table.source import Source
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
-from plugboost.component import check_names
+from plugboost.base.component import check_names
+from plugboost.estimators.model import Model
 from plugboost.losses import Loss
-from plugboost.model import Model
-from plugboost.objective.forms import read_loss
 from plugboost.objective.objective import Objective
+from plugboost.objective.resolve import read_loss
 from plugboost.plots.canvas import NEUTRAL, axes, literal
 from plugboost.table.targets import Targets
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import mix as parts
-from plugboost.model import Model
+from plugboost.estimators.model import Model
 from plugboost.plots.canvas import FALL, RISE, axes, literal, output_position
 
 

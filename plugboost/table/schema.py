@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.component import check_names
+from plugboost.base.component import check_names
+from plugboost.base.team import Team
 from plugboost.table.cells import Cells
 from plugboost.table.column import PLAIN_NUMBERS, Column, Summary
 from plugboost.table.source import FEW_ROWS, Source
-from plugboost.team import Team
 
 THREADED_ROWS = 30_000
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from plugboost.base.team import Team
 from plugboost.table.targets import Targets
-from plugboost.team import Team
 
 FEWEST_SHARED, MOST_SHARED = 500, 50_000
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from plugboost.team import Team, chunks
+from plugboost.base.team import Team, chunks
 
 VALUE, GAP = -1, -2
 MAX_DENSE_CELLS = 50_000_000

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.binding import WEIGHT_NAMES, bind
-from plugboost.estimators import BoostingClassifier, BoostingRegressor
+from plugboost.estimators.plain import BoostingClassifier, BoostingRegressor
+from plugboost.objective.signature import WEIGHT_NAMES, bind
 from plugboost.table.targets import Targets
 
 N_ROWS, GROUP_SIZE = 240, 12

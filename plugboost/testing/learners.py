@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from plugboost.foreign import as_learner
-from plugboost.learners import Data, LeafProposal, Learner, Proposal, Proposer, Sample
+from plugboost.learners.contract import Data, LeafProposal, Learner, Proposal, Proposer, Sample
+from plugboost.learners.estimator import as_learner
 from plugboost.testing.cases import cases
 from plugboost.testing.report import (
     Report,

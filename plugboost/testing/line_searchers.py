@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
-from plugboost.line import Line
-from plugboost.line_searchers import LineSearcher
+from plugboost.line_searchers.contract import LineSearcher
+from plugboost.line_searchers.line import Line
 from plugboost.testing.cases import cases
 from plugboost.testing.report import Report, expect, expect_learning, unchanged
 

@@ -8,8 +8,8 @@ from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeRegressor
 
 from plugboost.losses.contract import Loss, defines
-from plugboost.objective.forms import read_loss
 from plugboost.objective.objective import Objective
+from plugboost.objective.resolve import read_loss
 from plugboost.table.targets import Targets
 from plugboost.testing.cases import Case, cases, extra_names
 from plugboost.testing.report import (

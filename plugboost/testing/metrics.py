@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.binding import WEIGHT_NAMES
-from plugboost.component import keywords
+from plugboost.base.component import keywords
 from plugboost.losses import from_function
-from plugboost.metrics import Metric
-from plugboost.objective.forms import one_hot, read_loss
+from plugboost.metrics.contract import Metric
+from plugboost.metrics.scorer import read_metric
+from plugboost.objective.resolve import one_hot, read_loss
+from plugboost.objective.signature import WEIGHT_NAMES
 from plugboost.table.targets import Targets
 from plugboost.testing.cases import Case, cases, extra_names
 from plugboost.testing.report import CheckFailure, Report, expect, expect_close
-from plugboost.training.scoring import read_metric
 
 
 def check_metric(metric: Any) -> list[str]:

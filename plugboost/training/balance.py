@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
 from plugboost.objective.objective import Objective
 from plugboost.objective.start import add_offset, best_constant
-from plugboost.team import Team
-from plugboost.training.problem import Rows
+from plugboost.table.rows import Rows
 
 
 def balanced(model: Ensemble, objective: Objective, rows: Rows, team: Team) -> Ensemble:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
-from plugboost.foreign import as_learner
-from plugboost.learners import Data, Learner
-from plugboost.objective.forms import Form
+from plugboost.base.team import Team
+from plugboost.learners.contract import Data, Learner
+from plugboost.learners.estimator import as_learner
+from plugboost.objective.resolve import Form
+from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_keys, as_list
 from plugboost.table.view import VALUE, View
-from plugboost.team import Team
-from plugboost.training.problem import Rows
 
 
 @dataclass(frozen=True, eq=False)

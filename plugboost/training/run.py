@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
+from plugboost.fold import Fold, Scores, Trial
 from plugboost.loop import boost
+from plugboost.metrics.scorer import Scorer
 from plugboost.objective.calibration import sample_rows
-from plugboost.objective.watchdog import Watchdog
+from plugboost.objective.divergence import Watchdog
 from plugboost.selectors import Selector
-from plugboost.team import Team
-from plugboost.training.fold import Fold, Scores, Trial
-from plugboost.training.problem import Rows
-from plugboost.training.scoring import Scorer
+from plugboost.table.rows import Rows
 
 CURVE_ROWS = 2000
 

@@ -11,8 +11,8 @@ import plugboost as pb
 from plugboost_lightgbm import keywords
 from plugboost_trees import SPLIT, Trees
 from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe
-from plugboost_trees.conversion import Ranked, constant
-from plugboost_trees.sweep import Sweeper
+from plugboost_trees.io.conversion import Ranked, constant
+from plugboost_trees.predict.sweep import Sweeper
 
 # LightGBM takes smaller values for zero, and writes larger thresholds as this one.
 TINY, HUGE = 1.1e-35, 1e300

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_trees import Trees
-from plugboost_trees.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
+from plugboost_trees.io.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
 
 KINDS = {
     "DecisionTreeRegressor",

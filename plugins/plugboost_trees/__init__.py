@@ -12,7 +12,7 @@ __all__ = ["SPLIT", "Stump", "Tree", "TreeProposal", "Trees", "kernel", "leaf_bo
 
 def kernel(function: Any) -> Any:
     """Compile with numba, to run without the GIL; cached on disk where a folder is writable."""
-    from plugboost_trees import jit
+    from plugboost_trees.compiled import jit
 
     return jit.kernel(function)
 

@@ -16,7 +16,7 @@ from plugboost_trees.learner import MAX_LEAVES
 from plugboost_trees.monotone import TreeProposal
 
 if TYPE_CHECKING:
-    from plugboost_trees.sweep import Sweeper
+    from plugboost_trees.predict.sweep import Sweeper
 
 T = TypeVar("T")
 OWN_KEYWORDS = (

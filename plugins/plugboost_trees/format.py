@@ -92,7 +92,7 @@ class Trees(pb.Step):
 
     @cached_property
     def _predictor(self) -> Any:
-        from plugboost_trees.predictor import Predictor
+        from plugboost_trees.predict.predictor import Predictor
 
         return Predictor(self)
 
@@ -104,18 +104,18 @@ class Trees(pb.Step):
         return self._predictor.leaves(X)
 
     def to_data(self) -> dict[str, Any]:
-        from plugboost_trees import storage
+        from plugboost_trees.io import storage
 
         return storage.write(self)
 
     @classmethod
     def from_data(cls, record: "pb.Record") -> "Trees":
-        from plugboost_trees import storage
+        from plugboost_trees.io import storage
 
         return storage.read(record)
 
     def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        from plugboost_trees import shapley
+        from plugboost_trees.predict import shapley
 
         return shapley.contributions(self, X, sources)
 
@@ -124,7 +124,7 @@ class Trees(pb.Step):
         return np.bincount(self.splits["feature"], gain, n_columns)
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
-        from plugboost_trees import export
+        from plugboost_trees.io import export
 
         return export.to_onnx(self, graph, X)
 

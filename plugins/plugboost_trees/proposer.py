@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import plugboost as pb
-from plugboost_trees.binned import Binned, code_columns
+from plugboost_trees.binning.binned import Binned, code_columns
+from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
-from plugboost_trees.grower import Grower
-from plugboost_trees.machine import address
+from plugboost_trees.growth.state import CHUNK
+from plugboost_trees.growth.workspace import Grower
 from plugboost_trees.monotone import TreeProposal
-from plugboost_trees.predictor import add_trees
-from plugboost_trees.replay import add_leaf_values
-from plugboost_trees.state import CHUNK
+from plugboost_trees.predict.predictor import add_trees
+from plugboost_trees.predict.replay import add_leaf_values
 
 if TYPE_CHECKING:
     from plugboost_trees.learner import Tree

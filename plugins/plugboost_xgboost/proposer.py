@@ -10,8 +10,8 @@ from scipy import sparse
 import plugboost as pb
 from plugboost_trees import Trees
 from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe, on_new_thread
-from plugboost_trees.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
-from plugboost_trees.sweep import Sweeper
+from plugboost_trees.io.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
+from plugboost_trees.predict.sweep import Sweeper
 from plugboost_xgboost import keywords
 from plugboost_xgboost.indicators import Indicators
 

@@ -1,0 +1,1 @@
+"""What every level uses: components, checks of parameters, threads and files."""

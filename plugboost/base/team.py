@@ -1,0 +1,122 @@
+"""The threads of one fit or prediction, and the reductions through which rows meet."""
+
+import functools
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self, TypeVar
+
+import joblib
+import numpy as np
+
+from plugboost.base.component import check_number
+
+T = TypeVar("T")
+CHUNK_CELLS = 65_536
+BRIEF = 2e-3  # seconds
+
+# glibc hands freed memory back to the system, to be faulted in again next round, until it has
+# seen a larger block freed. This is that block: it keeps a chunk's temporaries on the heap.
+np.empty(16 * CHUNK_CELLS)
+
+
+class Team:
+    """Runs work on threads, and combines results across processes.
+
+    On one machine the reductions do nothing. A cluster overrides `sum`, `gather`, `rank` and
+    `size`; all its workers then make the same calls in the same order. Threads belong to one
+    team and end with it, so nothing is shared between fits or inherited by a fork.
+    """
+
+    rank = 0
+    size = 1
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.n_threads = count_threads(n_jobs)
+        self._pool = ThreadPoolExecutor(max(self.n_threads - 1, 1), "plugboost")
+        self._seconds: dict[Any, tuple[int, float, float]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def sum(self, values: Any) -> Any:
+        """The elementwise total of a number or array over all processes."""
+        return values
+
+    def gather(self, item: T) -> list[T]:
+        """Every process's small `item`, in order of rank."""
+        return [item]
+
+    def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
+        """Start `work` on another thread, when one is free."""
+        return self._pool.submit(work, *args)
+
+    def map(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """``[work(item) for item in items]`` on all threads, the caller's included."""
+        if self.n_threads == 1 or len(items) < 2:
+            return [work(item) for item in items]
+        # Brief work can lose more to waking threads and to the GIL than it gains. Results do not
+        # depend on the threads, so each kind of work goes the way that has proved quicker.
+        kind = getattr(work, "__code__", None), len(items)
+        calls, alone, shared = self._seconds.get(kind, (0, 0.0, BRIEF))
+        here = kind[0] is not None and shared < BRIEF and (alone < shared) != (calls % 16 == 3)
+        began = time.perf_counter()
+        results = [work(item) for item in items] if here else self._share(work, items)
+        spent = time.perf_counter() - began
+        self._seconds[kind] = (calls + 1, spent, shared) if here else (calls + 1, alone, spent)
+        return results
+
+    def _share(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        waiting = deque(enumerate(items))
+        results: list[Any] = [None] * len(items)
+
+        def drain() -> None:
+            try:
+                while True:
+                    try:
+                        position, item = waiting.popleft()
+                    except IndexError:
+                        return
+                    results[position] = work(item)
+            finally:
+                waiting.clear()
+
+        helpers = [self.submit(drain) for _ in range(min(self.n_threads, len(items)) - 1)]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return results
+
+    def total(self, work: Callable[[slice], Any], n_rows: int, width: int = 1) -> Any:
+        """The sum of ``work(chunk)`` over the chunks of all processes' rows."""
+        return self.sum(functools.reduce(np.add, self.map(work, chunks(n_rows, width))))
+
+
+@functools.lru_cache(maxsize=64)
+def chunks(n_rows: int, width: int = 1) -> tuple[slice, ...]:
+    """Cache-sized runs of rows. They ignore the thread count, so sums over them do too."""
+    count = max(-(-n_rows // max(CHUNK_CELLS // width, 4096)), 1)
+    return tuple(slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count))
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """How many threads `n_jobs` means; -1 is all cores, -2 all but one."""
+    cores = _cores(os.getpid())
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets this in its workers
+        return min(cores, int(limit)) if limit.isdigit() and int(limit) else cores
+    check_number("n_jobs", n_jobs, -1024, 1024, integer=True)
+    if n_jobs == 0:
+        raise ValueError("n_jobs must not be 0: give a number of threads, or -1 for all cores.")
+    return int(n_jobs) if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+
+
+@functools.cache
+def _cores(pid: int) -> int:
+    return joblib.cpu_count()

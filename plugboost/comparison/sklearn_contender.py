@@ -1,0 +1,188 @@
+"""Any scikit-learn estimator as a contender. It keeps its settings, and gets a table it can use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from plugboost.base.team import count_threads
+from plugboost.comparison.contenders import Contender, Entry, from_predictions, rescored
+from plugboost.comparison.folds import Fold, group_order
+from plugboost.estimators.model import Model
+from plugboost.learners.estimator import capabilities, weight_keyword
+from plugboost.table.schema import Schema
+from plugboost.table.source import Source
+from plugboost.table.targets import read_offset
+from plugboost.table.view import View
+
+# For the libraries that take pandas categories: what to set where the user has not.
+BOOSTERS: dict[str, dict[str, Any]] = {
+    "lightgbm": {"verbose": -1},
+    "xgboost": {},
+    "catboost": {"logging_level": "Silent", "allow_writing_files": False},
+}
+SAME_AS = {
+    "verbose": ("verbosity",),
+    "logging_level": ("verbose", "silent", "verbose_eval"),
+    "random_state": ("random_seed", "seed"),
+    "n_jobs": ("num_threads", "nthread"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Outsider(Contender):
+    estimator: Any
+
+    def fit(self, fold: Fold) -> Entry:
+        model, form = fold.problem.model, fold.form
+        estimator = clone(self.estimator)
+        chain = _chain(estimator)
+        _fill_in(chain, count_threads(model.n_jobs), model.random_state)
+        keyword = weight_keyword(next(each for each in chain if not _is_search(each)))
+        if isinstance(chain[-1], Model):
+            weights = {} if fold.train.weight is None else {keyword: fold.train.weight}
+            estimator.fit(fold.train.X, fold.train.y, **weights)
+            return Entry(lambda X: rescored(*_raw_of(estimator, X), form), estimator)
+
+        schema, rows = fold.problem.read(fold.train)
+        train, targets, unmatched = (
+            fold.train,
+            rows.targets,
+            ["It keeps its own loss and settings."],
+        )
+        features, given = _table_for(chain, schema, rows.X, unmatched)
+        if targets.group is not None and type(estimator).__name__.endswith("Ranker"):
+            order = group_order(targets)
+            ids = np.unique(targets.group[order], return_inverse=True)[1]
+            train, targets = train[order], targets[order]
+            forms = {"qid": ids, "group_id": ids, "group": np.bincount(ids)}
+            name = next(name for name in forms if has_fit_parameter(estimator, name))
+            given[name] = forms[name]
+        y, weight, offset = targets.y, targets.weight, targets.offset
+        if form.n_classes:
+            y = y.astype(np.intp) if _library(chain[-1]) == "xgboost" else train.y
+        if offset is not None:
+            y, weight = without_offset(y, weight, offset, form.link.name)
+        if weight is not None and keyword is None:
+            unmatched.append("It takes no sample weights, so it was fitted without them.")
+        elif weight is not None:
+            given[keyword] = weight
+        if targets.group is not None and _is_search(estimator):
+            given |= {"groups": targets.group} if "Group" in type(estimator.cv).__name__ else {}
+        if model.monotone:
+            unmatched.append("It was not given the monotone constraints.")
+        estimator.fit(features(train.X), y, **given)
+
+        def predict(X: Any) -> np.ndarray:
+            if form.n_classes:
+                answer = estimator.predict_proba(features(X))[:, -form.n_outputs :]
+            else:
+                answer = estimator.predict(features(X))
+            source, raw = Source(X), from_predictions(answer, form)
+            offset = read_offset(schema, source, range(source.shape[0]))
+            return raw if offset is None else raw + offset
+
+        stored = getattr(estimator, "best_estimator_", estimator)
+        return Entry(predict, stored, unmatched=unmatched)
+
+
+def without_offset(y: Any, weight: Any, offset: np.ndarray, link: str) -> tuple[Any, Any]:
+    """The target and weights that stand for an offset: a difference, or a rate by exposure."""
+    if link == "identity":
+        return y - (offset if y.ndim == 2 else offset[:, 0]), weight
+    if link == "log" and y.ndim == 1:
+        exposure = np.exp(offset[:, 0])
+        return y / exposure, exposure if weight is None else weight * exposure
+    raise ValueError(f"A scikit-learn estimator cannot take an offset under the {link} link.")
+
+
+def _is_search(estimator: Any) -> bool:
+    return all(hasattr(estimator, name) for name in ("estimator", "cv", "refit"))
+
+
+def _chain(estimator: Any) -> list[Any]:
+    """The estimator and what it wraps, through searches and pipelines, down to the predictor."""
+    if isinstance(estimator, Pipeline):
+        return [estimator, *_chain(estimator[-1])]
+    return [estimator, *(_chain(estimator.estimator) if _is_search(estimator) else ())]
+
+
+def _library(estimator: Any) -> str:
+    return type(estimator).__module__.partition(".")[0]
+
+
+def _fill_in(chain: list[Any], n_threads: int, seed: int) -> None:
+    """Give it the model's threads and seed, and silence, wherever the user has left them open."""
+    for each in chain:
+        params, wanted = each.get_params(deep=False), {}
+        if each is chain[-1]:
+            wanted = dict(BOOSTERS.get(_library(each), {}))
+            if _library(each) == "catboost":  # It lists only the parameters that are set.
+                wanted |= {"thread_count": n_threads, "random_state": seed}
+            elif {"n_jobs", "n_estimators"} <= params.keys():
+                wanted |= {"n_jobs": n_threads}
+        wanted |= {"random_state": seed} if "random_state" in params else {}
+        for name, value in wanted.items():
+            if all(params.get(alias) is None for alias in (name, *SAME_AS.get(name, ()))):
+                each.set_params(**{name: value})
+
+
+def _raw_of(estimator: Any, X: Any) -> tuple[np.ndarray, Any]:
+    """The raw scores and link of a plugboost model inside searches and pipelines."""
+    if isinstance(estimator, Pipeline):
+        return _raw_of(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+    if _is_search(estimator):
+        return _raw_of(estimator.best_estimator_, X)
+    return estimator.predict_raw(X), estimator.link_
+
+
+def _table_for(
+    chain: list[Any], schema: Schema, matrix: Any, unmatched: list[str]
+) -> tuple[Callable[[Any], Any], dict[str, Any]]:
+    """A function from the user's table to the estimator's, and keywords for its ``fit``."""
+    last, categories = chain[-1], np.flatnonzero(schema.levels)
+    if any(isinstance(each, Pipeline) for each in chain):  # It does its own encoding.
+        return lambda X: _drop_roles(schema, Source(X)), {}
+    native = _library(last) in BOOSTERS or hasattr(last, "categorical_features")
+    if native and schema.named and find_spec("pandas"):
+        is_catboost = has_fit_parameter(last, "cat_features")
+        if _library(last) == "xgboost":
+            last.set_params(enable_categorical=True)
+        told = is_catboost and last.get_params().get("cat_features") is None
+        given = {"cat_features": categories.tolist()} if told else {}
+        return lambda X: _as_pandas(schema, schema.matrix(Source(X)), is_catboost), given
+    takes = capabilities(last) | ({"missing", "sparse"} if _library(last) in BOOSTERS else set())
+    everything = np.arange(len(schema.features))
+    view = View.learn(matrix, schema.levels, everything, takes, type(last).__name__)
+    if len(categories):
+        unmatched.append("Categories were one-hot encoded for it.")
+    if (
+        "missing" not in takes
+        and np.isnan(matrix.data if sparse.issparse(matrix) else matrix).any()
+    ):
+        unmatched.append("Gaps were filled with the mean, and flagged, for it.")
+    return lambda X: view(schema.matrix(Source(X))), {}
+
+
+def _drop_roles(schema: Schema, source: Source) -> Any:
+    if source.labels is None:
+        return source.matrix[:, list(schema.features)]
+    return source.frame[:, list(schema.features)].to_native()
+
+
+def _as_pandas(schema: Schema, matrix: np.ndarray, gap_is_level: bool) -> Any:
+    import pandas as pd
+
+    columns: dict[str, Any] = {}
+    for name, n_levels, values in zip(schema.names, schema.levels, matrix.T, strict=True):
+        if n_levels:
+            codes = np.nan_to_num(values, nan=n_levels if gap_is_level else -1).astype(int)
+            values = pd.Categorical.from_codes(codes, range(n_levels + gap_is_level))
+        columns[name] = values
+    return pd.DataFrame(columns)

@@ -1,0 +1,223 @@
+"""What every fitted estimator can do: predict, and be scored on its own loss."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+
+from plugboost import registry
+from plugboost.base.component import check_names, check_number
+from plugboost.base.team import Team
+from plugboost.ensemble import Ensemble
+from plugboost.estimators import params
+from plugboost.links import Link
+from plugboost.metrics.scorer import read_metric
+from plugboost.objective.objective import Objective
+from plugboost.objective.resolve import check_targets, read_loss
+from plugboost.objective.start import add_offset
+from plugboost.table.rows import Input
+from plugboost.table.schema import Schema
+from plugboost.table.source import Source
+from plugboost.table.targets import read_offset
+
+
+class Model(BaseEstimator):
+    """A boosted model.
+
+    Attributes:
+        schema_: The columns, their kinds and their roles.
+        ensemble_: The start value and the steps.
+        link_: The map from raw scores to predictions.
+        loss_: The loss that it was trained with.
+        learners_: The name of each kept round's learner.
+        n_rounds_: The rounds that the model stands for, those with a dropped step included.
+        history_: Equally long lists, with an entry for the start and one for each round run.
+        monotone_: The constraint that each feature was fitted under: 1, -1 or 0.
+        background_: Made-up rows with each feature's spread in training, against which steps
+            without exact contributions are explained. None if the model has no such step.
+    """
+
+    schema_: Schema
+    ensemble_: Ensemble
+    link_: Link
+    loss_: Any
+    learners_: list[str]
+    n_rounds_: int
+    history_: dict[str, list[Any]]
+    background_: np.ndarray | None = None
+    monotone_: np.ndarray
+    n_jobs: int | None
+    _defaults: dict[str, Any]
+
+    def component(self, name: str) -> Any:
+        """The parameter `name`, or the default that None stands for."""
+        value = getattr(self, name)
+        return self._defaults.get(name) if value is None else value
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        found = super().get_params(deep=False)
+        for name in found.keys() & params.KINDS.keys() if deep else ():
+            nested = params.get_nested(params.KINDS[name], self.component(name))
+            found |= {f"{name}__{key}": value for key, value in nested.items()}
+        return found
+
+    def set_params(self, **given: Any) -> Self:
+        known = self.get_params(deep=False)
+        for key in sorted(given, key=lambda key: key.count("__")):
+            name, _, inner = key.partition("__")
+            if name not in known:
+                inside = [full for full in self.get_params() if full.endswith(f"__{name}")]
+                note = f" For that of a component, write {inside[0]}." if inside else ""
+                check_names([name], known, f"parameter of {type(self).__name__}", note)
+            value = given[key]
+            if inner:
+                kind = params.KINDS.get(name, name)
+                value = params.set_nested(kind, self.component(name), inner, value)
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ensemble_")
+
+    def check_fitted(self) -> None:
+        if not hasattr(self, "ensemble_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        names = [column.name for column in self.schema_.columns]
+        if not self.schema_.named or all(name.isdigit() for name in names):
+            raise AttributeError("The model was fitted on a table without column names.")
+        return np.array(names, dtype=object)
+
+    def read(self, X: Any) -> tuple[Any, np.ndarray | None]:
+        """A table as the feature matrix that steps see, and its offsets if the model has any."""
+        self.check_fitted()
+        source = Source(X)
+        matrix = self.schema_.matrix(source, type(self).__name__)
+        return matrix, read_offset(self.schema_, source, range(source.shape[0]))
+
+    def _answer(self, method: str, X: Any) -> Any:
+        """The public `method`'s answer: from the raw scores, or from an executor that claims X."""
+        if (executor := executor_for(X)) is not None:
+            self.check_fitted()
+            return executor.apply(self, method, X)
+        matrix, offset = self.read(X)
+        raw = self.ensemble_.predict(matrix, self.n_jobs)
+        return self._convert(method, add_offset(raw, offset, self.link_.n_outputs))
+
+    def _stages(self, method: str, X: Any, include_init: bool) -> Iterator[np.ndarray]:
+        matrix, offset = self.read(X)
+        for stage, raw in enumerate(self.ensemble_.stages(matrix)):
+            if stage or include_init:
+                yield self._convert(method, add_offset(raw, offset, self.link_.n_outputs))
+
+    def _convert(self, method: str, raw: np.ndarray) -> Any:
+        answer = raw if method == "predict_raw" else self.link_.predict(raw)
+        return answer[:, 0] if answer.shape[1] == 1 else answer
+
+    def predict(self, X: Any) -> Any:
+        """Predictions in the units of the target: labels, in a classifier."""
+        return self._answer("predict", X)
+
+    def predict_raw(self, X: Any) -> Any:
+        """Raw scores, with the start value and the offset."""
+        return self._answer("predict_raw", X)
+
+    def iter_predict(self, X: Any, include_init: bool = False) -> Iterator[np.ndarray]:
+        """`predict` after each kept round, and first at the start if `include_init`."""
+        return self._stages("predict", X, include_init)
+
+    def evaluate(self, X: Any, y: Any, metric: Any = None, sample_weight: Any = None) -> float:
+        """A metric in any form that ``eval_metric`` takes; by default the model's mean loss."""
+        self.check_fitted()
+        loss = self.component("loss") if self.loss_ is None else self.loss_
+        classes = getattr(self, "classes_", None)
+        rows = Input.read(X, y, sample_weight).rows(self.schema_, classes).by_group()
+        form = read_loss(loss, rows.targets, None if classes is None else len(classes), adapt=False)
+        check_targets(form, rows.targets)
+        raw = self.ensemble_.predict(rows.X, self.n_jobs)
+        add_offset(raw, rows.targets.offset, self.link_.n_outputs)
+        if metric is not None:
+            return read_metric(metric, form, rows.targets, classes).score(rows.targets, raw)
+        return Objective(form, chunked=False).mean(rows.targets, raw, Team(1))
+
+    def explain(self, X: Any, background: Any = None, random_state: int = 0) -> Any:
+        """Shapley values: for each row, ``values.sum() + base_values + offset`` is the raw score.
+
+        Args:
+            X: The rows to explain.
+            background: Rows that stand in for absent columns, in steps whose contributions are
+                estimated. By default `background_`. Time grows with their number.
+            random_state: The seed of that estimate.
+
+        Returns:
+            A ``shap.Explanation``, or without shap a plain object. It has ``values`` of shape
+            ``(rows, features)``, with a last axis for several outputs; ``base_values``,
+            ``offset``, ``feature_names`` and ``data``; ``estimated``, the learners whose
+            contributions are estimates; and ``exact``, which is True if there are none.
+        """
+        from plugboost.explaining import explanation
+
+        check_number("random_state", random_state, 0, integer=True)
+        return explanation.for_shap(explanation.explain(self, X, background, random_state))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the fall in training loss; 0 for one that is not a feature."""
+        from plugboost.explaining.importance import importances
+
+        self.check_fitted()
+        return importances(self)
+
+    def to_onnx(self, dtype: Any = np.float64) -> Any:
+        """The model as an ``onnx.ModelProto``, with numbers coming in as `dtype`.
+
+        A model fitted on an array of numbers takes one matrix, ``X``. Any other takes an input of
+        shape ``(rows, 1)`` for each column, by name, with strings for categories. The outputs are
+        ``prediction``, or ``label`` and ``probabilities``; then ``raw``.
+        """
+        from plugboost import export
+
+        self.check_fitted()
+        return export.to_onnx(self, dtype)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, for `plugboost.load`. A failure leaves `path` as it was."""
+        from plugboost import model_file
+
+        self.check_fitted()
+        model_file.save(self, path)
+
+
+def executor_for(X: Any) -> Any:
+    """The plugin that claims this kind of table, if any."""
+    if type(X) is not np.ndarray:
+        for entry in registry.entries("executor"):
+            if entry.cls.claims(X):
+                return entry.cls
+    return None
+
+
+def neg_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """A scikit-learn scorer: minus the model's own mean loss. Use it as ``scoring=pb.neg_loss``."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(estimator, Pipeline):
+        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        return neg_loss(estimator[-1], X, y, sample_weight)
+    if not isinstance(estimator, Model):
+        raise TypeError(f"neg_loss scores plugboost models, not {type(estimator).__name__}.")
+    return -estimator.evaluate(X, y, sample_weight=sample_weight)

@@ -1,0 +1,171 @@
+"""The contract of a weak learner: prepare once a fold, then propose a step each round."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plugboost.base.component import Component
+from plugboost.base.team import Team
+from plugboost.learners.step import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """One fold's training rows, as one learner sees them. Treat the arrays as read-only.
+
+    Attributes:
+        X: A float32 or float64 matrix in any memory order, or a CSR array. A gap is NaN, and a
+            category is its code, from 0.
+        levels: For each column, its number of category levels, or 0 for a number.
+        monotone: For each column, 1, -1, or 0 where it is free.
+        weight: Positive sample weights, or None. Gradients and hessians already include them.
+        unit: For each output, a row's mean hessian at the start. State penalties in this unit,
+            and the scale of the loss will not matter.
+        gradient: The first round's gradient, for a learner that shapes itself to the target.
+        hessian: The first round's hessian. Later rounds overwrite both.
+        seed: For whatever `prepare` draws at random.
+        team: Threads, and sums across a cluster.
+    """
+
+    X: Any
+    levels: np.ndarray
+    monotone: np.ndarray
+    weight: np.ndarray | None
+    unit: np.ndarray
+    gradient: np.ndarray
+    hessian: np.ndarray
+    seed: int
+    team: Team
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """What one round may learn from.
+
+    Attributes:
+        rows: Sorted positions of the sampled rows, or None for all.
+        columns: Sorted positions of the sampled columns, or None for all.
+        seed: For whatever the round draws at random; below 2**31.
+        round: The round's number, from 0.
+    """
+
+    rows: np.ndarray | None = None
+    columns: np.ndarray | None = None
+    seed: int = 0
+    round: int = 0
+
+
+class Proposal:
+    """A step, and its `direction`: its output on all training rows, sampled or not."""
+
+    def __init__(self, step: Step, direction: np.ndarray) -> None:
+        self.step = step
+        self._direction = direction if direction.ndim == 2 else direction[:, None]
+        self.shape = self._direction.shape
+        self.scale = np.ones(self.shape[1])
+
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self._direction).all())
+
+    def direction(self, rows: Any = slice(None)) -> np.ndarray:
+        """The change to these rows' raw scores, of shape ``(rows, outputs)``."""
+        return self._direction[rows] * self.scale
+
+    def take(self, values: Any) -> None:
+        """Apply a line searcher's answer: a step length, or one for each output."""
+        self.scale = self.scale * values
+
+    def add_to(self, raw: np.ndarray, rows: slice) -> None:
+        """Move a run of the training rows' scores."""
+        raw[rows] += self.direction(rows)
+
+
+class LeafProposal(Proposal):
+    """A step that is constant in each leaf, so that each leaf can get a value of its own.
+
+    Args:
+        step: It must define `Step.with_values`.
+        leaves: Each training row's leaf, from 0, of shape ``(rows, outputs)``; or
+            one-dimensional if all outputs share them.
+        values: The step's output, of shape ``(outputs, leaves)``; pad with zeros.
+        newton: Whether the values are already Newton steps, which a search should keep.
+        bounds: The lowest and highest `values` that keep the step monotone.
+        totals: Each leaf's summed gradient and hessian over the sampled rows, if already known.
+    """
+
+    def __init__(
+        self,
+        step: Step,
+        leaves: np.ndarray,
+        values: np.ndarray,
+        newton: bool = False,
+        bounds: tuple[np.ndarray, np.ndarray] | None = None,
+        totals: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> None:
+        self.step, self.newton, self.bounds, self.totals = step, newton, bounds, totals
+        self.values = values if values.ndim == 2 else values[None]
+        self.leaves = leaves if leaves.ndim == 2 else np.tile(leaves, (len(self.values), 1)).T
+        self.shape = self.leaves.shape
+        self.scale = np.ones(len(self.values))
+
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.values).all())
+
+    def direction(self, rows: Any = slice(None)) -> np.ndarray:
+        return spread(self.values * self.scale[:, None], self.leaves[rows])
+
+    def take(self, values: Any) -> None:
+        """Apply a line searcher's answer: step lengths, or ``values[output, leaf]``."""
+        if np.ndim(values) < 2:
+            super().take(values)
+        else:
+            self.values = values if self.bounds is None else np.clip(values, *self.bounds)
+            self.step = self.step.with_values(self.values)
+
+
+def spread(values: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+    """Give each row the value of its leaf, for each output."""
+    result = np.empty(leaves.shape, values.dtype, order="F")
+    for output, own in enumerate(values):
+        own.take(leaves[:, output], out=result[:, output], mode="clip")
+    return result
+
+
+class Proposer:
+    """A learner prepared for one fold."""
+
+    def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: Sample) -> Proposal:
+        """A step towards ``-gradient / hessian``, with `hessian` as each row's weight.
+
+        Both have shape ``(rows, outputs)`` and cover all training rows. The hessian is positive.
+        When it is the same for all rows it is a broadcast view: ``hessian.strides[0] == 0``.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define propose().")
+
+    def watch(self, X: Any) -> Callable[[Any], np.ndarray]:
+        """A function from a step to its output on `X`. Override it to prepare `X` only once."""
+        return lambda step: step.predict(X)
+
+
+@dataclass(eq=False, repr=False)
+class Learner(Component):
+    """A kind of weak learner, with its parameters. It holds nothing that it has learned.
+
+    Attributes:
+        columns: Names (positions, in an array) of the only columns that it may use.
+        takes: What it handles itself, and so what its view of the table holds. Without
+            ``"missing"`` gaps are filled and flagged; without ``"infinity"`` infinite values
+            become the column's extremes; without ``"categories"`` they are one-hot encoded;
+            without ``"sparse"`` a small sparse table is made dense and a large one refused;
+            without ``"monotone"`` it is kept off constrained columns. Without ``"weights"`` or
+            ``"cluster"`` it is refused for sample weights, or on a cluster.
+    """
+
+    columns: Sequence[str | int] | None = field(default=None, kw_only=True)
+    takes = frozenset({"weights"})
+
+    def prepare(self, data: Data) -> Proposer:
+        """Do once what every round of this fold needs, such as binning or factorising."""
+        raise NotImplementedError(f"{type(self).__name__} must define prepare(data).")

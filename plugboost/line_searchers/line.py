@@ -1,0 +1,235 @@
+"""The loss along a proposed step, as a line searcher sees it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plugboost.base.team import CHUNK_CELLS, Team, chunks
+from plugboost.learners.contract import LeafProposal, Proposal, Sample, spread
+from plugboost.objective.objective import Objective
+from plugboost.table.targets import Targets
+
+ROWS_PER_LEAF = 400
+MAX_HALVINGS = 20
+# Drawing anew each round would cost more than the search, so rounds share these, at an offset.
+_DRAWS = np.random.default_rng(0).random(2 * CHUNK_CELLS)
+
+
+@dataclass(eq=False)
+class Line:
+    """One proposal on one fold's training rows.
+
+    A searcher answers with *values*: one step length, one for each output, or, if the proposal
+    `has_leaves`, an array ``[output, leaf]`` of new leaf values. The learning rate is applied
+    afterwards. Arrays by row cover all training rows; sums cover the round's `sample` of them.
+
+    Attributes:
+        raw: The current scores, of shape ``(rows, outputs)``.
+        gradient: Weighted, in the same shape.
+        hessian: Weighted and positive, in the same shape.
+    """
+
+    objective: Objective
+    targets: Targets
+    raw: np.ndarray
+    gradient: np.ndarray
+    hessian: np.ndarray
+    proposal: Proposal
+    sample: Sample
+    learning_rate: float
+    team: Team
+
+    @property
+    def has_leaves(self) -> bool:
+        return isinstance(self.proposal, LeafProposal)
+
+    @property
+    def leafy(self) -> LeafProposal:
+        """The proposal, for a searcher that needs its ``leaves`` and ``values``."""
+        if not isinstance(self.proposal, LeafProposal):
+            raise ValueError(f"A {type(self.proposal.step).__name__} step has no leaves to search.")
+        return self.proposal
+
+    @property
+    def rows(self) -> Any:
+        """An index for the round's rows."""
+        return slice(None) if self.sample.rows is None else self.sample.rows
+
+    @cached_property
+    def direction(self) -> np.ndarray:
+        """The proposed change to `raw`."""
+        return self.proposal.direction()
+
+    def _move(self, values: Any) -> np.ndarray:
+        if np.ndim(values) == 2:
+            return spread(values, self.leafy.leaves)
+        return self.direction * values
+
+    def loss(self, values: Any) -> float:
+        """The mean loss if these values were taken, unshrunk."""
+        rows = self.rows if self.objective.scope == "row" else slice(None)
+        moved = self.raw + self._move(values)
+        return self.objective.mean(self.targets[rows], moved[rows], self.team)
+
+    @np.errstate(all="ignore")
+    def safe(self, values: np.ndarray, share: float) -> np.ndarray:
+        """The values, each halved until it is free of the faults that slopes do not show.
+
+        Taking `share` of it must not raise the loss, as a leap onto a plateau does. And the
+        shrunken step must take no row over halfway to where its loss is undefined.
+        """
+        objective = self.objective
+        if not (objective.levels_off or objective.bounded):
+            return values
+
+        def raises_loss(values: np.ndarray) -> np.ndarray:
+            rows, moved = self.rows, self.raw + self._move(values * share)
+            targets = self.targets[rows]
+            change = targets.weigh(objective.change(targets, self.raw[rows], moved[rows]))
+            rise = self._blame(change, rows, values)
+            allowed = 0.01 * np.abs(rise[rise < 0].sum()) / len(values)
+            if values.ndim == 2:  # A leap must earn some of what its slope promised.
+                promised = self.sums(self.gradient, True) * values * share
+                length = np.abs(values) * share / objective.spread[:, None]
+                allowed = np.where(length > 1, 1e-3 * promised, allowed)
+                if objective.form.value is None:  # An integral over a long leap is a guess.
+                    allowed[length > 8] = -np.inf
+            return ~(rise <= allowed)
+
+        def leaves_domain(values: np.ndarray) -> np.ndarray:
+            moved = self.raw + self._move(values * (2 * self.learning_rate))
+            outside = ~np.isfinite(objective.values(self.targets, moved))
+            return self._blame(outside * 1.0, slice(None), values) > 0
+
+        faults = [raises_loss] * objective.levels_off + [leaves_domain] * objective.bounded
+        for fault in faults:
+            for halvings in range(1, MAX_HALVINGS + 1):
+                if not (bad := fault(values) & (values != 0)).any():
+                    break
+                values = np.where(bad, values / 2 * (halvings < MAX_HALVINGS), values)
+        return values
+
+    def _blame(self, per_row: np.ndarray, rows: Any, values: np.ndarray) -> np.ndarray:
+        """For each value, the total of one number a row over the `rows` that it moves."""
+        if values.ndim < 2:
+            return np.full(values.shape, self.team.sum(per_row.sum()))
+        leaves = self.leafy.leaves[rows]
+        columns = np.broadcast_to(per_row[:, None], leaves.shape)
+        return self.team.sum(self._total(columns, leaves, range(len(values))))
+
+    def sums(self, per_row: np.ndarray, by_leaf: bool) -> np.ndarray:
+        """Totals of an array like `gradient`: by leaf, or of its product with `direction`."""
+        if by_leaf and self.leafy.totals is not None:
+            for known, totals in zip((self.gradient, self.hessian), self.leafy.totals, strict=True):
+                if per_row is known:
+                    return totals
+        outputs = range(self.raw.shape[1])
+        n_rows = len(self.raw) if self.sample.rows is None else len(self.sample.rows)
+
+        def total(chunk: slice) -> np.ndarray:
+            rows = chunk if self.sample.rows is None else self.sample.rows[chunk]
+            return self._total(per_row[rows], self._basis(by_leaf)[rows], outputs)
+
+        return self.team.total(total, n_rows, len(outputs))
+
+    def _basis(self, by_leaf: bool) -> np.ndarray:
+        return self.leafy.leaves if by_leaf else self.direction
+
+    def _total(self, per_row: np.ndarray, basis: np.ndarray, outputs: Sequence[int]) -> np.ndarray:
+        if basis.dtype.kind == "f":
+            return np.einsum("ik,ik->k", per_row, basis)
+        totals = np.zeros(self.leafy.values.shape)
+        for k in outputs:
+            totals[k] = np.bincount(basis[:, k], per_row[:, k], len(totals[k]))
+        return totals
+
+    def slope(self, moving: np.ndarray, exact: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+        """The derivative of the total loss in each value, as a function of all the values.
+
+        Args:
+            moving: In the shape of the values: which will be other than zero. The derivatives of
+                the rest are not computed.
+            exact: Use every row. Otherwise a large leaf's *change* in slope is estimated from a
+                sample of its rows, an error that vanishes as the steps do.
+        """
+        by_leaf = moving.ndim == 2
+        outputs = np.flatnonzero(moving.any(axis=1) if by_leaf else moving).tolist()
+        rows, boost = self._rows_to_search(moving, outputs, exact)
+        targets, raw = self.targets[rows], _take(self.raw, rows)
+        basis = _take(self._basis(by_leaf), rows)
+        basis = basis.astype(np.intp) if by_leaf else basis
+        weight = targets.weight if boost is None else targets.weigh(boost)
+        correction: Any = 0.0
+        if boost is not None:
+            estimate = self._total(_take(self.gradient, rows) * boost[:, None], basis, outputs)
+            correction = self.sums(self.gradient, by_leaf) - self.team.sum(estimate)
+        parts = [
+            (targets[part], raw[part], basis[part], None if weight is None else weight[part, None])
+            for part in self.objective.parts(len(raw), targets.group)
+        ]
+
+        def slope(values: np.ndarray) -> np.ndarray:
+            def total(part: tuple[Any, ...]) -> np.ndarray:
+                targets, raw, basis, weight = part
+                moved = spread(values, basis) if by_leaf else basis * values
+                moved += raw
+                gradient = self.objective.gradient(targets, moved, outputs)
+                with np.errstate(all="ignore"):
+                    weighted = gradient if weight is None else gradient * weight
+                    return self._total(weighted, basis, outputs)
+
+            with np.errstate(all="ignore"):
+                return self.team.sum(sum(self.team.map(total, parts))) + correction
+
+        return slope
+
+    def _rows_to_search(self, moving: np.ndarray, outputs: list[int], exact: bool) -> Any:
+        """Rows, and the inverse of each one's chance of being among them (None if certain)."""
+        if self.objective.scope != "row":
+            if self.sample.rows is None:
+                return slice(None), None
+            return slice(None), np.bincount(self.sample.rows, minlength=len(self.raw)) * 1.0
+        n_rows = len(self.raw) if self.sample.rows is None else len(self.sample.rows)
+        n_moving = np.count_nonzero(moving)
+        few = self.team.size == 1 and n_rows < 2 * ROWS_PER_LEAF * n_moving
+        if moving.ndim == 1 or exact or (few and 2 * n_moving > moving.size):
+            return self.rows, None
+        # Any chances give an unbiased estimate, so a glance at the leaves' sizes is enough.
+        stride = n_rows // (64 * moving.shape[1]) | 1
+        glance = self._among_sampled(slice(None, None, stride))
+        rates = {}
+        for k in outputs:
+            seen = np.bincount(self.leafy.leaves[glance, k], self._mass(glance, k), len(moving[k]))
+            rates[k] = ROWS_PER_LEAF * moving[k] / np.maximum(seen * stride, 1e-200)
+
+        def draw(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            rows = self._among_sampled(part)
+            chance: Any = None
+            for k, rate in rates.items():
+                own = self._mass(rows, k)
+                own *= rate.take(self.leafy.leaves[rows, k], mode="clip")
+                chance = own if chance is None else np.maximum(chance, own, out=own)
+            first = self.sample.round * 7919 % CHUNK_CELLS
+            kept = np.flatnonzero(_DRAWS[first : first + len(chance)] < chance)
+            return kept + part.start, 1 / np.minimum(chance[kept], 1)
+
+        kept, boost = map(np.concatenate, zip(*self.team.map(draw, chunks(n_rows)), strict=True))
+        return self._among_sampled(kept), boost
+
+    def _among_sampled(self, positions: Any) -> Any:
+        return positions if self.sample.rows is None else self.sample.rows[positions]
+
+    def _mass(self, rows: Any, output: int) -> np.ndarray:
+        """How much rows may matter to a slope: by their pull now, and a usual one if they move."""
+        weight = 1.0 if self.targets.weight is None else self.targets.weight[rows]
+        mass = np.abs(self.gradient[rows, output])
+        mass += self.objective.pull[output] * weight
+        return mass
+
+
+def _take(columns: np.ndarray, rows: Any) -> np.ndarray:
+    """``columns[rows]``, but quicker, and with each column still contiguous."""
+    return columns[rows] if isinstance(rows, slice) else columns.T.take(rows, axis=1).T

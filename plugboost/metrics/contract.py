@@ -1,0 +1,31 @@
+"""Metrics: what a fit reports, and what early stopping can follow."""
+
+from typing import Any
+
+import numpy as np
+
+from plugboost.base.component import Component
+
+
+class Metric(Component):
+    """One number for a set of predictions. Only `value` is required.
+
+    Attributes:
+        higher_is_better: Its direction.
+        needs: What `value` gets: ``"predictions"`` in the user's units, which in a classifier are
+            probabilities (of the second class, if there are two); ``"labels"``, as positions in
+            ``classes_``; ``"raw"`` scores; or a frozen scipy ``"distribution"``.
+        task: ``"classification"`` or ``"regression"``, if it suits only that.
+    """
+
+    higher_is_better = False
+    needs = "predictions"
+    task: str | None = None
+
+    def value(self, y: np.ndarray, pred: Any, *args: Any, **columns: Any) -> float:
+        """The metric. In a classifier ``y`` is a label's position in ``classes_``.
+
+        Further arguments get the ``extra`` columns of their names, ``group`` gets integer ids,
+        and ``weight`` gets the sample weights or None.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define value(y, pred).")

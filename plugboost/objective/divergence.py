@@ -1,0 +1,45 @@
+"""Checks between rounds, when the scores have left the range that was probed at the start."""
+
+import numpy as np
+
+from plugboost.base.team import Team
+from plugboost.objective import checks
+from plugboost.objective.calibration import PROBE_ROWS, sample_rows
+from plugboost.objective.objective import Objective
+from plugboost.objective.start import at_constant
+from plugboost.table.targets import Targets
+
+GRADIENT_ROUNDS = (32, 256, 2048)
+# A rise by this many times the loss's own scale is more than noise or overfitting can explain.
+RUNAWAY = 10
+
+
+class Watchdog:
+    """Ends a fit whose gradient has stopped matching its loss, or whose loss is running away."""
+
+    def __init__(self, objective: Objective, targets: Targets, team: Team) -> None:
+        self.objective, self.targets, self.team = objective, targets, team
+        self._margin = RUNAWAY * float(objective.pull @ objective.spread)
+        self._alarm: float | None = None
+
+    @np.errstate(all="ignore")
+    def check(self, raw: np.ndarray, curve: float, round: int) -> None:
+        """Look at the training scores, given the training curve's value, from the start on."""
+        objective, targets, team = self.objective, self.targets, self.team
+        if round in GRADIENT_ROUNDS and objective.scope == "row" and team.size == 1:
+            rows = sample_rows(targets, "row", PROBE_ROWS)
+            checks.check_gradient(objective, targets[rows], raw[rows], f"in round {round}")
+        if self._alarm is None:
+            self._alarm = curve + self._margin
+        elif curve > self._alarm:
+            # The curve is from a sample, which may lack the outliers that the model has followed.
+            constant = at_constant(objective, targets, objective.start)
+            before = objective.mean(targets, constant, team)
+            after = objective.mean_after(targets, constant, before, raw, team)
+            if not after - before <= self._margin:
+                raise ValueError(
+                    f"The fit diverged: by round {round}, the loss {objective.name} on the "
+                    f"training rows rose from {before:.6g} to {after:.6g}. Check its gradient, "
+                    "lower learning_rate, raise row_sampling, or leave line_searcher unset."
+                )
+            self._alarm = curve + max(self._margin, abs(curve))

@@ -1,0 +1,75 @@
+"""Which per-row columns a loss or metric asks for, read from its signature."""
+
+import re
+from collections.abc import Callable, Collection
+from typing import Any
+
+from plugboost.base.component import keywords, takes_any_keyword
+from plugboost.table.targets import Targets
+
+# In order of preference: beside a `sample_weight`, `weights` means something else.
+WEIGHT_NAMES = ("sample_weight", "weight", "weights", "w")
+
+
+def bind(function: Callable[..., Any], extra: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """Match the arguments after the first two to extra columns.
+
+    Returns the column for each matched argument, and the required arguments left over.
+    An array's columns have no names, so they go to the required arguments in order.
+    """
+    try:
+        further = list(keywords(function).values())[2:]
+    except ValueError:  # A compiled function may have no signature.
+        return {}, []
+    bound = {p.name: p.name for p in further if p.name in extra}
+    if takes_any_keyword(function):
+        bound |= {name: name for name in extra}
+    left = [p.name for p in further if p.default is p.empty and p.name not in bound]
+    unnamed = [name for name in extra if re.fullmatch(r"x?\d+", name) and name not in bound]
+    open_names = [name for name in left if name not in (*WEIGHT_NAMES, "group")]
+    if len(open_names) == len(unnamed):
+        bound |= dict(zip(open_names, unnamed, strict=True))
+    return bound, [name for name in left if name not in bound]
+
+
+class Caller:
+    """Calls ``function(y, scores, ...)`` with the columns that its signature names.
+
+    Those are extra columns, ``group`` (integer ids) and, if `weighs`, the sample weights.
+    """
+
+    def __init__(self, function: Callable[..., Any], targets: Targets, who: str, weighs: bool):
+        self.function = function
+        self.extra, left = bind(function, targets.extra)
+        names = [name for name in optional_names(function) + left if name not in self.extra]
+        weights = [name for name in WEIGHT_NAMES if weighs and name in names]
+        self.roles = dict.fromkeys(weights[:1], "weight")
+        if "group" in names and targets.group is not None:
+            self.roles["group"] = "group"
+        for name in left:
+            if name not in self.roles:
+                advice = {"group": "Name the column of ids with group=."} | dict.fromkeys(
+                    WEIGHT_NAMES, "Sample weights are applied for you: remove the argument."
+                )
+                general = (
+                    f"Put it in X and list it: extra=[{name!r}], or extra={{{name!r}: column}}."
+                )
+                raise ValueError(
+                    f"{who} takes the argument {name!r}, which names no column in extra "
+                    f"{list(targets.extra)}. {advice.get(name, general)}"
+                )
+
+    def __call__(self, y: Any, scores: Any, targets: Targets) -> Any:
+        if not (self.extra or self.roles):
+            return self.function(y, scores)
+        given = {name: targets.extra[column] for name, column in self.extra.items()}
+        given |= {name: getattr(targets, role) for name, role in self.roles.items()}
+        return self.function(y, scores, **given)
+
+
+def optional_names(function: Callable[..., Any]) -> list[str]:
+    """The arguments after the first two that default to None."""
+    try:
+        return [p.name for p in list(keywords(function).values())[2:] if p.default is None]
+    except ValueError:
+        return []

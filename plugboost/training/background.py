@@ -1,0 +1,66 @@
+"""Made-up rows that stand for the training table, so that a model need not keep any real one."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from plugboost.ensemble import Ensemble
+from plugboost.learners.step import Step
+
+N_ROWS = 64
+SAMPLE_ROWS = 4096
+MAX_CELLS = 2**20
+MIN_SLICE = 5
+
+
+def summarise(
+    ensemble: Ensemble, X: Any, weight: np.ndarray | None, levels: np.ndarray
+) -> np.ndarray | None:
+    """A background for the steps that need one; None if none does.
+
+    Each feature's sorted values are cut into equal slices, and each slice gives one row its mean,
+    its middle category, or a gap. Then each feature is shuffled on its own: a Latin hypercube.
+    """
+    views = {term.view for term in ensemble.terms if not _explains_itself(type(term.step))}
+    if not views or not X.shape[0]:
+        return None
+    rng = np.random.default_rng(0)
+    n_rows = int(np.clip(min(MAX_CELLS // X.shape[1], X.shape[0] // MIN_SLICE), 2, N_ROWS))
+    size = min(SAMPLE_ROWS, 4 * X.shape[0]) // n_rows * n_rows
+    mass = np.cumsum(np.ones(X.shape[0]) if weight is None else weight)
+    # One draw from each stratum, so that an order in the rows does not bias the sample.
+    rows = np.searchsorted(mass, (np.arange(size) + rng.random(size)) / size * mass[-1])
+    rows = rows.clip(max=len(mass) - 1)
+    features = np.unique(np.concatenate([view.source for view in views]))
+    background = np.zeros((n_rows, X.shape[1]))
+    if sparse.issparse(X):
+        background[:, features] = _sparse_slices(X[rows][:, features].tocsc(), n_rows)
+    else:
+        for some in np.array_split(features, -(-len(features) * size // MAX_CELLS)):
+            background[:, some] = _slices(X[np.ix_(rows, some)], n_rows, levels[some] > 0)
+    return rng.permuted(background, axis=0)
+
+
+def _slices(sample: np.ndarray, n_slices: int, is_category: np.ndarray) -> np.ndarray:
+    slices = np.sort(sample.T, axis=1).reshape(sample.shape[1], n_slices, -1)
+    middle, finite = slices[:, :, slices.shape[2] // 2].T, np.isfinite(slices)
+    means = np.sum(slices / finite.sum(axis=2, keepdims=True).clip(1), axis=2, where=finite).T
+    return np.where(np.isfinite(middle) & ~is_category, means, middle)
+
+
+def _sparse_slices(sample: Any, n_slices: int) -> np.ndarray:
+    """The slices' means from the stored entries alone. A gap counts as a zero."""
+    counts, size = np.diff(sample.indptr), len(sample.data)
+    columns = np.repeat(np.arange(len(counts)), counts)
+    values = np.where(np.isfinite(sample.data), sample.data, 0.0)
+    values = values[np.lexsort((values, columns))]
+    zeros_before = (values > 0) * (sample.shape[0] - counts[columns])
+    ranks = np.arange(size) - sample.indptr[columns] + zeros_before
+    means, width = np.zeros((n_slices, len(counts))), sample.shape[0] // n_slices
+    np.add.at(means, (ranks // width, columns), values / width)
+    return means
+
+
+def _explains_itself(kind: type[Step]) -> bool:
+    return kind.contributions is not Step.contributions and kind.importances is not Step.importances

@@ -1,0 +1,1 @@
+"""From columns of floats to bins of one byte."""

@@ -1,0 +1,148 @@
+"""Where a column's bins begin and end."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import plugboost as pb
+from plugboost_trees.binning.coding import MAX_EDGES, Coder
+from plugboost_trees.compiled.intrinsics import address, f64, i64
+from plugboost_trees.compiled.jit import inner, kernel
+
+SAMPLE_ROWS = 200_000
+MIN_BIN_ROWS = 3
+MAX_LEVELS = 32 * MAX_EDGES
+MIN_LEVEL_ROWS = 10
+
+
+def learn_coder(data: pb.Data, max_bins: int, min_rows: int) -> Coder:
+    """Edges from a sample of the rows, and the commonest levels of all rows."""
+    X, team = data.X, data.team
+    values_of, least = _sampler(X, team), min(MIN_BIN_ROWS, min_rows)
+    dense, used = isinstance(X, np.ndarray), data.levels == 0
+    if not dense:  # Hashed text leaves most columns empty. They get no feature.
+        used[1:] &= team.sum(np.bincount(X.indices, minlength=X.shape[1]))[1:] > 0
+    numbers = np.flatnonzero(used).tolist()
+
+    def cut(column: int) -> list[np.ndarray]:
+        return [_edges(*values_of(column), max_bins, least)]
+
+    # On short columns, threads would only take turns at the GIL.
+    found = team.map(cut, numbers) if dense and len(X) > 4096 else list(map(cut, numbers))
+    tables = dict(zip(numbers, found, strict=True))
+    for column in np.flatnonzero(data.levels).tolist():
+        codes = X[:, column] if dense else X[:, [column]].toarray().ravel()
+        counts = np.bincount(codes[codes == codes].astype(np.intp), minlength=data.levels[column])
+        tables[column] = _level_tables(team.sum(counts))
+    features = [(column, table) for column in sorted(tables) for table in tables[column]]
+    columns = [column for column, _ in features]
+    return Coder(columns, data.levels[columns] > 0, [table for _, table in features])
+
+
+def _sampler(X: Any, team: pb.Team) -> Callable[[int], tuple[np.ndarray, int]]:
+    """A function to a column's sampled values, and the number of zeros that they leave out."""
+    rows: Any = slice(None)
+    share = SAMPLE_ROWS / team.sum(X.shape[0])
+    if share < 1:  # One row from each of many equal stretches, whatever the seed.
+        n = int(X.shape[0] * share)
+        rows = ((np.arange(n) + 0.999 * np.random.default_rng(0).random(n)) / share).astype(np.intp)
+    if not isinstance(X, np.ndarray):
+        X = sparse.vstack(team.gather(X[rows]), format="csr").tocsc()
+        ends = X.indptr.tolist()
+        return lambda c: (X.data[ends[c] : ends[c + 1]], X.shape[0] - ends[c + 1] + ends[c])
+    if team.size > 1:  # Sorted, so that values travel but no row does.
+        X, rows = np.hstack(team.gather(np.sort(X[rows].T.copy()))).T, slice(None)
+    return lambda column: (X[:, column][rows], 0)
+
+
+def _level_tables(counts: np.ndarray) -> list[np.ndarray]:
+    common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
+    # Beyond one feature's worth, a level that is too rare to be split on is not worth a bin.
+    least = np.where(np.arange(len(common)) < MAX_EDGES, 1, MIN_LEVEL_ROWS)
+    common = common[counts[common] >= least]
+    return [np.sort(common[i : i + MAX_EDGES]) for i in range(0, max(len(common), 1), MAX_EDGES)]
+
+
+def _edges(values: np.ndarray, n_zeros: int, max_bins: int, least: int) -> np.ndarray:
+    ordered = np.sort(np.concatenate([values, [0]]) if n_zeros else values)
+    ordered = ordered.astype(np.float64, copy=False)
+    counts, edges = np.empty(len(ordered), np.int64), np.empty(MAX_EDGES + 2)
+    arrays = address(ordered), address(counts), address(edges)
+    return edges[: min(_cut(*arrays, len(ordered), n_zeros, max_bins, least), max_bins - 1)]
+
+
+@kernel
+def _cut(
+    ordered: int, counted: int, out: int, n: int, n_zeros: int, max_bins: int, least: int
+) -> int:
+    """Cut sorted values into bins; one zero among them stands for `n_zeros`, if that is not 0.
+
+    Zero gets a bin, and each sign a share of the rest. The rule is LightGBM's, so that the two
+    grow the same trees from the same gradients, and a comparison shows no accident of binning.
+    """
+    values, counts, edges = f64(ordered), i64(counted), f64(out)
+    n_distinct = n_negative = first_positive = below = above = 0
+    for i in range(n):
+        value = values[i]
+        if value != value:
+            max_bins = max(max_bins - 1, 2)
+            break
+        if n_distinct == 0 or value != values[n_distinct - 1]:
+            values[n_distinct], counts[n_distinct] = value, 0
+            n_distinct += 1
+            n_negative, first_positive = n_negative + (value < 0), first_positive + (value <= 0)
+        counts[n_distinct - 1] += 1
+        below, above = below + (value < 0), above + (value > 0)
+    if max_bins < 8:  # Too few to spare one for zero.
+        counts[n_negative if n_zeros else 0] += max(n_zeros - 1, 0)
+        return _fill_bins(ordered, counted, out, n_distinct, max_bins, least)
+    share = max(np.int64(below / max(below + above, 1) * (max_bins - 1)), 1)
+    n_edges = _fill_bins(
+        ordered, counted, out, n_negative, min(share, max_bins - 1 - (above > 0)), least
+    )
+    share = max_bins - 1 - (n_edges + 1 if n_negative else 0)
+    for first in range(n_negative, first_positive + 1):
+        if 0 < first < n_distinct:
+            edges[n_edges] = _between(values[first - 1], values[first])
+            n_edges += 1
+    skip, n_positive = 8 * first_positive, n_distinct - first_positive
+    return n_edges + _fill_bins(
+        ordered + skip, counted + skip, out + 8 * n_edges, n_positive, share, least
+    )
+
+
+@inner
+def _fill_bins(distinct: int, counted: int, out: int, n: int, n_bins: int, least: int) -> int:
+    """Edges that give bins of about equal counts, and at least `least` rows, from the left."""
+    values, counts, edges = f64(distinct), i64(counted), f64(out)
+    total = n_edges = held = 0
+    for i in range(n):
+        total += counts[i]
+    crowded = n > n_bins
+    n_bins = max(min(n_bins, total // least), 1) if crowded else n_bins
+    # A value common enough to fill a bin gets one alone; the other rows share the other bins.
+    common, bins_left, rows_left = total / n_bins if crowded else np.inf, n_bins, total
+    for i in range(n):
+        if counts[i] >= common:
+            bins_left, rows_left = bins_left - 1, rows_left - counts[i]
+    full = rows_left / bins_left if crowded else least
+    for i in range(n - 1):
+        alone = counts[i] >= common
+        held, rows_left = held + counts[i], rows_left - (0 if alone else counts[i])
+        if n_edges < n_bins - 1 and (
+            alone or held >= (full / 2 if counts[i + 1] >= common else full)
+        ):
+            edges[n_edges] = _between(values[i], values[i + 1])
+            n_edges, held = n_edges + 1, 0
+            if crowded and not alone:
+                bins_left -= 1
+                full = rows_left / bins_left
+    return n_edges
+
+
+@inner
+def _between(low: float, high: float) -> float:
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low

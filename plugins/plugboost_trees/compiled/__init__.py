@@ -1,0 +1,1 @@
+"""Compilation with numba, and the instructions that it lacks."""

@@ -1,0 +1,1 @@
+"""Trees to and from model files, ONNX and other libraries."""

@@ -1,0 +1,1 @@
+"""What fitted trees compute: leaves, scores and Shapley values."""

@@ -1,0 +1,88 @@
+"""Finding rows' leaves by replaying a tree's splits over a block of binned rows.
+
+Every row starts in the root's leftmost leaf. Each split, parents first, is a *move*: the rows
+that are in its leftmost leaf and go right take the leftmost leaf of its right side. That is one
+comparison of bytes a row, with no branch, so a processor does dozens of rows at once. The cost
+grows with the leaves and not the depth, and a leaf's id must fit in a byte.
+"""
+
+import numpy as np
+
+from plugboost_trees.compiled.intrinsics import f64, i64, records, u8
+from plugboost_trees.compiled.jit import inner, kernel
+
+MAX_LEAVES = 256
+BLOCK = 2048
+
+# A number goes right if its bin less `shift` is above `above`, as bytes: a shift of 1 wraps a gap
+# around to the top. A category goes right if its bin's bit is set in `mask`.
+MOVE = np.dtype(
+    [
+        ("feature", "i4"),
+        ("leaf", "u1"),
+        ("new", "u1"),
+        ("shift", "u1"),
+        ("above", "u1"),
+        ("categorical", "i4"),
+        ("mask", "u4", (8,)),
+    ]
+)
+move_at = records(MOVE)
+
+
+@inner
+def replay(moves: int, n_moves: int, root: int, bins: int, stride: int, n: int, out: int) -> None:
+    """Write `n` rows' leaves to `out`. A feature's bins are `stride` bytes after the last one's."""
+    leaves = u8(out)
+    for i in range(n):
+        leaves[i] = root
+    for position in range(n_moves):
+        move = move_at(moves, position)
+        column, leaf, new = u8(bins + move.feature * stride), move.leaf, move.new
+        if not move.categorical:
+            shift, above = move.shift, move.above
+            for i in range(n):
+                goes = (leaves[i] == leaf) & (np.uint8(column[i] - shift) > above)
+                leaves[i] = new if goes else leaves[i]
+            continue
+        for word in range(8):
+            mask, high = move.mask[word], np.uint8(word << 5)
+            for i in range(n if mask else 0):
+                bit = np.uint32(mask >> np.uint32(column[i] & np.uint8(31))) & np.uint32(1)
+                goes = (leaves[i] == leaf) & (np.uint8(column[i] & np.uint8(224)) == high)
+                leaves[i] = new if goes & (np.uint32(bit) != np.uint32(0)) else leaves[i]
+
+
+@kernel
+def add_leaf_values(leaves: int, values: int, n: int, out: int) -> None:
+    scores, ids, table = f64(out), u8(leaves), f64(values)
+    for i in range(n):
+        scores[i] += table[ids[i]]
+
+
+@kernel
+def add_trees(
+    trees: int,
+    n_trees: int,
+    moves: int,
+    values: int,
+    bins: int,
+    stride: int,
+    n_rows: int,
+    out: int,
+    out_stride: int,
+    scratch: int,
+) -> None:
+    """Add trees to scores. A row of `trees` is: first move, moves, root, first value, output."""
+    for first in range(0, n_rows, BLOCK):
+        n = min(BLOCK, n_rows - first)
+        for position in range(n_trees):
+            tree = i64(trees + 40 * position)
+            own = moves + tree[0] * _MOVE_BYTES
+            replay(own, tree[1], tree[2], bins + first, stride, n, scratch)
+            add_leaf_values(
+                scratch, values + 8 * tree[3], n, out + tree[4] * out_stride + 8 * first
+            )
+
+
+_MOVE_BYTES = MOVE.itemsize
