@@ -61,12 +61,12 @@ def memory() -> None:
 
 def serial() -> None:
     """Time on the calling thread outside parallel work, which no number of cores would shorten."""
-    from plugboost_trees.growth import workspace as grower
+    from plugboost_trees.growth import workspace
 
     for kind, model in ("number", pb.BoostingRegressor()), ("class", pb.BoostingClassifier()):
         X, y = (part[: 10**6] for part in synthetic(10**6, 28, kind))
         model.fit(X[:1000], y[:1000])
-        parallel, team_map, grow = [0.0], pb.Team.map, grower.grow
+        parallel, team_map, grow = [0.0], pb.Team.map, workspace.grow
 
         def timed(function, is_parallel, parallel=parallel):
             def call(*args):
@@ -78,12 +78,12 @@ def serial() -> None:
             return call
 
         pb.Team.map = timed(team_map, lambda team, work, items: len(items) > 1)
-        grower.grow = timed(grow, lambda work, thread: thread == 0)
-        grower.grow.signatures = grow.signatures
+        workspace.grow = timed(grow, lambda work, thread: thread == 0)
+        workspace.grow.signatures = grow.signatures
         began = time.perf_counter()
         model.fit(X, y)
         seconds = time.perf_counter() - began
-        pb.Team.map, grower.grow = team_map, grow
+        pb.Team.map, workspace.grow = team_map, grow
         alone = race({"one": lambda: model.set_params(n_jobs=1).fit(X, y)}, 1)["one"]  # noqa: B023
         print(
             f"{type(model).__name__} at 1M×28: {1 - parallel[0] / seconds:.1%} of {seconds:.2f} s "

@@ -22,7 +22,7 @@ from plugboost.selectors import Selector
 from plugboost.table.view import View
 
 if TYPE_CHECKING:
-    from plugboost import comparison, mix, plots, testing
+    from plugboost import comparison, mix, plots, testing, toolkit
     from plugboost.comparison import Backend, Comparison, compare
     from plugboost.export.graph import Graph
     from plugboost.model_file import ModelFileError, load
@@ -77,6 +77,7 @@ __all__ = [
     "registry",
     "require",
     "testing",
+    "toolkit",
 ]
 
 pickles.install_aliases()
@@ -94,6 +95,7 @@ _ON_DEMAND = {
     "ModelFileError": ("plugboost.model_file", "ModelFileError"),
     "Record": ("plugboost.model_file.record", "Record"),
     "testing": ("plugboost.testing", None),
+    "toolkit": ("plugboost.toolkit", None),
 }
 
 

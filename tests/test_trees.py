@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import plugboost as pb
 from plugboost_trees import SPLIT, Tree, Trees, leaf_bounds
-from plugboost_trees.growth import workspace as grower
+from plugboost_trees.growth import workspace
 
 
 def wavy(n, width=6, seed=0):
@@ -156,7 +156,7 @@ def test_any_number_of_threads_and_sparse_input_give_the_same_model(loss):
 def test_running_out_of_histograms_changes_nothing(monkeypatch):
     X, y = wavy(3000)
     roomy = pb.BoostingRegressor(n_estimators=5).fit(X, y).predict(X)
-    monkeypatch.setattr(grower, "MAX_HISTOGRAM_BYTES", 0)
+    monkeypatch.setattr(workspace, "MAX_HISTOGRAM_BYTES", 0)
     np.testing.assert_array_equal(pb.BoostingRegressor(n_estimators=5).fit(X, y).predict(X), roomy)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import plugboost as pb
 from plugboost import testing
-from plugboost.base.component import parse
 from plugboost.cli.code import component
 from plugboost.cli.output import show_json, tell
+from plugboost.toolkit import parse
 
 # For each kind: its contract, and its battery.
 KINDS: dict[str, tuple[type, Any]] = {

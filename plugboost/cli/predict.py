@@ -11,11 +11,10 @@ from typing import Any
 import pyarrow as pa
 
 import plugboost as pb
-from plugboost.base.files import write_whole
 from plugboost.cli.output import check_destination, csv_lines
 from plugboost.cli.sheet import ADVICE, Sheet
 from plugboost.cli.values import Text, is_text
-from plugboost.table.column import Column
+from plugboost.toolkit import Column, write_whole
 
 
 def run(args: Namespace) -> None:

@@ -16,7 +16,7 @@ from plugboost.cli.code import component
 from plugboost.cli.output import tell
 from plugboost.cli.sheet import Sheet
 from plugboost.cli.values import Text, is_text
-from plugboost.losses.contract import defines
+from plugboost.toolkit import defines
 
 MOST_NUMBERED_CLASSES = 20
 ROLES = ("target", "weight", "offset", "group", "extra", "drop", "time")

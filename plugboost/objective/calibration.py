@@ -4,8 +4,7 @@ import numpy as np
 
 from plugboost.base.team import Team
 from plugboost.links import flat
-from plugboost.objective import checks
-from plugboost.objective import probes as shape
+from plugboost.objective import checks, probes
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import Form, trial_call
 from plugboost.objective.start import at_constant, best_constant, guesses
@@ -41,13 +40,13 @@ def calibrate(
     sample = _probe_sample(objective, targets, team)
     origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
     raw = at_constant(objective, sample, origin)
-    objective.spread = shape.find_spread(objective, sample, raw)
-    scope = checks.find_scope(objective, sample, shape.jitter(objective, raw))
+    objective.spread = probes.find_spread(objective, sample, raw)
+    scope = checks.find_scope(objective, sample, probes.jitter(objective, raw))
     if scope != objective.scope:
         objective.scope = scope
-        objective.spread = shape.find_spread(objective, sample, raw)
+        objective.spread = probes.find_spread(objective, sample, raw)
     checks.check_cluster(objective, team)
-    objective.bounded = shape.is_bounded(objective, sample, raw)
+    objective.bounded = probes.is_bounded(objective, sample, raw)
     full = at_constant(objective, targets, origin)
 
     def check_finite(rows: slice) -> None:
@@ -58,9 +57,9 @@ def calibrate(
     checks.check_scope(objective, rows_change)
     if objective.scope == "fixed":
         sample, raw = targets, full
-    objective.pull = shape.find_pull(objective, sample, raw)
-    checks.check_gradient(objective, sample, shape.jitter(objective, raw), BEFORE)
-    checks.check_slope(objective, sample, raw, shape.jitter(objective, raw))
+    objective.pull = probes.find_pull(objective, sample, raw)
+    checks.check_gradient(objective, sample, probes.jitter(objective, raw), BEFORE)
+    checks.check_slope(objective, sample, raw, probes.jitter(objective, raw))
     checks.check_sign(objective, sample, raw)
     shift = best_constant(objective, targets, full, team)
     shift += _off_the_kink(objective, sample, raw + shift)
@@ -68,13 +67,13 @@ def calibrate(
     if shift.any():
         raw = raw + shift
         # The start may rest a hair from a kink with many ties, and that hair is no scale.
-        spread = shape.find_spread(objective, sample, raw)
+        spread = probes.find_spread(objective, sample, raw)
         objective.spread = np.where(spread > objective.spread * 2**-12, spread, objective.spread)
-        objective.pull = shape.find_pull(objective, sample, raw)
-    objective.levels_off = shape.levels_off(objective, sample, raw)
-    shape.choose_curvature(objective, sample, raw)
+        objective.pull = probes.find_pull(objective, sample, raw)
+    objective.levels_off = probes.levels_off(objective, sample, raw)
+    probes.choose_curvature(objective, sample, raw)
     if team.size == 1:
-        objective.quantiles = shape.find_quantiles(objective, targets)
+        objective.quantiles = probes.find_quantiles(objective, targets)
     # A loss that looks beyond its row may have another scale on fewer rows.
     if objective.scope != "row":
         sample, raw = targets, full + shift

@@ -11,7 +11,7 @@ from plugboost_trees.binning.binned import Binned, code_columns
 from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
 from plugboost_trees.growth.state import CHUNK
-from plugboost_trees.growth.workspace import Grower
+from plugboost_trees.growth.workspace import Workspace
 from plugboost_trees.monotone import TreeProposal
 from plugboost_trees.predict.predictor import add_trees
 from plugboost_trees.predict.replay import add_leaf_values
@@ -62,13 +62,13 @@ class TreeProposer(pb.Proposer):
         self.binned = Binned(data, tree.max_bins, tree.min_samples_leaf)
         # With many outputs, a tree for each thread is quicker than all threads on each tree.
         self.apart = team.size == 1 and len(data.unit) >= 2 * self.binned.n_threads
-        self.growers: SimpleQueue[Grower] = SimpleQueue()
+        self.workspaces: SimpleQueue[Workspace] = SimpleQueue()
         for _ in range(min(team.n_threads, len(data.unit)) if self.apart else 1):
-            grower = Grower(
+            workspace = Workspace(
                 tree, self.binned, team, 1 if self.apart else self.binned.n_threads, typical
             )
-            self.growers.put(grower)
-        self.routes = grower.routes
+            self.workspaces.put(workspace)
+        self.routes = workspace.routes
         self._latest: tuple[Any, Any] = None, None
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
@@ -79,14 +79,14 @@ class TreeProposer(pb.Proposer):
         leaves = np.empty(gradient.shape, np.uint8, order="F")
 
         def grow(k: int) -> Any:
-            grower = self.growers.get()
+            workspace = self.workspaces.get()
             try:
                 seed = sample.seed + (k << 32)
-                return grower.grow(
+                return workspace.grow(
                     gradient[:, k], hessian[:, k], self.unit[k], sample, seed, leaves[:, k]
                 )
             finally:
-                self.growers.put(grower)
+                self.workspaces.put(workspace)
 
         outputs = range(gradient.shape[1])
         grown = self.team.map(grow, outputs) if self.apart else [grow(k) for k in outputs]

@@ -91,7 +91,7 @@ increment = _operation(
     types.void, 1, lambda b, _, at: b.atomic_rmw("add", _word(b, at), _I64(1), "acq_rel")
 )
 swap_if = _operation(types.boolean, 3, _swap_if)
-give_way = _operation(types.void, 0, lambda b, _: _call(b, _YIELD, _I32))
+yield_thread = _operation(types.void, 0, lambda b, _: _call(b, _YIELD, _I32))
 invoke = _operation(types.int64, 4, _invoke)
 
 

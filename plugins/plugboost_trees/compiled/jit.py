@@ -32,7 +32,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 @cache
 def _stamp(folder: Path) -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+    """A checksum of the source of the whole package that this folder is in."""
+    if (folder.parent / "__init__.py").exists():
+        return _stamp(folder.parent)
+    pattern = "**/*.py" if (folder / "__init__.py").exists() else "*.py"
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob(pattern))))
 
 
 def inner(function: Callable[..., Any]) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from plugboost_trees.compiled.intrinsics import f64, i32, i64, invoke, store, u8
 from plugboost_trees.compiled.jit import inner, kernel
-from plugboost_trees.growth import threads as crew
+from plugboost_trees.growth import threads
 from plugboost_trees.growth.splitting import value_of
 from plugboost_trees.growth.state import candidate_at, feature_at, leaf_at, work_at
 from plugboost_trees.growth.threads import run
@@ -27,11 +27,11 @@ def grow(work: int, thread: int) -> int:
     if thread:
         run(w, leader, leader, thread)
         return 0
-    store(w.signals + crew.BUSY, 1)
+    store(w.signals + threads.BUSY, 1)
     n_runs = -(-w.n_sampled // w.run)
-    run(w, np.int64(crew.MEASURE), w.n_shards, leader)
+    run(w, np.int64(threads.MEASURE), w.n_shards, leader)
     _choose_scales(w, n_runs)
-    run(w, np.int64(crew.QUANTISE), w.n_shards, leader)
+    run(w, np.int64(threads.QUANTISE), w.n_shards, leader)
     _plant(w)
     small, large = np.int64(0), np.int64(-1)
     while not w.failed:
@@ -44,13 +44,13 @@ def grow(work: int, thread: int) -> int:
             leaf.slot = i64(w.free)[w.n_free]
             w.n_slices = min(max(leaf.n_own // FILL_SLICE, 1), w.n_parts, w.n_shards)
             if w.n_slices == 1 and not w.exchange:
-                run(w, np.int64(crew.FILL_AND_SCAN), w.n_blocks, leader)
+                run(w, np.int64(threads.FILL_AND_SCAN), w.n_blocks, leader)
             else:
-                run(w, np.int64(crew.FILL), w.n_wide * w.n_slices, leader)
+                run(w, np.int64(threads.FILL), w.n_wide * w.n_slices, leader)
                 if w.exchange:
-                    run(w, np.int64(crew.MERGE), w.n_blocks, leader)
+                    run(w, np.int64(threads.MERGE), w.n_blocks, leader)
                     _share_histogram(w, leaf)
-                run(w, crew.SCAN if w.exchange else crew.MERGE_AND_SCAN, w.n_blocks, leader)
+                run(w, threads.SCAN if w.exchange else threads.MERGE_AND_SCAN, w.n_blocks, leader)
             _rank(w)
         small = i64(w.ranking)[1]
         if candidate_at(w.best, small).gain <= 0:
@@ -60,19 +60,19 @@ def grow(work: int, thread: int) -> int:
         n_left = 0
         if not w.sampled or (w.n_leaves + 1 < w.max_leaves and leaf.depth + 1 < w.max_depth):
             w.small = small
-            run(w, np.int64(crew.PARTITION), w.n_shards, leader)
+            run(w, np.int64(threads.PARTITION), w.n_shards, leader)
             for shard in range(w.n_shards):
                 n_left += i64(w.counts)[8 * shard]
         small, large = _divide(w, small, n_left, count)
         if w.n_leaves == w.max_leaves:
             break
     if w.leaf_ids and not w.failed:
-        run(w, np.int64(crew.LABEL), w.n_shards, leader)
+        run(w, np.int64(threads.LABEL), w.n_shards, leader)
     w.exact = w.leaf_ids and not w.failed and _is_coarse(w)
     if w.exact:
-        run(w, np.int64(crew.TOTAL), w.n_shards, leader)
+        run(w, np.int64(threads.TOTAL), w.n_shards, leader)
     _finish(w, n_runs)
-    store(w.signals + crew.BUSY, 0)
+    store(w.signals + threads.BUSY, 0)
     return w.n_leaves
 
 

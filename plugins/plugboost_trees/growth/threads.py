@@ -8,7 +8,7 @@ busy machine, delays nothing.
 
 from typing import Any
 
-from plugboost_trees.compiled.intrinsics import give_way, i64, increment, load, store, swap_if
+from plugboost_trees.compiled.intrinsics import i64, increment, load, store, swap_if, yield_thread
 from plugboost_trees.compiled.jit import inner
 from plugboost_trees.growth import histograms
 from plugboost_trees.growth.splitting import scan
@@ -42,7 +42,7 @@ def run(w: Any, job: int, n_tasks: int, thread: int) -> None:
             if idle > SPINS:
                 if not load(signals + BUSY) and idle > SPINS + w.linger:
                     return
-                give_way()
+                yield_thread()
         if thread:
             number, idle = load(signals + POSTED), 0
             n_tasks = load(signals + N_TASKS)
@@ -58,7 +58,7 @@ def run(w: Any, job: int, n_tasks: int, thread: int) -> None:
             while load(signals + DONE) < n_tasks:
                 idle += 1
                 if idle > SPINS:
-                    give_way()
+                    yield_thread()
             return
 
 

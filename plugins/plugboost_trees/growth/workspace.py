@@ -10,7 +10,7 @@ import plugboost as pb
 from plugboost_trees.binning.binned import Binned
 from plugboost_trees.compiled.intrinsics import address, aligned
 from plugboost_trees.format import SPLIT, Trees
-from plugboost_trees.growth import threads as crew
+from plugboost_trees.growth import threads
 from plugboost_trees.growth.grow import grow
 from plugboost_trees.growth.histograms import AHEAD, STRETCHES
 from plugboost_trees.growth.splitting import MAX_SET
@@ -28,7 +28,7 @@ LINGER, LINGER_ROWS = 1500, 65_536
 _EXCHANGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
-class Grower:
+class Workspace:
     """Grows one tree at a time, on `n_threads` of the team's threads."""
 
     def __init__(
@@ -51,8 +51,8 @@ class Grower:
             "histograms": (n_slots * binned.n_cells, np.int64),
             "partials": ((min(binned.n_parts, n_threads) - 1) * binned.n_cells, np.int64),
             "free": (n_slots, np.int64),
-            "scratch": (n_threads * crew.SCRATCH_BYTES, np.uint8),
-            "signals": (crew.TICKETS + 64 * max(n_blocks, n_shards), np.uint8),
+            "scratch": (n_threads * threads.SCRATCH_BYTES, np.uint8),
+            "signals": (threads.TICKETS + 64 * max(n_blocks, n_shards), np.uint8),
             "counts": (8 * n_shards, np.int64),
             "sums": (n_runs * (8 + 2 * max_leaves * self.small), np.float64),
             "totals": (3 * max_leaves, np.float64),
