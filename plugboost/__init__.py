@@ -4,7 +4,9 @@ import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
 from plugboost import cv, init, line_searchers, links, losses, pickles, registry
-from plugboost.base.component import Component, check_names, check_number, require
+from plugboost.base.checks import check_names, check_number, check_tree_size, require
+from plugboost.base.component import Component
+from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble, Term
 from plugboost.estimators.cross_validated import BoostingClassifierCV, BoostingRegressorCV
@@ -62,6 +64,7 @@ __all__ = [
     "View",
     "check_names",
     "check_number",
+    "check_tree_size",
     "compare",
     "comparison",
     "cv",
@@ -76,6 +79,7 @@ __all__ = [
     "plots",
     "registry",
     "require",
+    "spawn_seed",
     "testing",
     "toolkit",
 ]

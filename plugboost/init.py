@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from plugboost.base.component import check_number
+from plugboost.base.checks import check_number
 
 
 class ConstantEstimator(BaseEstimator):

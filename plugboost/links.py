@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from plugboost.base.component import check_names
+from plugboost.base.checks import check_names
 
 Map = Callable[[np.ndarray], np.ndarray]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.component import check_names
+from plugboost.base.checks import check_names
 from plugboost.ensemble import Ensemble
 from plugboost.estimators.model import Model
 from plugboost.objective.start import add_offset

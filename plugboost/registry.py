@@ -11,7 +11,8 @@ from typing import Any
 import pluggy
 
 from plugboost import hookspecs
-from plugboost.base.component import NAME, check_names, keywords, parse, takes_any_keyword
+from plugboost.base.checks import check_names
+from plugboost.base.component import NAME, keywords, parse, takes_any_keyword
 
 
 @dataclass(frozen=True)

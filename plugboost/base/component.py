@@ -2,17 +2,12 @@
 
 import ast
 import copy
-import difflib
-import importlib
 import inspect
-import numbers
 import re
-import sys
-from collections.abc import Callable, Iterable
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
+from plugboost.base.checks import check_names
 
 MAX_SPEC_LENGTH = 10_000
 NAME = re.compile(r"[\w.-]+")
@@ -33,7 +28,7 @@ class Component:
         return own | nested
 
     def set_params(self, **params: Any) -> Self:
-        """Change parameters by running the constructor again, so that its checks apply."""
+        """Change parameters by running the constructor again. If that refuses, nothing changes."""
         own = self.get_params(deep=False)
         for key, value in sorted(params.items()):
             name, _, inner = key.partition("__")
@@ -41,8 +36,10 @@ class Component:
                 check_names([name], keywords(type(self)), f"keyword of {type(self).__name__}")
             if inner and not hasattr(own.get(name), "set_params"):
                 raise ValueError(f"Cannot set {key!r}: {name} has no parameters.")
-            own[name] = own[name].set_params(**{inner: value}) if inner else value
-        type(self).__init__(self, **own)
+            own[name] = copy.deepcopy(own[name]).set_params(**{inner: value}) if inner else value
+        changed = copy.copy(self)
+        type(self).__init__(changed, **own)
+        vars(self).update(vars(changed))
         return self
 
     def __sklearn_clone__(self) -> Self:
@@ -92,49 +89,3 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
     ) as error:
         raise ValueError(problem) from error
     raise ValueError(problem)
-
-
-def check_names(given: Iterable[Any], known: Iterable[Any], what: str, note: str = "") -> None:
-    """Refuse the first of `given` that is not `known`, and offer the nearest ones."""
-    known = list(known)
-    for name in given:
-        if name not in known:
-            options = [str(option) for option in known]
-            near = difflib.get_close_matches(str(name), options)
-            hint = f"Did you mean {' or '.join(map(repr, near))}?"
-            listing = (
-                f"Known: {', '.join(options[:30]) or 'none'}{', ...' if options[30:] else '.'}"
-            )
-            raise ValueError(f"Unknown {what}: {name!r}. {hint if near else listing}{note}")
-
-
-def check_number(
-    name: str,
-    value: Any,
-    low: float,
-    high: float = float("inf"),
-    *,
-    integer: bool = False,
-    above: bool = False,
-) -> None:
-    """Refuse a parameter outside ``[low, high]``, or outside ``(low, high]`` with `above`."""
-    limits = f"{'above' if above else 'at least'} {low:,}"
-    limits += f" and at most {high:,}" if high < float("inf") else ""
-    problem = f"{name} must be {'an integer' if integer else 'a number'} {limits}, not {value!r}."
-    kind = numbers.Integral if integer else numbers.Real
-    if isinstance(value, bool) or not isinstance(value, kind):
-        raise TypeError(problem)
-    number: Any = value.item() if isinstance(value, np.generic) else value
-    if not low <= number <= min(high, sys.float_info.max) or (above and number == low):
-        raise ValueError(problem)
-
-
-def require(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"This needs {module} ({error}). In a clone of plugboost, run: "
-            f'pip install ".[{extra}]" (the extra plugboost[{extra}])'
-        ) from error

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import joblib
 import numpy as np
 
-from plugboost.base.component import check_number
+from plugboost.base.checks import check_number
 
 T = TypeVar("T")
 CHUNK_CELLS = 65_536

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.base import is_classifier
 
-from plugboost.base.component import check_number
+from plugboost.base.checks import check_number
 from plugboost.base.team import Team
 from plugboost.metrics.scorer import read_metric
 from plugboost.objective.calibration import sample_rows

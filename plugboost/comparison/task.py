@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
-from plugboost.base.component import check_number
+from plugboost.base.checks import check_number
 from plugboost.base.team import Team
 from plugboost.comparison.custom import CustomObjective
 from plugboost.metrics.scorer import Scorer

@@ -12,7 +12,7 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import check_random_state
 
 from plugboost import registry
-from plugboost.base.component import check_number
+from plugboost.base.checks import check_number
 from plugboost.base.team import Team
 from plugboost.estimators.model import Model, executor_for
 from plugboost.line_searchers.contract import LineSearcher
@@ -189,6 +189,7 @@ class Booster(CallbackSupportMixin, Model):
             "link_": job.plan.form.link,
             "loss_": job.plan.form.loss,
             "monotone_": job.plan.monotone,
+            "metadata_": self.metadata_ if job.resumes else None,
             "learners_": names,
             "n_rounds_": run.first + run.n_kept,
             "history_": history,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from plugboost.base.component import check_number
+from plugboost.base.checks import check_number
 from plugboost.base.team import Team
 from plugboost.estimators.base import Booster, Job
 from plugboost.estimators.tasks import Classification, Regression

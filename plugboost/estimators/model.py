@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
 from plugboost import registry
-from plugboost.base.component import check_names, check_number
+from plugboost.base.checks import check_names, check_number
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
 from plugboost.estimators import params
@@ -39,6 +39,8 @@ class Model(BaseEstimator):
         monotone_: The constraint that each feature was fitted under: 1, -1 or 0.
         background_: Made-up rows with each feature's spread in training, against which steps
             without exact contributions are explained. None if the model has no such step.
+        metadata_: None, or a dict of plain data that a tool has attached, such as how the command
+            line read the table. A model file keeps it, and a fit from scratch drops it.
     """
 
     schema_: Schema
@@ -49,6 +51,7 @@ class Model(BaseEstimator):
     n_rounds_: int
     history_: dict[str, list[Any]]
     background_: np.ndarray | None = None
+    metadata_: dict[str, Any] | None = None
     monotone_: np.ndarray
     n_jobs: int | None
     _defaults: dict[str, Any]

@@ -4,7 +4,8 @@ import copy
 from typing import Any
 
 from plugboost import registry
-from plugboost.base.component import check_names, parse
+from plugboost.base.checks import check_names
+from plugboost.base.component import parse
 from plugboost.learners.contract import Learner
 from plugboost.learners.estimator import EstimatorLearner
 

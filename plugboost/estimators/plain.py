@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.component import check_names, check_number
+from plugboost.base.checks import check_names, check_number
 from plugboost.ensemble import Ensemble
 from plugboost.estimators.base import Booster, Job
 from plugboost.estimators.tasks import Classification, Regression

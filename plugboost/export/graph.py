@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.component import require
+from plugboost.base.checks import require
 
 OPSETS = {"": 20, "ai.onnx.ml": 5}
 IR_VERSION = 10

@@ -93,7 +93,13 @@ class LeafProposal(Proposal):
         newton: Whether the values are already Newton steps, which a search should keep.
         bounds: The lowest and highest `values` that keep the step monotone.
         totals: Each leaf's summed gradient and hessian over the sampled rows, if already known.
+
+    Attributes:
+        summed: The gradient and hessian that `totals` add up. Set it in a proposer that another
+            may wrap, and so call with other derivatives than the round's.
     """
+
+    summed: tuple[np.ndarray, np.ndarray] | None = None
 
     def __init__(
         self,

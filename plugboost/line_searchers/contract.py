@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from plugboost.base.component import Component, check_number
+from plugboost.base.checks import check_number
+from plugboost.base.component import Component
 from plugboost.line_searchers.line import Line
 from plugboost.line_searchers.minima import find_minima, leaf_quantiles
 from plugboost.objective.resolve import one_hot

@@ -123,7 +123,8 @@ class Line:
     def sums(self, per_row: np.ndarray, by_leaf: bool) -> np.ndarray:
         """Totals of an array like `gradient`: by leaf, or of its product with `direction`."""
         if by_leaf and self.leafy.totals is not None:
-            for known, totals in zip((self.gradient, self.hessian), self.leafy.totals, strict=True):
+            summed = self.leafy.summed or (self.gradient, self.hessian)
+            for known, totals in zip(summed, self.leafy.totals, strict=True):
                 if per_row is known:
                     return totals
         outputs = range(self.raw.shape[1])

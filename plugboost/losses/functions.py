@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from plugboost import links
-from plugboost.base.component import Component, check_number
+from plugboost.base.checks import check_number
+from plugboost.base.component import Component
 
 
 @dataclass(eq=False, repr=False)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
-from plugboost.base.component import check_names, parse
+from plugboost.base.checks import check_names
+from plugboost.base.component import parse
 from plugboost.base.team import Team
 from plugboost.links import flat
 from plugboost.losses.contract import Loss

@@ -60,6 +60,7 @@ def describe(model: Any) -> dict[str, Any]:
         "n_folds": getattr(model, "n_folds_", None),
         "seed": getattr(model, "_last_seed", None),
         "monotone": model.monotone_,
+        "metadata": model.metadata_,
         "history": [[name, curve] for name, curve in model.history_.items()],
     }
 
@@ -103,6 +104,8 @@ def _read_training(model: Any, record: Record) -> None:
         fits = type(name) is str and type(curve) is list and {*map(type, curve)} <= kinds
         record.check(fits and 0 < len(curve) == len(history["round"]), "a curve is malformed")
     model.monotone_ = record.array("monotone", np.int8, (record.n_columns,))
+    if record.has("metadata"):
+        model.metadata_ = record.get("metadata", dict)
     if record.has("n_folds"):
         model.n_folds_ = record.get("n_folds", int)
     if record.has("seed"):

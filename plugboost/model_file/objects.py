@@ -4,7 +4,7 @@ import io
 import zipfile
 from typing import Any
 
-from plugboost.base.component import require
+from plugboost.base.checks import require
 from plugboost.model_file.container import ModelFileError
 
 # Sparse matrices are the only compressed members: at most this many bytes, plus 64 times theirs.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import links, registry
-from plugboost.base.component import check_names, check_number
+from plugboost.base.checks import check_names, check_number
 from plugboost.losses.contract import Loss, defines
 from plugboost.losses.functions import Function, TrainData
 from plugboost.losses.starboost import EQUIVALENTS

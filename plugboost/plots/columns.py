@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.component import check_number
+from plugboost.base.checks import check_number
 from plugboost.estimators.model import Model
 from plugboost.explaining.explanation import explain
 from plugboost.plots.canvas import FALL, NEUTRAL, RISE, axes, literal, output_position

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
-from plugboost.base.component import check_names
+from plugboost.base.checks import check_names
 from plugboost.estimators.model import Model
 from plugboost.losses import Loss
 from plugboost.objective.objective import Objective

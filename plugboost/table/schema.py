@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.component import check_names
+from plugboost.base.checks import check_names
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells
 from plugboost.table.column import PLAIN_NUMBERS, Column, Summary

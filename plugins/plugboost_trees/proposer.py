@@ -97,12 +97,16 @@ class TreeProposer(pb.Proposer):
             totals = np.zeros((3, len(grown), step.sizes.max() + 1))
             for k, (_, _, own) in enumerate(grown):
                 totals[:, k, : own.shape[1]] = own
-        if not self.routes(sample):
-            return self._walked(step, gradient, hessian, sample)
-        self._latest = step.splits, [moves for _, moves, _ in grown]
-        return _Routed(step, leaves, self.monotone, totals[2], (totals[0], totals[1]))
+        proposal: TreeProposal
+        if self.routes(sample):
+            self._latest = step.splits, [moves for _, moves, _ in grown]
+            proposal = _Routed(step, leaves, self.monotone, totals[2], (totals[0], totals[1]))
+        else:
+            proposal = self._walked(step, gradient, hessian, sample)
+        proposal.summed = gradient, hessian
+        return proposal
 
-    def _walked(self, step: Trees, gradient: Any, hessian: Any, sample: pb.Sample) -> pb.Proposal:
+    def _walked(self, step: Trees, gradient: Any, hessian: Any, sample: pb.Sample) -> TreeProposal:
         """Where replay cannot find the leaves: walk, and correct the values by exact sums."""
         firsts = range(0, len(gradient), CHUNK)
         leaves = np.vstack(self.team.map(lambda i: step.leaves(self.X[i : i + CHUNK]), firsts))
