@@ -104,8 +104,7 @@ def _read_training(model: Any, record: Record) -> None:
         fits = type(name) is str and type(curve) is list and {*map(type, curve)} <= kinds
         record.check(fits and 0 < len(curve) == len(history["round"]), "a curve is malformed")
     model.monotone_ = record.array("monotone", np.int8, (record.n_columns,))
-    if record.has("metadata"):
-        model.metadata_ = record.get("metadata", dict)
+    model.metadata_ = record.get("metadata", dict) if record.has("metadata") else None
     if record.has("n_folds"):
         model.n_folds_ = record.get("n_folds", int)
     if record.has("seed"):
