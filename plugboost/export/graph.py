@@ -67,7 +67,7 @@ class Graph:
     def lookup(self, X: str, column: int, table: np.ndarray) -> str:
         """Each row's line of a matrix, by its category code in one column.
 
-        The table's last line is for a gap, and the one before serves all higher codes too.
+        The table's last line is for a missing value, and the one before serves all higher codes.
         """
         codes, last = self.columns(X, column), len(table) - 1.0
         lines = self.op("Where", self.op("IsNaN", codes), last, self.op("Min", codes, last - 1))

@@ -19,10 +19,10 @@ def read(graph: Graph, schema: Schema, dtype: np.dtype) -> tuple[str, str | None
         return X, graph.columns(table, schema.offset) if schema.offset else None
     needed = sorted({*schema.offset, *(p for p in features if columns[p].kind != "empty")})
     values = {p: _read_column(graph, columns[p], dtype) for p in needed or features[:1]}
-    gaps = ""
+    missing = ""
     if any(columns[position].kind == "empty" for position in features):
-        gaps = graph.op("Add", graph.zeros(next(iter(values.values()))), np.nan)
-    parts = [gaps if columns[p].kind == "empty" else values[p] for p in features]
+        missing = graph.op("Add", graph.zeros(next(iter(values.values()))), np.nan)
+    parts = [missing if columns[p].kind == "empty" else values[p] for p in features]
     offsets = [values[position] for position in schema.offset]
     X = graph.op("Concat", *parts, axis=1)
     return X, graph.op("Concat", *offsets, axis=1) if offsets else None
@@ -58,12 +58,12 @@ def apply_view(graph: Graph, view: View, X: str) -> str:
     values = result = graph.columns(X, view.source)
     if view.fill is None:
         return result
-    is_gap = graph.op("IsNaN", values)
-    cases = [is_gap, *(graph.op("Equal", values, limit) for limit in (np.inf, -np.inf))]
+    is_missing = graph.op("IsNaN", values)
+    cases = [is_missing, *(graph.op("Equal", values, limit) for limit in (np.inf, -np.inf))]
     for case, fill in zip(cases, view.fill, strict=True):
         result = graph.op("Where", case, fill, result)
     if (view.level == VALUE).all():
         return result
     is_level = graph.op("Equal", values, np.where(view.level < 0, np.nan, view.level))
-    flags = graph.op("Or", is_level, graph.op("And", is_gap, view.level == GAP))
+    flags = graph.op("Or", is_level, graph.op("And", is_missing, view.level == GAP))
     return graph.op("Where", view.level == VALUE, result, graph.cast(flags, np.float64))

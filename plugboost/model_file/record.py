@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from plugboost.model_file.values import Part, Reader, Stored
+from plugboost.model_file.values import PartReference, Reader, Stored
 
 T = TypeVar("T")
 
@@ -88,7 +88,7 @@ class Record:
 
     def part(self, name: str, build: Callable[["Record"], T]) -> T:
         """A shared value: ``build(its record)``, called once however many steps refer to it."""
-        position, reader = self.get(name, Part).position, self._reader
+        position, reader = self.get(name, PartReference).position, self._reader
         if position not in reader.built:
             made = build(replace(self, data=reader.parts[position]))
             reader.built[position] = made, build, self.levels

@@ -28,7 +28,7 @@ _PARSERS = {tag: parse for tag, _, parse in _TEXTUAL.values()}
 
 
 @dataclass(frozen=True)
-class Part:
+class PartReference:
     """A reference to data that is stored once."""
 
     position: int
@@ -119,7 +119,7 @@ class Reader:
             return self._array(*details)
         (detail,) = details
         if tag in ("part", "object") and type(detail) is int and detail >= 0:
-            return Part(detail) if tag == "part" else Stored(detail)
+            return PartReference(detail) if tag == "part" else Stored(detail)
         return _PARSERS[tag](detail)
 
     def _array(self, dtype: str, shape: list[int], order: Any, start: int) -> np.ndarray:

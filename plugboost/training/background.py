@@ -20,7 +20,7 @@ def summarise(
     """A background for the steps that need one; None if none does.
 
     Each feature's sorted values are cut into equal slices, and each slice gives one row its mean,
-    its middle category, or a gap. Then each feature is shuffled on its own: a Latin hypercube.
+    its middle category, or NaN. Then each feature is shuffled on its own: a Latin hypercube.
     """
     views = {term.view for term in ensemble.terms if not _explains_itself(type(term.step))}
     if not views or not X.shape[0]:
@@ -50,7 +50,7 @@ def _slices(sample: np.ndarray, n_slices: int, is_category: np.ndarray) -> np.nd
 
 
 def _sparse_slices(sample: Any, n_slices: int) -> np.ndarray:
-    """The slices' means from the stored entries alone. A gap counts as a zero."""
+    """The slices' means from the stored entries alone. A missing value counts as a zero."""
     counts, size = np.diff(sample.indptr), len(sample.data)
     columns = np.repeat(np.arange(len(counts)), counts)
     values = np.where(np.isfinite(sample.data), sample.data, 0.0)

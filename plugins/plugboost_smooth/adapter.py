@@ -10,7 +10,7 @@ import numpy as np
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.shapley import additive
-from plugboost_smooth.steps import add_up
+from plugboost_smooth.steps import add_up, read_coefficients
 
 # These predict ``X @ coef_ + intercept_``. Generalised linear models do not; a subclass may not.
 CLAIMED = """ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso
@@ -38,6 +38,9 @@ class Coefficients(pb.Step):
         values = additive(X, self.mean, self.coef, np.arange(X.shape[1]), X.shape[1])
         return values, self.intercept + self.mean @ self.coef
 
+    def reads(self) -> np.ndarray:
+        return np.flatnonzero(self.coef.any(axis=1))
+
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         return graph.op("Add", graph.op("MatMul", X, self.coef), self.intercept)
 
@@ -46,9 +49,8 @@ class Coefficients(pb.Step):
 
     @classmethod
     def from_data(cls, record: "pb.Record") -> pb.Step:
-        from plugboost_smooth import storage
-
-        return storage.read_coefficients(record)
+        mean = record.array("mean", np.float64, (record.n_columns,))
+        return cls(mean, *read_coefficients(record, len(mean)))
 
 
 class LinearModel(pb.EstimatorLearner):

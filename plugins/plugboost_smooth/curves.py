@@ -3,25 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_smooth.projection import row_weights
-
-SAMPLE_ROWS = 20_000
-MIN_LEVEL_ROWS = 3
-LARGEST = np.finfo(np.float64).max / 2  # Differences of values up to this do not overflow.
+from plugboost_smooth.basis import Basis, dense, plus_product, read_columns
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
+class Curves(Basis):
     """Hat functions at a number's knots, and indicators of a category's levels.
 
-    A column has a feature for each of its knots, and a last one for a gap or any other level; in
-    every row they sum to 1. A curve is straight between knots and flat beyond them.
+    A column has a feature for each of its knots, and a last one for a missing value or any other
+    level; in every row they sum to 1. A curve is straight between knots and flat beyond them.
 
     Attributes:
         columns: The columns of X that are used.
@@ -35,6 +31,7 @@ class Curves:
     is_category: np.ndarray
     knots: np.ndarray
     starts: np.ndarray
+    kind = "curves"
 
     @classmethod
     def at(cls, columns: np.ndarray, levels: np.ndarray, knots: Sequence[np.ndarray]) -> "Curves":
@@ -42,9 +39,12 @@ class Curves:
         starts = np.cumsum([0, *map(len, ended)])
         return cls(columns, levels[columns] > 0, np.concatenate([[], *ended]), starts)
 
+    @property
+    def n_features(self) -> int:
+        return len(self.knots)
+
     @cached_property
     def source(self) -> np.ndarray:
-        """The column of X that each feature is made from."""
         return np.repeat(self.columns, np.diff(self.starts))
 
     def features(self, X: Any, dtype: Any = np.float64) -> Any:
@@ -74,65 +74,57 @@ class Curves:
         matrix.eliminate_zeros()
         return matrix
 
+    def reads(self, coef: np.ndarray) -> np.ndarray:
+        return np.unique(self.source[self._differs_from_missing(coef)])
 
-def dense(X: Any) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X
+    def _differs_from_missing(self, coef: np.ndarray) -> np.ndarray:
+        """For each feature, whether its coefficients differ from those of its column's last."""
+        lasts = np.repeat(self.starts[1:] - 1, np.diff(self.starts))
+        return np.any(coef != coef[lasts], axis=1)
 
+    def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
+        """A curve is its first knot's value, plus a ramp for the rise to each next knot."""
+        knots, firsts, lasts = self.knots, self.starts[:-1], self.starts[1:] - 1
+        is_number = ~self.is_category
+        result = graph.op("Add", graph.zeros(X), coef[firsts[is_number]].sum(axis=0))
+        if is_number.any():
+            is_missing = graph.op("IsNaN", graph.columns(X, self.columns[is_number]))
+            jumps = (coef[lasts] - coef[firsts])[is_number]
+            result = plus_product(graph, result, graph.cast(is_missing, np.float64), jumps)
+        widths = np.diff(knots, append=np.nan)
+        ramps = np.flatnonzero(np.repeat(is_number, np.diff(self.starts)) & (widths > 0))
+        if len(ramps):
+            x = graph.columns(X, self.source[ramps])
+            way = graph.op("Div", graph.op("Sub", x, knots[ramps]), widths[ramps])
+            way = graph.op("Clip", graph.op("Where", graph.op("IsNaN", x), 0.0, way), 0.0, 1.0)
+            result = plus_product(graph, result, way, coef[ramps + 1] - coef[ramps])
+        for i in np.flatnonzero(self.is_category):
+            codes = knots[firsts[i] : lasts[i]].astype(np.intp)
+            table = np.tile(coef[lasts[i]], (codes.max(initial=0) + 3, 1))
+            table[codes] = coef[firsts[i] : lasts[i]]
+            result = graph.op("Add", result, graph.lookup(X, self.columns[i], table))
+        return result
 
-def some_rows(n_rows: int, limit: int, seed: int) -> Any:
-    """An index for all rows, or for a random `limit` of them."""
-    if n_rows <= limit:
-        return slice(None)
-    return np.sort(np.random.default_rng(seed).choice(n_rows, limit, replace=False))
+    def to_data(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("columns", "is_category", "knots", "starts")}
 
-
-def place_knots(x: np.ndarray, n_knots: int) -> np.ndarray:
-    """Quantiles, closer in rank towards the ends, where values lie further apart."""
-    x = np.sort(x[np.abs(x) < LARGEST]).astype(np.float64)
-    distinct = np.unique(x)
-    if len(distinct) <= n_knots:
-        return distinct
-    even = np.linspace(0, 1, n_knots)
-    ranks = (even + (1 - np.cos(np.pi * even)) / 2) / 2
-    # A value that fills most of a column must not take most of the knots.
-    repeats = np.minimum(np.diff(np.searchsorted(x, distinct), append=len(x)), len(x) / n_knots)
-    mass = np.cumsum(repeats)
-    return np.unique(distinct[np.searchsorted(mass, ranks * mass[-1]).clip(max=len(mass) - 1)])
-
-
-class Evidence:
-    """What the first gradient says about groups of rows, by a one-way analysis of variance."""
-
-    def __init__(self, data: pb.Data) -> None:
-        self.data, self.weight, total = data, row_weights(data), data.team.sum
-        self.n_rows = total(len(self.weight))
-        size = np.max(data.team.gather(np.abs(data.gradient).max(axis=0, initial=1e-300)), axis=0)
-        pull = data.gradient / size
-        pull -= self.weight[:, None] * total(pull.sum(axis=0)) / self.n_rows
-        self.pull = pull / np.sqrt(total((pull**2).sum(axis=0)) / self.n_rows + 1e-300)
-
-    def between(self, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, float]:
-        """Each group's rows, and about the largest share of variance that the groups may hold."""
-        parts = [None, self.weight, *self.pull.T]
-        table = np.array([np.bincount(groups, part, n_groups) for part in parts], dtype=np.float64)
-        counts, mass, *sums = self.data.team.sum(table)
-        freedom = max(int(np.count_nonzero(counts)) - 1, 1)
-        seen = (np.square(sums) / np.maximum(mass, 1e-300)).sum() / len(sums)
-        return counts, (max(seen - freedom, 0) + np.sqrt(2 * freedom)) / self.n_rows
-
-    def levels(self, column: int) -> tuple[np.ndarray, np.ndarray, float]:
-        """A category's levels, but for the rarest, their counts, and the share of `between`."""
-        n_levels = self.data.levels[column]
-        codes = np.nan_to_num(dense(self.data.X[:, [column]])[:, 0], nan=n_levels).astype(np.intp)
-        counts, share = self.between(codes, n_levels + 1)
-        common = np.flatnonzero(counts[:-1] >= MIN_LEVEL_ROWS)
-        return common, counts[common], share
-
-
-def shrink_levels(share: float) -> float:
-    """The penalty on a level's value, in rows.
-
-    A random effect's would be noise over signal. Boosting fits the same levels again and again,
-    which wears shrinkage away, so each step gets several times that.
-    """
-    return 4 / share
+    @classmethod
+    def from_data(cls, record: "pb.Record") -> Self:
+        """scipy does not check the indices that `features` makes of these arrays."""
+        columns = read_columns(record, "columns")
+        knots = record.array("knots", np.float64, (None,), finite=False)
+        starts = record.indices("starts", len(knots) + 1, (len(columns) + 1,)).astype(np.int64)
+        in_order = starts[0] == 0 and starts[-1] == len(knots) and (np.diff(starts) > 0).all()
+        record.check(in_order, "the curves do not divide the knots between them")
+        is_end = np.isin(np.arange(len(knots)), starts - 1)
+        record.check(
+            np.where(is_end, np.isnan(knots), np.abs(knots) <= 1e300), "a knot is no number"
+        )
+        record.check(~(np.diff(knots) <= 0), "a curve's knots are not in order")
+        curves = cls(columns, record.array("is_category", bool, columns.shape), knots, starts)
+        is_code = np.repeat(curves.is_category, np.diff(starts)) & ~is_end
+        codes, limits = knots[is_code], record.levels[curves.source[is_code]]
+        record.check(
+            (codes >= 0) & (codes < limits) & (codes % 1 == 0), "a curve has no such level"
+        )
+        return curves

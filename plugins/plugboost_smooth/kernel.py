@@ -1,18 +1,18 @@
 """The learner ``kernel``: Nyström ridge regression, in a metric that is learned from the target."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
-from plugboost_smooth.curves import Curves, Evidence, place_knots
+from plugboost_smooth.curves import Curves
+from plugboost_smooth.evidence import Evidence
+from plugboost_smooth.knots import blend, place_knots
+from plugboost_smooth.landmarks import MAX_LANDMARKS, SHAPES, Landmarks, distances, similarity
 from plugboost_smooth.projection import Projection, precision
-from plugboost_smooth.spline import blend
 
-SHAPES = ("gaussian", "laplace")
 MAX_CELLS = 64_000_000
 MAX_INPUTS = 256
 MAX_LEVELS = 32
@@ -20,41 +20,6 @@ N_KNOTS = 16
 METRIC_ROWS = 3000
 METRIC_LANDMARKS = 200
 METRIC_L2 = 0.03
-SOFTEN = 1e-3
-
-
-def distances(Z: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Squared distances between rows, as one matrix product."""
-    left = np.column_stack([Z, (Z * Z).sum(axis=1), np.ones(len(Z), Z.dtype)])
-    right = np.column_stack([-2 * points, np.ones(len(points)), (points * points).sum(axis=1)])
-    return left @ right.astype(Z.dtype).T
-
-
-def similarity(squared: np.ndarray, shape: str) -> np.ndarray:
-    """The kernel at these squared distances, in place.
-
-    The Laplace kernel's tip is rounded off, or the root would magnify rounding errors there.
-    """
-    if shape == "laplace":
-        squared += SOFTEN
-        np.sqrt(np.abs(squared, out=squared), out=squared)
-    np.negative(squared, out=squared)
-    # Products of smaller values would be subnormal, which is very slow.
-    return np.exp(np.maximum(squared, -30, out=squared), out=squared)
-
-
-@dataclass(frozen=True, eq=False)
-class Landmarks:
-    """Each row's `similarity` to some `points`, at its place ``inputs.features(X) @ embedding``."""
-
-    inputs: Curves
-    embedding: np.ndarray
-    points: np.ndarray
-    shape: str
-
-    def features(self, X: Any, dtype: Any = np.float64) -> np.ndarray:
-        Z = (self.inputs.features(X) @ self.embedding).astype(dtype)
-        return similarity(distances(Z, self.points), self.shape)
 
 
 @dataclass(eq=False, repr=False)
@@ -79,7 +44,7 @@ class Kernel(pb.Learner):
 
     def __post_init__(self) -> None:
         pb.check_names([self.shape], SHAPES, "kernel shape")
-        pb.check_number("n_landmarks", self.n_landmarks, 1, 8192, integer=True)
+        pb.check_number("n_landmarks", self.n_landmarks, 1, MAX_LANDMARKS, integer=True)
         pb.check_number("width", self.width, 0, above=True)
         pb.check_number("l2", self.l2, 0)
         pb.check_number("metric_passes", self.metric_passes, 0, 100, integer=True)
@@ -143,7 +108,7 @@ def _learn_metric(Z: np.ndarray, evidence: Evidence, passes: int) -> np.ndarray:
     metric = normalised(np.eye(Z.shape[1]))
     Z = Z.astype(np.float32)
     root = np.sqrt(evidence.weight).astype(np.float32)[:, None]
-    target = evidence.pull.astype(np.float32) / np.maximum(root, 1e-15)
+    target = evidence.gradient.astype(np.float32) / np.maximum(root, 1e-15)
     m = min(METRIC_LANDMARKS, len(Z))
     for _ in range(passes):
         placed = Z @ metric.astype(np.float32)

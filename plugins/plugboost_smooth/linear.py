@@ -1,76 +1,20 @@
 """The learner ``linear``: ridge regression, which carries a trend beyond the training rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_smooth.curves import (
-    LARGEST,
-    SAMPLE_ROWS,
-    Curves,
-    Evidence,
-    dense,
-    shrink_levels,
-    some_rows,
-)
-from plugboost_smooth.projection import Projection, row_weights
-from plugboost_smooth.steps import blocks
+from plugboost_smooth.basis import LARGEST, blocks, dense
+from plugboost_smooth.curves import Curves
+from plugboost_smooth.evidence import Evidence, shrink_levels
+from plugboost_smooth.lines import Lines
+from plugboost_smooth.projection import Projection
+from plugboost_smooth.rows import SAMPLE_ROWS, row_weights, some_rows
 
 SURVEY_ROWS = 16_384
 WILD = 100
-
-
-@dataclass(frozen=True, eq=False)
-class Lines:
-    """Standardised numbers, then flags for their gaps, then the levels of categories.
-
-    A number's feature is ``(clip(x, low, high) - centre) / scale``, or 0 where that is not finite.
-
-    Attributes:
-        numbers: The columns of X that hold numbers. The next four arrays describe them.
-        n_full: How many of them, the first, are mostly not zero. Only those are centred, so that
-            sparse input stays sparse.
-        gapped: The columns of X that get a flag for NaN and infinity.
-    """
-
-    numbers: np.ndarray
-    centre: np.ndarray
-    scale: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    n_full: int
-    gapped: np.ndarray
-    categories: Curves
-
-    @cached_property
-    def source(self) -> np.ndarray:
-        """The column of X that each feature is made from."""
-        return np.concatenate([self.numbers, self.gapped, self.categories.source])
-
-    def features(self, X: Any, dtype: Any = np.float64) -> Any:
-        parts: list[Any]
-        if sparse.issparse(X):
-            full, thin = X[:, self.numbers[: self.n_full]], X[:, self.numbers[self.n_full :]]
-            thin.data = self._standardise(thin.data, thin.indices + self.n_full)
-            flags = X[:, self.gapped]
-            flags.data = ~np.isfinite(flags.data)
-            parts = [self._standardise(full.toarray(), slice(self.n_full)), thin, flags]
-        else:
-            numbers = self._standardise(X[:, self.numbers], slice(None))
-            parts = [numbers, ~np.isfinite(X[:, self.gapped])]
-        if len(self.categories.columns):
-            parts.append(self.categories.features(X))
-        if not any(map(sparse.issparse, parts)):
-            return np.hstack(parts, dtype=dtype)
-        return sparse.hstack([sparse.csr_array(part, dtype=dtype) for part in parts], format="csr")
-
-    def _standardise(self, x: np.ndarray, at: Any) -> np.ndarray:
-        shifted = np.clip(x, self.low[at], self.high[at]) - self.centre[at]
-        return np.where(np.isfinite(x), shifted, 0.0) / self.scale[at]
 
 
 @dataclass(eq=False, repr=False)
@@ -102,13 +46,13 @@ class Linear(pb.Learner):
             + [np.full(len(codes) + 1, shrink_levels(share)) for codes, _, share in found]
         )
         matrix = sparse.diags_array(penalty, format="csr")
-        return Projection(data, basis, matrix, np.float64, basis.source)
+        return Projection(data, basis, matrix, np.float64)
 
     @np.errstate(over="ignore")  # A bound that overflows is no bound.
     def _lines(self, data: pb.Data, categories: Curves, n_rows: int) -> Lines:
         weight = row_weights(data)
-        gaps, nonzero, size, least, most = _survey(data, weight)
-        is_number, is_full = data.levels == 0, nonzero > 0.5001 * (n_rows - gaps)
+        missing, nonzero, size, least, most = _survey(data, weight)
+        is_number, is_full = data.levels == 0, nonzero > 0.5001 * (n_rows - missing)
         full = np.flatnonzero(is_number & is_full)
         centre, scale = np.zeros(len(size)), np.where(size > 0, size, 1.0)
         low, high = np.full(len(size), -LARGEST), np.full(len(size), LARGEST)
@@ -133,12 +77,12 @@ class Linear(pb.Learner):
             low = np.maximum(low, least - self.reach * (most - least))
             high = np.minimum(high, most + self.reach * (most - least))
         at = np.concatenate([full, np.flatnonzero(is_number & ~is_full)])
-        gapped = np.flatnonzero(is_number & (gaps > 0))
+        gapped = np.flatnonzero(is_number & (missing > 0))
         return Lines(at, centre[at], scale[at], low[at], high[at], len(full), gapped, categories)
 
 
 def _survey(data: pb.Data, weight: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each column's weight of gaps and of nonzero values, their mean size, and its extremes."""
+    """Each column's weight of missing and of nonzero values, their mean size, and its extremes."""
     X, team, width, n_rows = data.X, data.team, data.X.shape[1], data.team.sum(len(weight))
     sums, least, most = np.zeros((4, width)), np.full(width, np.inf), np.full(width, -np.inf)
     for rows in blocks(X.shape[0], SURVEY_ROWS):
@@ -152,11 +96,11 @@ def _survey(data: pb.Data, weight: np.ndarray) -> tuple[np.ndarray, ...]:
         sums[3] += entries.shape[0] - np.bincount(entries.col, minlength=width)
         np.minimum.at(least, columns, x)
         np.maximum.at(most, columns, x)
-    gaps, nonzero, total, n_zeros = team.sum(sums)
+    missing, nonzero, total, n_zeros = team.sum(sums)
     least, most = np.min(team.gather(least), axis=0), np.max(team.gather(most), axis=0)
     has_zero = (n_zeros > 0) | (nonzero == 0)
     least[has_zero], most[has_zero] = np.minimum(least, 0)[has_zero], np.maximum(most, 0)[has_zero]
-    return gaps, nonzero, total / np.where(nonzero > 0, nonzero / n_rows, 1), least, most
+    return missing, nonzero, total / np.where(nonzero > 0, nonzero / n_rows, 1), least, most
 
 
 def _moments(

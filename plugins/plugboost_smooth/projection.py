@@ -11,20 +11,15 @@ import numpy as np
 from scipy import linalg, sparse
 
 import plugboost as pb
+from plugboost_smooth.basis import Basis, blocks
 from plugboost_smooth.blas import serial_blas
-from plugboost_smooth.steps import Basis, Expansion, blocks
+from plugboost_smooth.rows import row_weights
+from plugboost_smooth.steps import Expansion
 
 MAX_JOINT = 1024
 MAX_ITERATIONS = 8
 LANES = 8
 SMALL_CELLS = 100_000
-
-
-def row_weights(data: pb.Data) -> np.ndarray:
-    """Sample weights with a mean of 1, so that a penalty counts in average rows."""
-    if data.weight is None:
-        return np.ones(data.X.shape[0])
-    return data.weight * (data.team.sum(len(data.weight)) / data.team.sum(data.weight.sum()))
 
 
 def precision(n_cells: int) -> Any:
@@ -83,7 +78,6 @@ class Projection(pb.Proposer):
 
     Args:
         penalty: A dense or sparse matrix: the penalty is ``coef @ penalty @ coef``.
-        source: The column that each feature is made from, so that column samples can be honoured.
         max_joint: How many features are factorised together. Those with the least mass, such as
             rare levels, are brought in by conjugate gradients.
     """
@@ -95,10 +89,9 @@ class Projection(pb.Proposer):
         basis: Basis,
         penalty: Any,
         dtype: Any,
-        source: np.ndarray | None = None,
         max_joint: int = MAX_JOINT,
     ) -> None:
-        self.basis, self.penalty, self.source, self.team = basis, penalty, source, data.team
+        self.basis, self.penalty, self.team = basis, penalty, data.team
         self.design = design = Design(basis, data.X, dtype, data.team)
         self.weight = row_weights(data)
         self.n_rows = data.team.sum(len(self.weight))
@@ -130,19 +123,19 @@ class Projection(pb.Proposer):
         curvature = self.team.sum(hessian.sum(axis=0)) / self.n_rows
         target = gradient / -np.where(curvature > 0, curvature, np.inf)
         intercept = self.team.sum(target.sum(axis=0)) / self.n_rows
-        pull = self.design.dot(target - self.weight[:, None] * intercept)
+        moments = self.design.dot(target - self.weight[:, None] * intercept)
         allowed = None
-        if sample.columns is not None and self.source is not None:
-            allowed = np.isin(self.source, sample.columns)
-        return Expansion(self.basis, self.mean, self._solve(pull, allowed), intercept)
+        if sample.columns is not None and self.basis.source is not None:
+            allowed = np.isin(self.basis.source, sample.columns)
+        return Expansion(self.basis, self.mean, self._solve(moments, allowed), intercept)
 
-    def _solve(self, pull: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+    def _solve(self, moments: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
         joint, factor = self.joint, self.factor
         if allowed is not None:
             inside = allowed[joint]
-            joint = np.arange(len(pull))[joint][inside]
+            joint = np.arange(len(moments))[joint][inside]
             factor = linalg.cho_factor(self.system[np.ix_(inside, inside)], check_finite=False)
-        rest = np.zeros(len(pull)) if self.diagonal is None else 1 / self.diagonal
+        rest = np.zeros(len(moments)) if self.diagonal is None else 1 / self.diagonal
         rest = (rest if allowed is None else rest * allowed)[:, None]
 
         def roughly(residual: np.ndarray) -> np.ndarray:
@@ -150,24 +143,26 @@ class Projection(pb.Proposer):
             coef[joint] = linalg.cho_solve(factor, residual[joint], check_finite=False)
             return coef
 
-        return roughly(pull) if self.diagonal is None else self._refine(pull, roughly)
+        return roughly(moments) if self.diagonal is None else self._refine(moments, roughly)
 
-    def _refine(self, pull: np.ndarray, roughly: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _refine(
+        self, moments: np.ndarray, roughly: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         """Preconditioned conjugate gradients, for all outputs at once."""
-        size = np.abs(pull).max(axis=0, initial=1e-300)
-        coef, residual = np.zeros(pull.shape), pull / size
+        size = np.abs(moments).max(axis=0, initial=1e-300)
+        coef, residual = np.zeros(moments.shape), moments / size
         direction = roughly(residual)
         first = left = (residual * direction).sum(axis=0)
         for _ in range(MAX_ITERATIONS):
             moved = self.design.times(direction) - self.mean @ direction
-            bent = self.design.dot(moved * self.weight[:, None]) + self.penalty @ direction
-            length = left / np.maximum((direction * bent).sum(axis=0), 1e-300)
-            coef, residual = coef + length * direction, residual - length * bent
-            guess, before = roughly(residual), left
-            left = (residual * guess).sum(axis=0)
+            product = self.design.dot(moved * self.weight[:, None]) + self.penalty @ direction
+            length = left / np.maximum((direction * product).sum(axis=0), 1e-300)
+            coef, residual = coef + length * direction, residual - length * product
+            solved, before = roughly(residual), left
+            left = (residual * solved).sum(axis=0)
             if (left <= 1e-3 * first).all():
                 break
-            direction = guess + direction * (left / np.maximum(before, 1e-300))
+            direction = solved + direction * (left / np.maximum(before, 1e-300))
         return coef * size
 
     @staticmethod

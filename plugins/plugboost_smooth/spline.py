@@ -6,15 +6,11 @@ import numpy as np
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_smooth.curves import (
-    SAMPLE_ROWS,
-    Curves,
-    Evidence,
-    place_knots,
-    shrink_levels,
-    some_rows,
-)
+from plugboost_smooth.curves import Curves
+from plugboost_smooth.evidence import Evidence, shrink_levels
+from plugboost_smooth.knots import blend, place_knots
 from plugboost_smooth.projection import Projection, precision
+from plugboost_smooth.rows import SAMPLE_ROWS, some_rows
 
 KNOTS_IN_ALL = 512
 
@@ -25,7 +21,7 @@ class Spline(pb.Learner):
 
     Args:
         n_knots: The most knots of a curve. Wide tables get fewer, down to 6.
-        smoothing: The penalty on a curve's bending, in average rows.
+        smoothing: The penalty on a curve's curvature, in average rows.
     """
 
     n_knots: int = 32
@@ -53,31 +49,17 @@ class Spline(pb.Learner):
             knots.append(own)
         basis = Curves.at(np.arange(width), data.levels, knots)
         penalty = sparse.block_diag(penalties, format="csr")
-        return Projection(data, basis, penalty, precision(data.X.size // 10), basis.source)
+        return Projection(data, basis, penalty, precision(data.X.size // 10))
 
     def _roughness(self, knots: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """The penalty on one curve's values at its knots, and on its value for a gap."""
+        """The penalty on one curve's values at its knots, and on that for a missing value."""
         penalty = np.eye(len(knots) + 1)
         if len(knots) > 1:
             widths = np.diff(blend(knots, x))[:, None]
             widths /= widths.sum()
             slopes = np.diff(np.eye(len(knots)), axis=0) / widths
-            bends = np.diff(slopes, axis=0) / np.sqrt((widths[1:] + widths[:-1]) / 2)
-            rough = 1e-2 * bends.T @ bends + slopes.T @ (slopes * widths)
-            # The small ridge centres the curve, so a gap that training never met has no effect.
+            curvature = np.diff(slopes, axis=0) / np.sqrt((widths[1:] + widths[:-1]) / 2)
+            rough = 1e-2 * curvature.T @ curvature + slopes.T @ (slopes * widths)
+            # The small ridge centres the curve, so a missing value new to it has no effect.
             penalty[:-1, :-1] = self.smoothing * rough + 0.1 * np.eye(len(knots)) / len(knots)
         return penalty
-
-
-def blend(knots: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """Knots on a scale half that of the sorted values `x` and half that of their ranks.
-
-    The first keeps a straight line straight; the second tames skew and outliers.
-    """
-    x = x[np.searchsorted(x, knots[0]) : np.searchsorted(x, knots[-1], "right")]
-    ranks = (np.searchsorted(x, knots) + np.searchsorted(x, knots, "right")) / (2 * len(x))
-    centre = x[len(x) // 2]
-    spread = np.quantile(np.abs(x[x != centre] - np.float64(centre)), 0.68)
-    with np.errstate(over="ignore"):
-        scores = np.clip((knots - centre) / spread, -1e100, 1e100)
-    return (3 * np.arcsinh(scores / 3) + (ranks - 0.5) * 12**0.5) / 2

@@ -3,25 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 import plugboost as pb
+from plugboost_smooth.basis import Basis, blocks
 from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.curves import Curves
+from plugboost_smooth.landmarks import Landmarks
+from plugboost_smooth.lines import Lines
 from plugboost_smooth.shapley import additive
 
-BLOCK_ROWS = 2048
-
-
-class Basis(Protocol):
-    def features(self, X: Any, dtype: Any = np.float64) -> Any:
-        """A dense or CSR matrix with a row for each of `X` and a column for each function."""
-
-
-def blocks(n_rows: int, size: int = BLOCK_ROWS) -> list[slice]:
-    """Runs of rows whose features are small enough to compute at once."""
-    return [slice(first, first + size) for first in range(0, max(n_rows, 1), size)]
+BASES: dict[str, type[Basis]] = {basis.kind: basis for basis in (Curves, Lines, Landmarks)}
 
 
 @dataclass(eq=False)
@@ -53,31 +47,40 @@ class Expansion(pb.Step):
         return [cls(basis, group[0][0].mean, *add_up(group)) for basis, group in groups.items()]
 
     def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        source = getattr(self.basis, "source", None)
+        source = self.basis.source
         if source is None:  # Its functions are of several columns at once.
             return None
         values = additive(self.basis.features(X), self.mean, self.coef, source, X.shape[1])
         return values, self.intercept
 
-    def reads(self) -> np.ndarray | None:
-        inputs = getattr(self.basis, "inputs", None)
-        return None if inputs is None else inputs.columns
+    def reads(self) -> np.ndarray:
+        return self.basis.reads(self.coef)
 
-    def to_onnx(self, graph: "pb.Graph", X: str) -> str | None:
-        from plugboost_smooth import export
+    def to_onnx(self, graph: "pb.Graph", X: str) -> str:
+        product = self.basis.to_onnx(graph, X, self.coef)
+        return graph.op("Add", product, self.intercept - self.mean @ self.coef)
 
-        return export.to_onnx(self, graph, X)
-
-    def to_data(self) -> dict[str, Any] | None:
-        from plugboost_smooth import storage
-
-        return storage.write_expansion(self)
+    def to_data(self) -> dict[str, Any]:
+        basis = {"mean": self.mean, "kind": self.basis.kind} | self.basis.to_data()
+        shared = pb.Shared(self.basis, basis)
+        return {"basis": shared, "coef": self.coef, "intercept": self.intercept}
 
     @classmethod
     def from_data(cls, record: "pb.Record") -> pb.Step:
-        from plugboost_smooth import storage
+        basis, mean = record.part("basis", _read_basis)
+        return cls(basis, mean, *read_coefficients(record, len(mean)))
 
-        return storage.read_expansion(record)
+
+def _read_basis(record: "pb.Record") -> tuple[Basis, np.ndarray]:
+    kind = record.get("kind", str)
+    pb.check_names([kind], BASES, "kind of basis")
+    basis = BASES[kind].from_data(record)
+    return basis, record.array("mean", np.float64, (basis.n_features,))
+
+
+def read_coefficients(record: "pb.Record", n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    coef = record.array("coef", np.float64, (n_features, record.n_outputs))
+    return coef, record.array("intercept", np.float64, (record.n_outputs,))
 
 
 def add_up(scaled: Sequence[tuple[Any, np.ndarray]]) -> tuple[Any, Any]:

@@ -1,0 +1,107 @@
+"""A basis of one straight line for each number and one value for each level of a category."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+import plugboost as pb
+from plugboost_smooth.basis import Basis, plus_product, read_columns
+from plugboost_smooth.curves import Curves
+
+
+@dataclass(frozen=True, eq=False)
+class Lines(Basis):
+    """Standardised numbers, then flags for missing values, then the levels of categories.
+
+    A number's feature is ``(clip(x, low, high) - centre) / scale``, or 0 where that is not finite.
+
+    Attributes:
+        numbers: The columns of X that hold numbers. The next four arrays describe them.
+        n_full: How many of them, the first, are mostly not zero. Only those are centred, so that
+            sparse input stays sparse.
+        gapped: The columns of X that get a flag for NaN and infinity.
+    """
+
+    numbers: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    n_full: int
+    gapped: np.ndarray
+    categories: Curves
+    kind = "lines"
+
+    @property
+    def n_features(self) -> int:
+        return len(self.source)
+
+    @cached_property
+    def source(self) -> np.ndarray:
+        return np.concatenate([self.numbers, self.gapped, self.categories.source])
+
+    def features(self, X: Any, dtype: Any = np.float64) -> Any:
+        parts: list[Any]
+        if sparse.issparse(X):
+            full, thin = X[:, self.numbers[: self.n_full]], X[:, self.numbers[self.n_full :]]
+            thin.data = self._standardise(thin.data, thin.indices + self.n_full)
+            flags = X[:, self.gapped]
+            flags.data = ~np.isfinite(flags.data)
+            parts = [self._standardise(full.toarray(), slice(self.n_full)), thin, flags]
+        else:
+            numbers = self._standardise(X[:, self.numbers], slice(None))
+            parts = [numbers, ~np.isfinite(X[:, self.gapped])]
+        if len(self.categories.columns):
+            parts.append(self.categories.features(X))
+        if not any(map(sparse.issparse, parts)):
+            return np.hstack(parts, dtype=dtype)
+        return sparse.hstack([sparse.csr_array(part, dtype=dtype) for part in parts], format="csr")
+
+    def _standardise(self, x: np.ndarray, at: Any) -> np.ndarray:
+        shifted = np.clip(x, self.low[at], self.high[at]) - self.centre[at]
+        return np.where(np.isfinite(x), shifted, 0.0) / self.scale[at]
+
+    def reads(self, coef: np.ndarray) -> np.ndarray:
+        slopes, jumps, levels = self._split(coef)
+        numbers = np.append(self.numbers[slopes.any(axis=1)], self.gapped[jumps.any(axis=1)])
+        return np.union1d(numbers, self.categories.reads(levels))
+
+    def _split(self, coef: np.ndarray) -> list[np.ndarray]:
+        """The coefficients of the numbers, of the flags and of the levels."""
+        return np.split(coef, np.cumsum([len(self.numbers), len(self.gapped)]))
+
+    def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
+        def is_missing(x: str) -> str:
+            return graph.op("Or", graph.op("IsNaN", x), graph.op("IsInf", x))
+
+        slopes, jumps, levels = self._split(coef)
+        result = self.categories.to_onnx(graph, X, levels)
+        if len(slopes):
+            x = graph.columns(X, self.numbers)
+            held = graph.op("Min", graph.op("Max", x, self.low), self.high)
+            z = graph.op("Div", graph.op("Sub", held, self.centre), self.scale)
+            result = plus_product(graph, result, graph.op("Where", is_missing(x), 0.0, z), slopes)
+        if len(jumps):
+            flags = graph.cast(is_missing(graph.columns(X, self.gapped)), np.float64)
+            result = plus_product(graph, result, flags, jumps)
+        return result
+
+    def to_data(self) -> dict[str, Any]:
+        names = ("numbers", "centre", "scale", "low", "high", "n_full", "gapped")
+        data = {name: getattr(self, name) for name in names}
+        return data | {"categories": self.categories.to_data()}
+
+    @classmethod
+    def from_data(cls, record: "pb.Record") -> Self:
+        numbers, n_full = read_columns(record, "numbers"), record.get("n_full", int)
+        centre, scale, low, high = (
+            record.array(name, np.float64, numbers.shape, finite=name in ("centre", "scale"))
+            for name in ("centre", "scale", "low", "high")
+        )
+        record.check(0 <= n_full <= len(numbers) and (scale > 0).all(), "a line has no scale")
+        categories = Curves.from_data(record.record("categories"))
+        gapped = read_columns(record, "gapped")
+        return cls(numbers, centre, scale, low, high, n_full, gapped, categories)
