@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 class Step:
     """A fitted function of a learner's view of the table. Only `predict` is required.
 
-    `contributions`, `importances`, `reads` and `to_onnx` are asked of what `pack` returns.
+    `contributions`, `importances`, `reads`, `reads_levels` and `to_onnx` are asked of what `pack`
+    returns.
     """
 
     def predict(self, X: Any) -> np.ndarray:
@@ -60,7 +61,14 @@ class Step:
         return None
 
     def reads(self) -> np.ndarray | None:
-        """The only columns that matter to it, if known: estimates then skip the others."""
+        """The only columns that matter to it, if known.
+
+        Estimates skip the others, and a model file or graph does not spell out their levels.
+        """
+        return None
+
+    def reads_levels(self, column: int) -> np.ndarray | None:
+        """The only codes of a category that it tells from a missing value, if known."""
         return None
 
     def to_onnx(self, graph: "Graph", X: str) -> str | None:
@@ -99,6 +107,9 @@ class Scaled(Step):
 
     def reads(self) -> np.ndarray | None:
         return self.step.reads()
+
+    def reads_levels(self, column: int) -> np.ndarray | None:
+        return self.step.reads_levels(column)
 
     def to_onnx(self, graph: "Graph", X: str) -> str | None:
         found = self.step.to_onnx(graph, X)

@@ -123,6 +123,17 @@ class Trees(pb.Step):
         gain = np.nan_to_num(self.splits["gain"], posinf=0).clip(0)
         return np.bincount(self.splits["feature"], gain, n_columns)
 
+    def reads(self) -> np.ndarray:
+        return np.unique(self.splits["feature"])
+
+    def reads_levels(self, column: int) -> np.ndarray | None:
+        """A level that no split names goes left, as a missing value may or may not."""
+        splits, own = self.splits, self.splits["feature"] == column
+        by_threshold = (splits["n_levels"] == 0) & (splits["threshold"] < np.inf)
+        if (own & (splits["missing_right"] | by_threshold)).any():
+            return None
+        return np.unique(self.levels[np.repeat(own, splits["n_levels"])])
+
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         from plugboost_trees.io import export
 
