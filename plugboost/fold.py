@@ -15,7 +15,6 @@ from plugboost.line_searchers.contract import LineSearcher, automatic
 from plugboost.line_searchers.line import Line
 from plugboost.objective.calibration import calibrate
 from plugboost.objective.objective import Objective
-from plugboost.objective.start import add_offset
 from plugboost.table.rows import Rows
 from plugboost.table.targets import Targets
 from plugboost.training.initial import first_guess
@@ -69,7 +68,8 @@ class Fold:
         self, plan: Plan, rows: Rows, held: Rows | None, team: Team, model: Ensemble | None = None
     ) -> None:
         self.plan, self.targets, self.team = plan, rows.targets, team
-        self.objective, start = calibrate(plan.form, rows.targets, team, plan.rows_change)
+        self.objective = calibrate(plan.loss, rows.targets, team, plan.rows_change)
+        start = self.objective.calibration.start
         estimator = plan.init_estimator
         if model is None and estimator is not None:
             model = first_guess(estimator, plan, self.objective, start, rows, team)
@@ -84,7 +84,12 @@ class Fold:
         for position, member in enumerate(plan.members):
             own = replace(plan, seed=(plan.seed + position) % 2**31)
             view, data = view_for(
-                member, own, rows, self.objective.unit, (self.gradient, self.hessian), team
+                member,
+                own,
+                rows,
+                self.objective.calibration.unit,
+                (self.gradient, self.hessian),
+                team,
             )
             self.views.append(view)
             self.proposers.append(member.learner.prepare(data))
@@ -100,7 +105,7 @@ class Fold:
     def predict(self, rows: Rows) -> np.ndarray:
         """The raw scores of the model that this fold started from."""
         raw = self.model.predict(rows.X, self.team.n_threads)
-        return add_offset(raw, rows.targets.offset, self.objective.link.n_outputs)
+        return self.objective.link.add_offset(raw, rows.targets.offset)
 
     def watch(self, X: Any) -> Callable[[int, Term], np.ndarray]:
         """A function from a learner's position and its term to the term's output on `X`."""

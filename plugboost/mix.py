@@ -8,7 +8,6 @@ import numpy as np
 from plugboost.base.checks import check_names
 from plugboost.ensemble import Ensemble
 from plugboost.estimators.model import Model
-from plugboost.objective.start import add_offset
 
 
 def rounds(model: Model) -> dict[str, list[int]]:
@@ -42,7 +41,7 @@ def contributions(model: Model, X: Any) -> dict[str, np.ndarray]:
     for name, terms in zip(model.learners_, ensemble.rounds, strict=True):
         own[name].append(terms)
     start = Ensemble(ensemble.start, ensemble.init).predict(matrix, model.n_jobs)
-    parts = {"start": add_offset(start, offset, model.link_.n_outputs)}
+    parts = {"start": model.link_.add_offset(start, offset)}
     for name, kept in own.items():
         parts[name] = Ensemble(np.zeros_like(ensemble.start), (), kept).predict(
             matrix, model.n_jobs

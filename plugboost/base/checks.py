@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import numbers
+import reprlib
 import sys
 from collections.abc import Iterable
 from types import ModuleType
@@ -46,6 +47,19 @@ def check_number(
     number: Any = value.item() if isinstance(value, np.generic) else value
     if not low <= number <= min(high, sys.float_info.max) or (above and number == low):
         raise ValueError(problem)
+
+
+def as_floats(answer: object, what: str) -> np.ndarray:
+    """A component's answer as float64. Text, None and complex numbers are not converted."""
+    try:
+        array = np.asarray(answer)
+        if array.dtype.kind == "O":  # As pandas gives for arithmetic on a column of mixed types.
+            array = np.array(array.tolist())
+    except ValueError:  # Its rows differ in length.
+        array = np.asarray(None)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"{what} must be real numbers, not {reprlib.repr(answer)}.")
+    return array.astype(np.float64, copy=False)
 
 
 def require(module: str, extra: str) -> ModuleType:

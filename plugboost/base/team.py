@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 
 from plugboost.base.checks import check_number
+from plugboost.base.seeds import spawn_seed
 
 T = TypeVar("T")
 CHUNK_CELLS = 65_536
@@ -43,6 +44,20 @@ class Team:
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether this process has all the rows."""
+        return self.size == 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this process speaks for all, as with a progress bar."""
+        return self.rank == 0
+
+    def own_seed(self, seed: int) -> int:
+        """A seed that differs between processes, for draws among their own rows."""
+        return seed if self.leads else spawn_seed(seed, "process", self.rank)
 
     def sum(self, values: Any) -> Any:
         """The elementwise total of a number or array over all processes."""

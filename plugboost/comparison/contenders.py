@@ -18,8 +18,7 @@ from plugboost.comparison.matching import Match
 from plugboost.comparison.task import Task, bundled_loss
 from plugboost.ensemble import Ensemble
 from plugboost.metrics.scorer import read_metric
-from plugboost.objective.resolve import Form
-from plugboost.objective.start import add_offset
+from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_list
 from plugboost.table.source import Source
@@ -70,22 +69,23 @@ def marks(n_rounds: int) -> list[int]:
     return np.unique(spaced).astype(int).tolist()
 
 
-def rescored(raw: np.ndarray, link: Any, form: Form) -> np.ndarray:
+def rescored(raw: np.ndarray, link: Any, loss: ResolvedLoss) -> np.ndarray:
     """Raw scores under one link as raw scores of the compared loss."""
     raw = np.reshape(raw, (len(raw), -1))
-    if link == form.link and raw.shape[1] == form.n_outputs:
+    if link == loss.link and raw.shape[1] == loss.n_outputs:
         return raw
-    return from_predictions(link.predict(raw), form)
+    return from_predictions(link.predict(raw), loss)
 
 
-def from_predictions(predictions: np.ndarray, form: Form) -> np.ndarray:
+def from_predictions(predictions: np.ndarray, loss: ResolvedLoss) -> np.ndarray:
     predictions = np.asarray(predictions, dtype=np.float64).reshape(len(predictions), -1)
-    if form.link.n_outputs or predictions.shape[1] != form.n_outputs:
+    if loss.link.n_outputs or predictions.shape[1] != loss.n_outputs:
+        what = ", the parameters of a distribution" if loss.link.n_outputs else ""
         raise ValueError(
-            f"It predicts {predictions.shape[1]} value(s) a row, but the loss {form.name} scores "
-            f"{form.n_outputs}{', the parameters of a distribution' * bool(form.link.n_outputs)}."
+            f"It predicts {predictions.shape[1]} value(s) a row, but the loss {loss.name} scores "
+            f"{loss.n_outputs}{what}."
         )
-    return form.link.inverse(predictions)
+    return loss.link.inverse(predictions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,14 +107,14 @@ class OwnModel(Contender):
             kept = np.cumsum([name is not None for name in history["learner"]])
             seconds = np.divide(history["seconds"], history["seconds"][model.n_rounds_])
             raw = Ensemble(ensemble.start, ensemble.init).predict(matrix)
-            raw, done = add_offset(raw, offset, model.link_.n_outputs), 0
+            raw, done = model.link_.add_offset(raw, offset), 0
             for mark in marks(model.n_rounds_):
                 more = Ensemble(0 * ensemble.start, (), ensemble.rounds[done : kept[mark]])
                 raw, done = raw + more.predict(matrix), kept[mark]
-                yield mark, seconds[mark], rescored(raw, model.link_, fold.form)
+                yield mark, seconds[mark], rescored(raw, model.link_, fold.resolved)
 
         return Entry(
-            lambda X: rescored(model.predict_raw(X), model.link_, fold.form),
+            lambda X: rescored(model.predict_raw(X), model.link_, fold.resolved),
             (model.schema_, model.ensemble_),
             registry.label("loss", model.component("loss")),
             model.n_rounds_,
@@ -141,7 +141,7 @@ class Library(Contender):
         parts = list(_separate(fold, rows))
         runs = [self._fit(fold, schema, *part, whole=len(parts) == 1) for part in parts]
         fits, clock = [fitted for fitted, _ in runs], runs[-1][1]
-        n_rounds, link = max(fitted.n_rounds for fitted in fits), fold.form.link
+        n_rounds, link = max(fitted.n_rounds for fitted in fits), fold.resolved.link
 
         def scores(X: Any, rounds: Sequence[int]) -> Iterator[np.ndarray]:
             source = Source(X)
@@ -149,7 +149,7 @@ class Library(Contender):
             offset = read_offset(schema, source, range(source.shape[0]))
             for mark in rounds:
                 raw = np.column_stack([f.predict(matrix, min(mark, f.n_rounds)) for f in fits])
-                yield add_offset(raw.astype(np.float64), offset, link.n_outputs)
+                yield link.add_offset(raw.astype(np.float64), offset)
 
         def stages(X: Any) -> Iterator[Stage]:
             shares = np.arange(1, n_rounds + 1) / n_rounds
@@ -176,7 +176,7 @@ class Library(Contender):
         )
 
     def _fit(
-        self, fold: Fold, schema: Schema, form: Form, rows: Rows, whole: bool
+        self, fold: Fold, schema: Schema, loss: ResolvedLoss, rows: Rows, whole: bool
     ) -> tuple[Fitted, list[float]]:
         """Fit once; or stop early on the rows that the model holds out, and perhaps refit."""
         model, classes = fold.problem.model, fold.problem.classes
@@ -186,36 +186,36 @@ class Library(Contender):
             seed=model.random_state,
             **self.backend.overrides,
         )
-        monotone = read_monotone(model.monotone, schema, form)
+        monotone = read_monotone(model.monotone, schema, loss)
         if settings.patience is not None:
             train, held = hold_out(
                 self.match.validation, rows.targets, len(rows), classes is not None, model._seed()
             )
             scorer = None
             if whole and (followed := as_list(model.eval_metric)):
-                scorer = read_metric(followed[0], form, rows.by_group().targets, classes)
-            task = Task(form, schema, monotone, settings, rows[train], rows[held], scorer)
+                scorer = read_metric(followed[0], loss, rows.by_group().targets, classes)
+            task = Task(loss, schema, monotone, settings, rows[train], rows[held], scorer)
             fitted = self.backend.fit(task)
             if not self.match.refit:
                 return fitted, task.seconds
             settings = replace(settings, n_estimators=fitted.n_rounds, patience=None)
-        task = Task(form, schema, monotone, settings, rows)
+        task = Task(loss, schema, monotone, settings, rows)
         return self.backend.fit(task), task.seconds
 
 
-def _separate(fold: Fold, rows: Rows) -> Iterator[tuple[Form, Rows]]:
+def _separate(fold: Fold, rows: Rows) -> Iterator[tuple[ResolvedLoss, Rows]]:
     """A loss whose outputs are independent, as one fit each: libraries have those built in."""
-    form, targets = fold.form, rows.targets
-    name, params = bundled_loss(form)
-    if form.n_outputs == 1 or name not in ("l2", "l1", "quantile", "poisson", "gamma", "tweedie"):
-        yield form, rows
+    loss, targets = fold.resolved, rows.targets
+    name, params = bundled_loss(loss)
+    if loss.n_outputs == 1 or name not in ("l2", "l1", "quantile", "poisson", "gamma", "tweedie"):
+        yield loss, rows
         return
-    for output in range(form.n_outputs):
-        own, loss = targets, copy.copy(form.loss)
+    for output in range(loss.n_outputs):
+        own, single = targets, copy.copy(loss.source)
         if targets.y.ndim == 2:
             own = replace(own, y=np.ascontiguousarray(targets.y[:, output]))
         else:
-            loss.set_params(alpha=float(np.sort(params["alpha"])[output]))
+            single.set_params(alpha=float(np.sort(params["alpha"])[output]))
         if targets.offset is not None:
             own = replace(own, offset=targets.offset[:, [output % targets.offset.shape[1]]])
-        yield fold.problem.form(own, loss), Rows(rows.X, own)
+        yield fold.problem.resolve_loss(own, single), Rows(rows.X, own)

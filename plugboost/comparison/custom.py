@@ -4,7 +4,7 @@ import numpy as np
 
 from plugboost.base.team import Team
 from plugboost.objective.calibration import calibrate
-from plugboost.objective.resolve import Form
+from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.targets import Targets
 
 # Rows nearer to their target than this share of the mean distance count as that far.
@@ -21,18 +21,21 @@ class CustomObjective:
         max_step: A cap on a leaf's value, where hessians can come close to zero; or None.
     """
 
-    def __init__(self, form: Form, targets: Targets) -> None:
-        self.objective, self.start = calibrate(form, targets, Team(1))
+    def __init__(self, loss: ResolvedLoss, targets: Targets) -> None:
+        self.objective = calibrate(loss, targets, Team(1))
+        self.start = self.objective.calibration.start
         self.targets, self.mean_weight = targets, targets.total_weight / len(targets)
-        self.is_flat = self.objective.curvature == "none" and self.objective.scope == "row"
+        self.is_flat = (
+            self.objective.calibration.curvature == "none" and self.objective.scope == "row"
+        )
         self.perfect = self._perfect_scores() if self.is_flat else None
         # The libraries' limits on hessians suit their own objectives, so those keep their scale.
-        curvature = self.objective.unit / self.mean_weight
-        is_usual = form.link.name in ("log", "sigmoid", "softmax") and not self.is_flat
+        curvature = self.objective.calibration.unit / self.mean_weight
+        is_usual = (loss.link.is_log or loss.link.gives_probabilities) and not self.is_flat
         self.divisor = np.where(is_usual & (curvature > 2**-10), 1.0, curvature)
-        self.unit = self.objective.unit / self.divisor
-        unbounded = form.link.name in ("identity", "sort") and not self.is_flat
-        reach = MAX_STEP * max(float(self.objective.spread.max()), 1.0)
+        self.unit = self.objective.calibration.unit / self.divisor
+        unbounded = loss.link.predicts_scores and not self.is_flat
+        reach = MAX_STEP * max(float(self.objective.calibration.spread.max()), 1.0)
         self.max_step = None if unbounded or self.perfect is not None else reach
 
     def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,13 +56,13 @@ class CustomObjective:
         """
         distance, size = np.abs(raw - self.perfect), np.abs(gradient)
         size = np.where(size > 0, size, size.mean(axis=0))
-        least = np.maximum(NEAR * distance.mean(axis=0), 1e-9 * self.objective.spread)
+        least = np.maximum(NEAR * distance.mean(axis=0), 1e-9 * self.objective.calibration.spread)
         return size / np.maximum(distance, least)
 
     def _secant(self, raw: np.ndarray) -> np.ndarray:
         """The slope's change across a wide window, which sees kinks and is never negative."""
         hessian = np.empty_like(raw)
-        for output, by in enumerate(np.diag(self.objective.spread)):
+        for output, by in enumerate(np.diag(self.objective.calibration.spread)):
             up, down = (self.objective.gradient(self.targets, raw + b, [output]) for b in (by, -by))
             change = np.nan_to_num(np.abs(up - down)[:, output], posinf=0) / (2 * by[output])
             hessian[:, output] = np.maximum(change, 0.1 * change.mean())
@@ -67,12 +70,12 @@ class CustomObjective:
 
     def _perfect_scores(self) -> np.ndarray | None:
         """The raw scores at which each row's loss is least, if its target tells them."""
-        form, y = self.objective.form, self.targets.y.reshape(len(self.targets), -1)
-        if form.n_classes or form.link.n_outputs or y.shape[1] not in (1, form.n_outputs):
+        loss, y = self.objective.loss, self.targets.y.reshape(len(self.targets), -1)
+        if loss.n_classes or loss.link.n_outputs or y.shape[1] not in (1, loss.n_outputs):
             return None
-        guesses = [y] if form.link.name in ("identity", "sort") else []
+        guesses = [y] if loss.link.predicts_scores else []
         guesses += [np.log(y)] if (y > 0).all() else []  # A function may hide its link.
-        margin = self.objective.spread / 8
+        margin = self.objective.calibration.spread / 8
         for guess in guesses:
             with np.errstate(all="ignore"):
                 below, above = (

@@ -14,7 +14,7 @@ from plugboost.base.team import Team
 from plugboost.metrics.scorer import read_metric
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import Form, check_targets, read_loss
+from plugboost.objective.resolve import ResolvedLoss, check_targets, resolve_loss
 from plugboost.table.rows import Input, Rows
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
@@ -55,10 +55,10 @@ class Problem:
         schema = Schema.learn(given.source, model.offset, model.extra, model.group, Team(1))
         return schema, given.rows(schema, self.classes, fitting=True)
 
-    def form(self, targets: Targets, loss: Any = None) -> Form:
+    def resolve_loss(self, targets: Targets, loss: Any = None) -> ResolvedLoss:
         loss = self.model.component("loss") if loss is None else loss
         n_classes = None if self.classes is None else len(self.classes)
-        return read_loss(loss, targets[group_order(targets)], n_classes)
+        return resolve_loss(loss, targets[group_order(targets)], n_classes)
 
 
 def group_order(targets: Targets) -> Any:
@@ -72,18 +72,18 @@ class Fold:
         self.problem = problem
         self.train, self.test = problem.table[split[0]], problem.table[split[1]]
         self.schema, rows = problem.read(self.train)
-        self.form = problem.form(rows.targets)
+        self.resolved = problem.resolve_loss(rows.targets)
         grouped = rows.targets[group_order(rows.targets)]
-        self.scorers = [read_metric(m, self.form, grouped, problem.classes) for m in metrics]
+        self.scorers = [read_metric(m, self.resolved, grouped, problem.classes) for m in metrics]
         given = Input.read(self.test.X, self.test.y, self.test.weight)
         self.targets = given.rows(self.schema, problem.classes).targets
-        check_targets(self.form, self.targets)
+        check_targets(self.resolved, self.targets)
 
     def loss(self, raw: np.ndarray, rows: Any = slice(None)) -> float:
         """The mean loss of the test `rows`, whose scores are `raw`."""
         targets = self.targets[rows]
         order = group_order(targets)
-        return Objective(self.form, chunked=False).mean(targets[order], raw[order], Team(1))
+        return Objective(self.resolved).mean(targets[order], raw[order], Team(1))
 
     def metrics(self, raw: np.ndarray) -> dict[str, float]:
         order = group_order(self.targets)

@@ -20,7 +20,7 @@ from plugboost.comparison.result import Comparison
 from plugboost.comparison.sklearn_contender import Outsider
 from plugboost.estimators.model import Model
 from plugboost.metrics.scorer import read_metric
-from plugboost.objective.resolve import Form
+from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.rows import Input
 from plugboost.table.schema import as_list
 
@@ -70,11 +70,11 @@ def compare(
     given = Input.read(X, y, sample_weight)
     problem = Problem.of(reference, given)
     targets = problem.read(problem.table)[1].targets
-    form, classes = problem.form(targets), problem.classes
+    loss, classes = problem.resolve_loss(targets), problem.classes
     if metrics is None:
-        metrics = reference.eval_metric or _usual_metrics(form, targets.y)
+        metrics = reference.eval_metric or _usual_metrics(loss, targets.y)
     metrics = as_list(metrics)
-    scorers = [read_metric(m, form, targets[group_order(targets)], classes) for m in metrics]
+    scorers = [read_metric(m, loss, targets[group_order(targets)], classes) for m in metrics]
     splits = make_splits(cv, X, given, targets, groups, classes is not None, seed)
 
     few = few_rows(targets, WARM_UP_ROWS)
@@ -100,7 +100,7 @@ def compare(
         raise errors[0][0].kind(errors[0][0].message)
     return Comparison.of(
         bouts,
-        form.name,
+        loss.name,
         {scorer.name: scorer.higher_is_better for scorer in scorers},
         [(len(train), len(test)) for train, test in splits],
         len(targets),
@@ -168,9 +168,9 @@ class _Missing(Contender):
         raise self.error
 
 
-def _usual_metrics(form: Form, y: np.ndarray) -> list[str]:
-    if form.n_classes:
+def _usual_metrics(loss: ResolvedLoss, y: np.ndarray) -> list[str]:
+    if loss.n_classes:
         return ["plugboost:accuracy"]
-    if form.traits.scope == "group":
-        return ["plugboost:ndcg(k=10)"] if form.name.startswith("lambdarank") else []
-    return ["plugboost:rmse"] if y.ndim == 1 and form.n_outputs == 1 else []
+    if loss.traits.scope == "group":
+        return ["plugboost:ndcg(k=10)"] if loss.name.startswith("lambdarank") else []
+    return ["plugboost:rmse"] if y.ndim == 1 and loss.n_outputs == 1 else []

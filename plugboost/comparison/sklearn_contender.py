@@ -40,7 +40,7 @@ class Outsider(Contender):
     estimator: Any
 
     def fit(self, fold: Fold) -> Entry:
-        model, form = fold.problem.model, fold.form
+        model, loss = fold.problem.model, fold.resolved
         estimator = clone(self.estimator)
         chain = _chain(estimator)
         _fill_in(chain, count_threads(model.n_jobs), model.random_state)
@@ -48,7 +48,7 @@ class Outsider(Contender):
         if isinstance(chain[-1], Model):
             weights = {} if fold.train.weight is None else {keyword: fold.train.weight}
             estimator.fit(fold.train.X, fold.train.y, **weights)
-            return Entry(lambda X: rescored(*_raw_of(estimator, X), form), estimator)
+            return Entry(lambda X: rescored(*_raw_of(estimator, X), loss), estimator)
 
         schema, rows = fold.problem.read(fold.train)
         train, targets, unmatched = (
@@ -65,10 +65,16 @@ class Outsider(Contender):
             name = next(name for name in forms if has_fit_parameter(estimator, name))
             given[name] = forms[name]
         y, weight, offset = targets.y, targets.weight, targets.offset
-        if form.n_classes:
+        if loss.n_classes:
             y = y.astype(np.intp) if _library(chain[-1]) == "xgboost" else train.y
         if offset is not None:
-            y, weight = without_offset(y, weight, offset, form.link.name)
+            if not (loss.link.is_identity or (loss.link.is_log and y.ndim == 1)):
+                raise ValueError(
+                    f"A scikit-learn estimator cannot take an offset under the {loss.link.name} "
+                    "link."
+                )
+            y, exposure = loss.link.without_offset(y, offset)
+            weight = weight if exposure is None else targets.weigh(exposure)
         if weight is not None and keyword is None:
             unmatched.append("It takes no sample weights, so it was fitted without them.")
         elif weight is not None:
@@ -80,26 +86,16 @@ class Outsider(Contender):
         estimator.fit(features(train.X), y, **given)
 
         def predict(X: Any) -> np.ndarray:
-            if form.n_classes:
-                answer = estimator.predict_proba(features(X))[:, -form.n_outputs :]
+            if loss.n_classes:
+                answer = estimator.predict_proba(features(X))[:, -loss.n_outputs :]
             else:
                 answer = estimator.predict(features(X))
-            source, raw = Source(X), from_predictions(answer, form)
+            source, raw = Source(X), from_predictions(answer, loss)
             offset = read_offset(schema, source, range(source.shape[0]))
             return raw if offset is None else raw + offset
 
         stored = getattr(estimator, "best_estimator_", estimator)
         return Entry(predict, stored, unmatched=unmatched)
-
-
-def without_offset(y: Any, weight: Any, offset: np.ndarray, link: str) -> tuple[Any, Any]:
-    """The target and weights that stand for an offset: a difference, or a rate by exposure."""
-    if link == "identity":
-        return y - (offset if y.ndim == 2 else offset[:, 0]), weight
-    if link == "log" and y.ndim == 1:
-        exposure = np.exp(offset[:, 0])
-        return y / exposure, exposure if weight is None else weight * exposure
-    raise ValueError(f"A scikit-learn estimator cannot take an offset under the {link} link.")
 
 
 def _is_search(estimator: Any) -> bool:

@@ -13,8 +13,7 @@ from plugboost.base.team import Team
 from plugboost.comparison.custom import CustomObjective
 from plugboost.metrics.scorer import Scorer
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import Form
-from plugboost.objective.start import add_offset
+from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema
 
@@ -91,7 +90,7 @@ class Task:
 
     def __init__(
         self,
-        form: Form,
+        loss: ResolvedLoss,
         schema: Schema,
         monotone: np.ndarray,
         settings: Settings,
@@ -99,11 +98,11 @@ class Task:
         held: Rows | None = None,
         scorer: Scorer | None = None,
     ) -> None:
-        self._form, self._scorer, self._team = form, scorer, Team(1)
+        self._loss, self._scorer, self._team = loss, scorer, Team(1)
         self._train, self._held = train.by_group(), None if held is None else held.by_group()
         self.settings, self.levels, self.monotone = settings, schema.levels, monotone
-        self.loss, self.loss_params = bundled_loss(form)
-        self.link, self.n_outputs, self.n_classes = form.link.name, form.n_outputs, form.n_classes
+        self.loss, self.loss_params = bundled_loss(loss)
+        self.link, self.n_outputs, self.n_classes = loss.link.name, loss.n_outputs, loss.n_classes
         self.train = self._part(self._train)
         self.held = None if self._held is None else self._part(self._held)
         self.best_round, self._best = 0, np.inf
@@ -113,14 +112,14 @@ class Task:
         targets, offset, sizes = rows.targets, None, None
         if targets.offset is not None:
             zero = np.zeros((len(rows), self.n_outputs))
-            offset = add_offset(zero, targets.offset, self._form.link.n_outputs)
+            offset = self._loss.link.add_offset(zero, targets.offset)
         if targets.group is not None:
             sizes = np.unique(targets.group, return_counts=True)[1]
         return Part(rows.X, targets.y, targets.weight, offset, sizes)
 
     @cached_property
     def _custom(self) -> CustomObjective:
-        return CustomObjective(self._form, self._train.targets)
+        return CustomObjective(self._loss, self._train.targets)
 
     @property
     def start(self) -> np.ndarray:
@@ -151,7 +150,7 @@ class Task:
 
     def inverse(self, predictions: np.ndarray) -> np.ndarray:
         """Raw scores from predictions in the user's units, such as probabilities."""
-        return self._form.link.inverse(np.reshape(predictions, (len(predictions), -1)))
+        return self._loss.link.inverse(np.reshape(predictions, (len(predictions), -1)))
 
     def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The custom objective: the training rows' gradient and positive hessian at `raw`.
@@ -170,7 +169,7 @@ class Task:
         targets = self._held.targets
         raw = np.asarray(held_raw, dtype=np.float64).reshape(len(targets), -1)
         if self._scorer is None:
-            value = Objective(self._form, chunked=False).mean(targets, raw, self._team)
+            value = Objective(self._loss).mean(targets, raw, self._team)
         else:
             value = self._scorer.score(targets, raw) * (-1 if self._scorer.higher_is_better else 1)
         if value < self._best or not self.best_round:
@@ -178,9 +177,9 @@ class Task:
         return len(self.seconds) - self.best_round >= (self.settings.patience or np.inf)
 
 
-def bundled_loss(form: Form) -> tuple[str | None, dict[str, Any]]:
+def bundled_loss(loss: ResolvedLoss) -> tuple[str | None, dict[str, Any]]:
     """The name and parameters of a loss that ships with plugboost. A subclass is not one."""
     for entry in registry.entries("loss"):
-        if type(form.loss) is entry.cls and entry.package == "plugboost":
-            return entry.name, form.loss.get_params()
+        if type(loss.source) is entry.cls and entry.package == "plugboost":
+            return entry.name, loss.source.get_params()
     return None, {}

@@ -18,7 +18,7 @@ from plugboost.estimators.model import Model, executor_for
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.metrics.pooled import pooled
 from plugboost.metrics.scorer import Scorer, read_metric
-from plugboost.objective.resolve import Form, check_targets, read_loss
+from plugboost.objective.resolve import ResolvedLoss, check_targets, resolve_loss
 from plugboost.selectors import Cycle, Selector
 from plugboost.table.rows import Input, Rows, read_eval_sets
 from plugboost.table.schema import Schema, as_list
@@ -51,7 +51,7 @@ class Job:
     resumes: bool
 
 
-class Booster(CallbackSupportMixin, Model):
+class BaseBoosting(CallbackSupportMixin, Model):
     """A model that can be fitted. Subclasses say which folds to boost, in `_train`."""
 
     init_estimator: Any
@@ -114,9 +114,9 @@ class Booster(CallbackSupportMixin, Model):
         rows = ungrouped.by_group()
 
         moved = rows is not ungrouped or len(rows) < given.n_given
-        form, scorers = self._measures(rows.targets, classes, team)
-        plan = self._plan(schema, form, rows, team, rows_change=moved or eval_set is not None)
-        eval_sets = read_eval_sets(eval_set, schema, classes, form, rows, team)
+        loss, scorers = self._measures(rows.targets, classes, team)
+        plan = self._plan(schema, loss, rows, team, rows_change=moved or eval_set is not None)
+        eval_sets = read_eval_sets(eval_set, schema, classes, loss, rows, team)
         watch = Watch(eval_sets, scorers, self.early_stopping_rounds, began=began)
         selector = registry.build("selector", self.component("selection"), Selector)
         selector = selector if len(plan.members) > 1 else self._lone_selector(selector)
@@ -124,18 +124,22 @@ class Booster(CallbackSupportMixin, Model):
 
     def _measures(
         self, targets: Targets, classes: np.ndarray | None, team: Team
-    ) -> tuple[Form, list[Scorer]]:
+    ) -> tuple[ResolvedLoss, list[Scorer]]:
         """The loss and the metrics, which all processes must read from the same targets."""
         shared = shared_sample(targets, team, classes is not None)
-        form = read_loss(self.component("loss"), shared, None if classes is None else len(classes))
+        loss = resolve_loss(
+            self.component("loss"), shared, None if classes is None else len(classes)
+        )
         if shared is not targets:
-            check_targets(form, targets)
-        scorers = [read_metric(spec, form, shared, classes) for spec in as_list(self.eval_metric)]
-        return form, [pooled(scorer, form, shared, team) for scorer in scorers]
+            check_targets(loss, targets)
+        scorers = [read_metric(spec, loss, shared, classes) for spec in as_list(self.eval_metric)]
+        return loss, [pooled(scorer, loss, shared, team) for scorer in scorers]
 
-    def _plan(self, schema: Schema, form: Form, rows: Rows, team: Team, rows_change: bool) -> Plan:
-        check_offset(schema, form)
-        monotone = read_monotone(self.monotone, schema, form)
+    def _plan(
+        self, schema: Schema, loss: ResolvedLoss, rows: Rows, team: Team, rows_change: bool
+    ) -> Plan:
+        check_offset(schema, loss)
+        monotone = read_monotone(self.monotone, schema, loss)
         learners = self._learners(rows, monotone, team)
         is_tree = getattr(self, "base_estimator_is_tree", False)
         if self.line_searcher is not None:
@@ -143,9 +147,9 @@ class Booster(CallbackSupportMixin, Model):
         init = self.init_estimator
         return Plan(
             schema,
-            form,
+            loss,
             read_members(learners, is_tree, schema, monotone, rows, team),
-            form.traits.default_init_estimator if init is None else init,
+            loss.traits.default_init_estimator if init is None else init,
             self.line_searcher,
             monotone,
             self.learning_rate,
@@ -186,8 +190,8 @@ class Booster(CallbackSupportMixin, Model):
             names, history = self.learners_ + names, join_histories(self.history_, history)
         fitted = {
             "schema_": job.plan.schema,
-            "link_": job.plan.form.link,
-            "loss_": job.plan.form.loss,
+            "link_": job.plan.loss.link,
+            "loss_": job.plan.loss.source,
             "monotone_": job.plan.monotone,
             "metadata_": self.metadata_ if job.resumes else None,
             "learners_": names,

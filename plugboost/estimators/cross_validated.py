@@ -11,11 +11,11 @@ from scipy import sparse
 
 from plugboost.base.checks import check_number
 from plugboost.base.team import Team
-from plugboost.estimators.base import Booster, Job
+from plugboost.estimators.base import BaseBoosting, Job
 from plugboost.estimators.tasks import Classification, Regression
 from plugboost.fold import Fold
 from plugboost.selectors import Selector
-from plugboost.table.folds import cross_splits, spelt_out
+from plugboost.table.folds import cross_splits, expand_counts
 from plugboost.table.rows import Rows
 from plugboost.table.view import MAX_DENSE_CELLS
 from plugboost.training.progress import Callbacks
@@ -52,7 +52,7 @@ def default_mix(n_rows: int, kinds: Any = ("tree", "linear", "spline", "kernel")
 _DEFAULTS = {"base_estimator": tuple(default_mix(10_000)), "selection": "plugboost:held_out"}
 
 
-class BoostingCV(Booster):
+class BoostingCV(BaseBoosting):
     """Boosts a mix on folds, chooses learners and rounds on out-of-fold loss, and averages.
 
     Parameters that are not listed are those of `Boosting`. An ``eval_set`` is only monitored.
@@ -133,7 +133,9 @@ class BoostingCV(Booster):
         )
         if monotone.all() or hurried:
             return default_mix(n_rows, ["tree"])
-        if team.size > 1 or (sparse.issparse(rows.X) and n_rows * width > MAX_DENSE_CELLS // 10):
+        if not team.is_local or (
+            sparse.issparse(rows.X) and n_rows * width > MAX_DENSE_CELLS // 10
+        ):
             return default_mix(n_rows, ["tree", "linear"])
         return default_mix(n_rows)
 
@@ -144,7 +146,7 @@ class BoostingCV(Booster):
         watch = replace(job.watch, patience=patience, deadline=deadline)
         team = copy.copy(job.team)
         # Workers must make their sums in one order; and small folds would only queue for the GIL.
-        if team.size > 1 or folds[0].raw.size < THREADED_SCORES:
+        if not team.is_local or folds[0].raw.size < THREADED_SCORES:
             team.n_threads = 1
         run = _SettlingRun(folds, watch, team)
         run.followed = f"validation_{watch.scorers[0].name if watch.scorers else 'loss'}"
@@ -154,7 +156,7 @@ class BoostingCV(Booster):
     def _folds(self, job: Job) -> list[Fold]:
         rows, team, stratify = job.rows, job.team, job.classes is not None
         splits = cross_splits(self.cv, rows.targets, job.n_given, stratify, job.plan.seed, team)
-        alone = team.size == 1
+        alone = team.is_local
         # Threads gain more from a fold each than from sharing small sums.
         own_team = Team(1) if alone and len(splits) >= min(team.n_threads, 3) else team
 
@@ -164,7 +166,7 @@ class BoostingCV(Booster):
                 return None
             seed = (job.plan.seed + 7919 * position) % 2**31
             plan = replace(job.plan, rows_change=True, seed=seed)
-            train, held = (spelt_out(rows[p]) if alone else rows[p] for p in splits[position])
+            train, held = (expand_counts(rows[p]) if alone else rows[p] for p in splits[position])
             return Fold(plan, train, held, own_team)
 
         places = range(len(splits))

@@ -17,8 +17,7 @@ from plugboost.estimators import params
 from plugboost.links import Link
 from plugboost.metrics.scorer import read_metric
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import check_targets, read_loss
-from plugboost.objective.start import add_offset
+from plugboost.objective.resolve import check_targets, resolve_loss
 from plugboost.table.rows import Input
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
@@ -120,13 +119,13 @@ class Model(BaseEstimator):
             return executor.apply(self, method, X)
         matrix, offset = self.read(X)
         raw = self.ensemble_.predict(matrix, self.n_jobs)
-        return self._convert(method, add_offset(raw, offset, self.link_.n_outputs))
+        return self._convert(method, self.link_.add_offset(raw, offset))
 
     def _stages(self, method: str, X: Any, include_init: bool) -> Iterator[np.ndarray]:
         matrix, offset = self.read(X)
         for stage, raw in enumerate(self.ensemble_.stages(matrix)):
             if stage or include_init:
-                yield self._convert(method, add_offset(raw, offset, self.link_.n_outputs))
+                yield self._convert(method, self.link_.add_offset(raw, offset))
 
     def _convert(self, method: str, raw: np.ndarray) -> Any:
         answer = raw if method == "predict_raw" else self.link_.predict(raw)
@@ -147,16 +146,18 @@ class Model(BaseEstimator):
     def evaluate(self, X: Any, y: Any, metric: Any = None, sample_weight: Any = None) -> float:
         """A metric in any form that ``eval_metric`` takes; by default the model's mean loss."""
         self.check_fitted()
-        loss = self.component("loss") if self.loss_ is None else self.loss_
+        spec = self.component("loss") if self.loss_ is None else self.loss_
         classes = getattr(self, "classes_", None)
         rows = Input.read(X, y, sample_weight).rows(self.schema_, classes).by_group()
-        form = read_loss(loss, rows.targets, None if classes is None else len(classes), adapt=False)
-        check_targets(form, rows.targets)
+        loss = resolve_loss(
+            spec, rows.targets, None if classes is None else len(classes), adapt=False
+        )
+        check_targets(loss, rows.targets)
         raw = self.ensemble_.predict(rows.X, self.n_jobs)
-        add_offset(raw, rows.targets.offset, self.link_.n_outputs)
+        self.link_.add_offset(raw, rows.targets.offset)
         if metric is not None:
-            return read_metric(metric, form, rows.targets, classes).score(rows.targets, raw)
-        return Objective(form, chunked=False).mean(rows.targets, raw, Team(1))
+            return read_metric(metric, loss, rows.targets, classes).score(rows.targets, raw)
+        return Objective(loss).mean(rows.targets, raw, Team(1))
 
     def explain(self, X: Any, background: Any = None, random_state: int = 0) -> Any:
         """Shapley values: for each row, ``values.sum() + base_values + offset`` is the raw score.

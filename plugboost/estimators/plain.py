@@ -11,7 +11,7 @@ import numpy as np
 
 from plugboost.base.checks import check_names, check_number
 from plugboost.ensemble import Ensemble
-from plugboost.estimators.base import Booster, Job
+from plugboost.estimators.base import BaseBoosting, Job
 from plugboost.estimators.tasks import Classification, Regression
 from plugboost.fold import Fold
 from plugboost.selectors import Replay, Selector
@@ -22,7 +22,7 @@ from plugboost.training.run import Run, Watch
 _DEFAULTS = {"base_estimator": "plugboost:tree", "selection": "plugboost:held_out"}
 
 
-class Boosting(Booster):
+class Boosting(BaseBoosting):
     """Gradient boosting with any loss and any weak learners.
 
     A *component* is a registered name, a name with literal keywords, or an object.
@@ -198,7 +198,7 @@ class Boosting(Booster):
         return final | {"history_": history, "_chooser": replace(first["ensemble_"], rounds=rounds)}
 
     def _check_resumable(self, job: Job) -> None:
-        form = job.plan.form
+        loss = job.plan.loss
         if self.n_estimators < self.n_rounds_:
             raise ValueError(
                 f"With warm_start, n_estimators={self.n_estimators} must be at least the "
@@ -211,10 +211,10 @@ class Boosting(Booster):
                 "With warm_start, monotone cannot add or turn a constraint: the rounds already "
                 "fitted do not keep it."
             )
-        if (form.link, form.n_outputs) != (self.link_, len(self.ensemble_.start)):
+        if (loss.link, loss.n_outputs) != (self.link_, len(self.ensemble_.start)):
             raise ValueError(
                 f"With warm_start, the loss must keep the model's {self.link_.name} link and its "
-                f"{len(self.ensemble_.start)} output(s), which {form.name} does not."
+                f"{len(self.ensemble_.start)} output(s), which {loss.name} does not."
             )
 
 

@@ -26,7 +26,7 @@ class Regression(RegressorMixin, Model):
         predicted, shape = self.predict(X), np.asarray(y).shape
         if predicted.ndim == 1 and shape[1:] == (2,):
             return self.evaluate(X, y, "plugboost:c_index", sample_weight)
-        if predicted.ndim == 2 and shape[1:] in ((), (1,)) and self.link_.name == "sort":
+        if predicted.ndim == 2 and shape[1:] in ((), (1,)) and self.link_.orders_outputs:
             predicted = np.median(predicted, axis=1)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 

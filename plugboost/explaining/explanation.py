@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plugboost.explaining.contributions import contributions, dense
-from plugboost.objective.start import add_offset
 from plugboost.table.column import Column
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespa
         raise ValueError("explain needs at least one row, in X and in any background.")
     values, base, estimated = contributions(model.ensemble_, matrix, against, seed, model.n_jobs)
     base_values = np.tile(base, (len(values), 1))
-    offset = add_offset(np.zeros(base_values.shape), offset, model.link_.n_outputs)
+    offset = model.link_.add_offset(np.zeros(base_values.shape), offset)
     rounds = zip(model.learners_, model.ensemble_.rounds, strict=True)
     learners = {term.view: name for name, terms in rounds for term in terms}
     names = getattr(model, "classes_", range(len(base)))

@@ -17,33 +17,11 @@ def write(graph: Graph, model: Any, raw: str) -> None:
         graph.output("label", graph.op("Gather", labels, best), labels.dtype, [])
         _matrix(graph, "probabilities", graph.op("Softmax", scores, axis=1), len(labels))
     else:
+        if model.link_.to_onnx is None:
+            raise ValueError(f"The link {model.link_.name} cannot be exported to ONNX.")
         width = 1 if model.link_.n_outputs else n_outputs
-        _matrix(graph, "prediction", _link(graph, model.link_.name, raw, n_outputs), width)
+        _matrix(graph, "prediction", model.link_.to_onnx(graph, raw), width)
     _matrix(graph, "raw", raw, n_outputs)
-
-
-def _link(graph: Graph, name: str, raw: str, n_outputs: int) -> str:
-    match name:
-        case "identity":
-            return raw
-        case "log":
-            return graph.op("Exp", raw)
-        case "sigmoid":
-            odds_against = graph.op("Exp", graph.op("Neg", raw))
-            return graph.op("Reciprocal", graph.op("Add", odds_against, 1.0))
-        case "softmax":
-            return graph.op("Softmax", raw, axis=1)
-        case "sort":
-            return graph.ops("TopK", 2, raw, [n_outputs], axis=1, largest=0)[0]
-        case "normal" | "student_t":
-            return graph.columns(raw, [0])
-        case "negative_binomial":
-            return graph.op("Exp", graph.columns(raw, [0]))
-        case "lognormal":
-            variance = graph.op("Exp", graph.op("Mul", graph.columns(raw, [1]), 2.0))
-            shift = graph.op("Mul", variance, 0.5)
-            return graph.op("Exp", graph.op("Add", graph.columns(raw, [0]), shift))
-    raise ValueError(f"The link {name} cannot be exported to ONNX.")
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ class LineSearcher(Component):
 
 
 def _starboost_targets(line: Line) -> np.ndarray:
-    return one_hot(line.targets.y, line.objective.form.n_classes).reshape(len(line.raw), -1)
+    return one_hot(line.targets.y, line.objective.loss.n_classes).reshape(len(line.raw), -1)
 
 
 class NoSearch(LineSearcher):
@@ -90,12 +90,12 @@ class Newton(LineSearcher):
             bend = line.sums(line.hessian if by_leaf else line.hessian * line.direction, by_leaf)
             values = -line.sums(line.gradient, by_leaf) / np.where(bend > 0, bend, np.inf)
         if by_leaf:
-            size = np.abs(values) / line.objective.spread[:, None]
+            size = np.abs(values) / line.objective.calibration.spread[:, None]
         else:
             longest = np.max(
                 line.team.gather(np.abs(line.direction).max(axis=0, initial=0)), axis=0
             )
-            size = np.abs(values) * longest / line.objective.spread
+            size = np.abs(values) * longest / line.objective.calibration.spread
         if line.sample.round in (4, 16, 64) or line.sample.round % 256 == 0:
             self.trusted = 0.0
         if size.max() > self.trusted:
@@ -182,8 +182,8 @@ class Leaf(Scalar):
     def search(self, line: Line) -> Any:
         if not line.has_leaves:
             return super().search(line)
-        if line.objective.quantiles is not None:
-            return self._sort(line, line.objective.quantiles)
+        if line.objective.calibration.quantiles is not None:
+            return self._sort(line, line.objective.calibration.quantiles)
         start = line.sums(line.gradient, True)
         guess = -np.sign(start) * np.abs(line.leafy.values) * self.stretch
         if self.unchecked:
@@ -200,7 +200,11 @@ class Leaf(Scalar):
         rows, n_leaves = line.rows, line.leafy.values.shape[1]
         errors = line.targets.y.reshape(len(line.raw), -1)[rows] - line.raw[rows]
         outputs = zip(
-            errors.T, line.leafy.leaves[rows].T, levels, line.objective.spread, strict=True
+            errors.T,
+            line.leafy.leaves[rows].T,
+            levels,
+            line.objective.calibration.spread,
+            strict=True,
         )
         return np.array([leaf_quantiles(*output, n_leaves) for output in outputs])
 
@@ -227,10 +231,10 @@ class LeafLineSearcher(LineSearcher):
 
 def automatic(line: Line) -> Any:
     """What ``line_searcher=None`` means for this loss and this kind of step."""
-    own = line.objective.form.traits.tree_line_searcher
+    own = line.objective.loss.traits.tree_line_searcher
     if own is not None and line.has_leaves:
         return own
-    if line.objective.curvature != "none":
+    if line.objective.calibration.curvature != "none":
         return Newton()
     # The learning rate swamps a rough search's error, but on few rows precision is cheap.
     return Leaf(tolerance=1e-4 if line.team.sum(len(line.raw)) <= 1000 else 0.04)

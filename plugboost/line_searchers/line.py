@@ -82,7 +82,7 @@ class Line:
         shrunken step must take no row over halfway to where its loss is undefined.
         """
         objective = self.objective
-        if not (objective.levels_off or objective.bounded):
+        if not (objective.calibration.levels_off or objective.calibration.bounded):
             return values
 
         def raises_loss(values: np.ndarray) -> np.ndarray:
@@ -93,9 +93,9 @@ class Line:
             allowed = 0.01 * np.abs(rise[rise < 0].sum()) / len(values)
             if values.ndim == 2:  # A leap must earn some of what its slope promised.
                 promised = self.sums(self.gradient, True) * values * share
-                length = np.abs(values) * share / objective.spread[:, None]
+                length = np.abs(values) * share / objective.calibration.spread[:, None]
                 allowed = np.where(length > 1, 1e-3 * promised, allowed)
-                if objective.form.value is None:  # An integral over a long leap is a guess.
+                if objective.loss.value is None:  # An integral over a long leap is a guess.
                     allowed[length > 8] = -np.inf
             return ~(rise <= allowed)
 
@@ -104,7 +104,9 @@ class Line:
             outside = ~np.isfinite(objective.values(self.targets, moved))
             return self._blame(outside * 1.0, slice(None), values) > 0
 
-        faults = [raises_loss] * objective.levels_off + [leaves_domain] * objective.bounded
+        faults = [raises_loss] * objective.calibration.levels_off + [
+            leaves_domain
+        ] * objective.calibration.bounded
         for fault in faults:
             for halvings in range(1, MAX_HALVINGS + 1):
                 if not (bad := fault(values) & (values != 0)).any():
@@ -195,7 +197,7 @@ class Line:
             return slice(None), np.bincount(self.sample.rows, minlength=len(self.raw)) * 1.0
         n_rows = len(self.raw) if self.sample.rows is None else len(self.sample.rows)
         n_moving = np.count_nonzero(moving)
-        few = self.team.size == 1 and n_rows < 2 * ROWS_PER_LEAF * n_moving
+        few = self.team.is_local and n_rows < 2 * ROWS_PER_LEAF * n_moving
         if moving.ndim == 1 or exact or (few and 2 * n_moving > moving.size):
             return self.rows, None
         # Any chances give an unbiased estimate, so a glance at the leaves' sizes is enough.
@@ -227,7 +229,7 @@ class Line:
         """How much rows may matter to a slope: by their pull now, and a usual one if they move."""
         weight = 1.0 if self.targets.weight is None else self.targets.weight[rows]
         mass = np.abs(self.gradient[rows, output])
-        mass += self.objective.pull[output] * weight
+        mass += self.objective.calibration.gradient_size[output] * weight
         return mass
 
 

@@ -10,20 +10,20 @@ import numpy as np
 
 from plugboost.base.team import Team
 from plugboost.metrics.scorer import Scorer
-from plugboost.objective.resolve import Form
+from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.targets import Targets
 
 
-def pooled(scorer: Scorer, form: Form, sample: Targets, team: Team) -> Scorer:
+def pooled(scorer: Scorer, loss: ResolvedLoss, sample: Targets, team: Team) -> Scorer:
     """The metric over all processes' rows, if it is a mean over rows or the root of one.
 
     Trial predictions tell: the scores of two unlike parts must combine into that of the whole.
     """
-    if team.size == 1:
+    if team.is_local:
         return scorer
     rng = np.random.default_rng(0)
     first = rng.random(len(sample)) < 0.3
-    raw = rng.normal(size=(len(sample), form.n_outputs))
+    raw = rng.normal(size=(len(sample), loss.n_outputs))
     raw[first] = 2 * raw[first] + 1
     parts = [np.flatnonzero(first), np.flatnonzero(~first)]
     with np.errstate(all="ignore"):

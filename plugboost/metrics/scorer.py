@@ -17,7 +17,7 @@ from plugboost.losses.functions import Function
 from plugboost.metrics.contract import Metric
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import CLOSURE_ADVICE, Form, one_hot, read_loss
+from plugboost.objective.resolve import CLOSURE_ADVICE, ResolvedLoss, one_hot, resolve_loss
 from plugboost.objective.signature import Caller, optional_names
 from plugboost.table.targets import Targets
 
@@ -41,8 +41,10 @@ class Scorer:
     score: Callable[[Targets, np.ndarray], float]
 
 
-def read_metric(spec: Any, form: Form, targets: Targets, classes: np.ndarray | None) -> Scorer:
-    """A scorer from a metric, a loss or a function, for a model with the loss `form`."""
+def read_metric(
+    spec: Any, loss: ResolvedLoss, targets: Targets, classes: np.ndarray | None
+) -> Scorer:
+    """A scorer from a metric, a loss or a function, for a model with the loss `loss`."""
     kind = "metric"
     if isinstance(spec, str):
         name = parse(spec)[0]
@@ -53,34 +55,34 @@ def read_metric(spec: Any, form: Form, targets: Targets, classes: np.ndarray | N
         kind = "loss" if name in known["loss"] and name not in known["metric"] else "metric"
     metric, name = registry.resolve(kind, spec), registry.label(kind, spec)
     if isinstance(metric, Loss | Function) or hasattr(metric, "gradient"):
-        return _from_loss(read_loss(spec, targets, form.n_classes), form)
+        return _from_loss(resolve_loss(spec, targets, loss.n_classes), loss)
     if not isinstance(metric, Metric):
         if not callable(metric):
             raise TypeError(f"A metric is a name, a Metric, a loss or a function, not {spec!r}.")
-        return _from_function(metric, name, form, targets, classes)
+        return _from_function(metric, name, loss, targets, classes)
     check_names([metric.needs], NEEDS, f"`needs` of the metric {name}")
-    task = "classification" if form.n_classes else "regression"
+    task = "classification" if loss.n_classes else "regression"
     if (metric.task or ("classification" if metric.needs == "labels" else task)) != task:
         raise ValueError(f"The metric {name} does not suit {task}.")
-    if metric.needs == "distribution" and form.link.distribution is None:
+    if metric.needs == "distribution" and loss.link.distribution is None:
         raise ValueError(
-            f"The metric {name} needs a distribution, which {form.name} does not give."
+            f"The metric {name} needs a distribution, which {loss.name} does not give."
         )
     call = Caller(metric.value, targets, f"The metric {name}", weighs=True)
     return Scorer(
         name,
         metric.higher_is_better,
-        lambda targets, raw: float(call(targets.y, _answer(metric.needs, form, raw), targets)),
+        lambda targets, raw: float(call(targets.y, _answer(metric.needs, loss, raw), targets)),
     )
 
 
-def _answer(needs: str, form: Form, raw: np.ndarray) -> Any:
+def _answer(needs: str, loss: ResolvedLoss, raw: np.ndarray) -> Any:
     if needs == "labels":
         return label_positions(raw)
     if needs == "distribution":
-        assert form.link.distribution is not None
-        return form.link.distribution(raw)
-    return flat(raw if needs == "raw" else form.link.predict(raw)).copy()
+        assert loss.link.distribution is not None
+        return loss.link.distribution(raw)
+    return flat(raw if needs == "raw" else loss.link.predict(raw)).copy()
 
 
 def label_positions(raw: np.ndarray) -> np.ndarray:
@@ -88,8 +90,8 @@ def label_positions(raw: np.ndarray) -> np.ndarray:
     return (raw[:, 0] > 0).astype(np.intp) if raw.shape[1] == 1 else raw.argmax(axis=1)
 
 
-def _from_loss(metric: Form, model: Form) -> Scorer:
-    objective, team = Objective(metric, chunked=False), Team(1)
+def _from_loss(metric: ResolvedLoss, model: ResolvedLoss) -> Scorer:
+    objective, team = Objective(metric), Team(1)
     same = (metric.link, metric.n_outputs) == (model.link, model.n_outputs)
     width = 1 if model.link.n_outputs else model.n_outputs
     if not same and (metric.link.n_outputs or metric.n_outputs != width):
@@ -103,26 +105,26 @@ def _from_loss(metric: Form, model: Form) -> Scorer:
 
 
 def _from_function(
-    function: Callable[..., Any], name: str, form: Form, targets: Targets, classes: Any
+    function: Callable[..., Any], name: str, loss: ResolvedLoss, targets: Targets, classes: Any
 ) -> Scorer:
     """Find what a function takes, and its direction, by scoring good and bad predictions."""
     call = on_probabilities = Caller(function, targets, f"The metric {name}", weighs=True)
-    if form.n_classes and "labels" in optional_names(function):
+    if loss.n_classes and "labels" in optional_names(function):
         # Held-out rows may lack a class, and scikit-learn's metrics must then be told of it.
-        told = partial(function, labels=np.arange(form.n_classes))
+        told = partial(function, labels=np.arange(loss.n_classes))
         on_probabilities = Caller(told, targets, f"The metric {name}", weighs=True)
-    sample = _varied_sample(targets, form)
-    good, bad = _good_and_bad(sample, form)
+    sample = _varied_sample(targets, loss)
+    good, bad = _good_and_bad(sample, loss)
 
     def answer(truth: str, needs: str, targets: Targets, raw: np.ndarray) -> Any:
-        y, pred = targets.y.copy(), _answer(needs, form, raw)
+        y, pred = targets.y.copy(), _answer(needs, loss, raw)
         if truth == "classes":
             y, pred = classes[y.astype(np.intp)], classes[pred] if needs == "labels" else pred
         own = on_probabilities if (truth, needs) == _CLASSIFIER_INPUTS[0] else call
-        return own(one_hot(y, form.n_classes) if truth == "one-hot" else y, pred, targets)
+        return own(one_hot(y, loss.n_classes) if truth == "one-hot" else y, pred, targets)
 
     failures = []
-    for truth, needs in _CLASSIFIER_INPUTS[: None if form.n_classes else 1]:
+    for truth, needs in _CLASSIFIER_INPUTS[: None if loss.n_classes else 1]:
         score = partial(answer, truth, needs)
         try:
             with np.errstate(all="ignore"):
@@ -132,10 +134,10 @@ def _from_function(
             continue
         if isinstance(best, tuple) and len(best) == 3:
             scorer = Scorer(str(best[0]), bool(best[2]), partial(_number, score, 1))
-            if best[1] != worst[1] or needs == "labels" or not form.n_classes:
+            if best[1] != worst[1] or needs == "labels" or not loss.n_classes:
                 return scorer
         elif len(sample) in np.shape(best[0] if isinstance(best, tuple) else best)[:1]:
-            return _from_loss(read_loss(function, targets, form.n_classes), form)
+            return _from_loss(resolve_loss(function, targets, loss.n_classes), loss)
         elif np.size(best) != 1:
             raise ValueError(f"The metric {name} must return one number, not {best!r}.")
         elif best < worst or best > worst:
@@ -157,28 +159,28 @@ def _number(score: Callable[..., Any], place: Any, targets: Targets, raw: np.nda
     return float(np.squeeze(answer if place is None else answer[place]))
 
 
-def _varied_sample(targets: Targets, form: Form) -> Targets:
+def _varied_sample(targets: Targets, loss: ResolvedLoss) -> Targets:
     """Few rows, but with every class among them."""
     if targets.group is not None:
         return targets
     rows = np.arange(len(targets))[sample_rows(targets, "row", 1000)]
-    if form.n_classes:
+    if loss.n_classes:
         rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
     return targets[rows]
 
 
-def _good_and_bad(sample: Targets, form: Form) -> tuple[np.ndarray, np.ndarray]:
+def _good_and_bad(sample: Targets, loss: ResolvedLoss) -> tuple[np.ndarray, np.ndarray]:
     """Raw scores that are nearly right, and ones that are as wrong in order as in value."""
-    shape = (len(sample), form.n_outputs)
-    if form.n_classes:
-        good = 4 * one_hot(sample.y, form.n_classes).reshape(shape) - 2
+    shape = (len(sample), loss.n_outputs)
+    if loss.n_classes:
+        good = 4 * one_hot(sample.y, loss.n_classes).reshape(shape) - 2
         good += np.random.default_rng(0).uniform(-0.1, 0.1, shape)
         return good, -good
     y = sample.y.reshape(len(sample), -1)
-    y = y if y.shape[1] == form.n_outputs else y[:, :1]
-    survival = sample.y.ndim == 2 and form.n_outputs == 1  # A high score means an early event.
-    truth = np.broadcast_to(-y / (y.max() or 1) if survival else form.link.inverse(y), shape).copy()
-    if form.link.n_outputs:
+    y = y if y.shape[1] == loss.n_outputs else y[:, :1]
+    survival = sample.y.ndim == 2 and loss.n_outputs == 1  # A high score means an early event.
+    truth = np.broadcast_to(-y / (y.max() or 1) if survival else loss.link.inverse(y), shape).copy()
+    if loss.link.n_outputs:
         truth[:, 1:] = 0
     ranks = truth.argsort(axis=0, kind="stable").argsort(axis=0)
     reverse = np.take_along_axis(np.sort(truth, axis=0)[::-1], ranks, axis=0)

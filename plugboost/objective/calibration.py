@@ -6,7 +6,7 @@ from plugboost.base.team import Team
 from plugboost.links import flat
 from plugboost.objective import checks, probes
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import Form, trial_call
+from plugboost.objective.resolve import ResolvedLoss, trial_call
 from plugboost.objective.start import at_constant, best_constant, guesses
 from plugboost.table.targets import Targets
 
@@ -26,63 +26,69 @@ def sample_rows(targets: Targets, scope: str, size: int) -> slice:
 
 @np.errstate(all="ignore")
 def calibrate(
-    form: Form, targets: Targets, team: Team, rows_change: bool = True
-) -> tuple[Objective, np.ndarray]:
-    """The objective for these training rows, and their best constant raw scores.
+    loss: ResolvedLoss, targets: Targets, team: Team, rows_change: bool = True
+) -> Objective:
+    """Check a loss on these training rows, and give it with its `Calibration`.
 
     Args:
-        form: The loss.
+        loss: The loss.
         targets: The training rows, sorted by group if they have groups.
         team: Threads and sums.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
     """
-    objective = Objective(form)
-    sample = _probe_sample(objective, targets, team)
+    objective, sample = _probe_sample(Objective(loss), targets, team)
     origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
-    raw = at_constant(objective, sample, origin)
-    objective.spread = probes.find_spread(objective, sample, raw)
-    scope = checks.find_scope(objective, sample, probes.jitter(objective, raw))
-    if scope != objective.scope:
-        objective.scope = scope
-        objective.spread = probes.find_spread(objective, sample, raw)
+    objective = _with_scope(objective, sample, at_constant(objective, sample, origin))
     checks.check_cluster(objective, team)
-    objective.bounded = probes.is_bounded(objective, sample, raw)
-    full = at_constant(objective, targets, origin)
-
-    def check_finite(rows: slice) -> None:
-        found = checks.answer(objective, targets[rows], full[rows])
-        objective.check_finite(found, "gradient", targets[rows], BEFORE)
-
-    objective.over(check_finite, len(targets), team, targets.group)
+    checks.check_defined(objective, targets, at_constant(objective, targets, origin), team, BEFORE)
     checks.check_scope(objective, rows_change)
-    if objective.scope == "fixed":
-        sample, raw = targets, full
-    objective.pull = probes.find_pull(objective, sample, raw)
+    sample = targets if objective.scope == "fixed" else sample
+
+    raw = at_constant(objective, sample, origin)
+    objective = objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
     checks.check_gradient(objective, sample, probes.jitter(objective, raw), BEFORE)
     checks.check_slope(objective, sample, raw, probes.jitter(objective, raw))
     checks.check_sign(objective, sample, raw)
-    shift = best_constant(objective, targets, full, team)
+
+    shift = best_constant(objective, targets, at_constant(objective, targets, origin), team)
     shift += _off_the_kink(objective, sample, raw + shift)
-    objective.start = origin + shift
+    objective = objective.having(start=origin + shift)
     if shift.any():
         raw = raw + shift
-        # The start may rest a hair from a kink with many ties, and that hair is no scale.
-        spread = probes.find_spread(objective, sample, raw)
-        objective.spread = np.where(spread > objective.spread * 2**-12, spread, objective.spread)
-        objective.pull = probes.find_pull(objective, sample, raw)
-    objective.levels_off = probes.levels_off(objective, sample, raw)
-    probes.choose_curvature(objective, sample, raw)
-    if team.size == 1:
-        objective.quantiles = probes.find_quantiles(objective, targets)
+        objective = _rescaled(objective, sample, raw)
+
+    curvature, factor = probes.choose_curvature(objective, sample, raw)
+    levels_off = probes.levels_off(objective, sample, raw)
+    objective = objective.having(curvature=curvature, factor=factor, levels_off=levels_off)
     # A loss that looks beyond its row may have another scale on fewer rows.
     if objective.scope != "row":
-        sample, raw = targets, full + shift
-    _measure_unit(objective, targets, sample, raw, team)
-    return objective, objective.start
+        sample, raw = targets, at_constant(objective, targets, origin) + shift
+    return objective.having(
+        quantiles=probes.find_quantiles(objective, targets) if team.is_local else None,
+        unit=_find_unit(objective, targets, sample, raw, team),
+    )
+
+
+def _with_scope(objective: Objective, sample: Targets, raw: np.ndarray) -> Objective:
+    """With what every other probe needs: the spread, the scope and whether there is a domain."""
+    objective = objective.having(spread=probes.find_spread(objective, sample, raw))
+    scope = checks.find_scope(objective, sample, probes.jitter(objective, raw))
+    if scope != objective.scope:
+        objective = objective.having(scope=scope)
+        objective = objective.having(spread=probes.find_spread(objective, sample, raw))
+    return objective.having(bounded=probes.is_bounded(objective, sample, raw))
+
+
+def _rescaled(objective: Objective, sample: Targets, raw: np.ndarray) -> Objective:
+    """With its scales measured again, at the start."""
+    before, now = objective.calibration.spread, probes.find_spread(objective, sample, raw)
+    # The start may rest a hair from a kink with many ties, and that hair is no scale.
+    objective = objective.having(spread=np.where(now > before * 2**-12, now, before))
+    return objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
 
 
 def _off_the_kink(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:
-    """A nudge for a start on tied targets, if from this side all rows pull the same way.
+    """A nudge for a start on tied targets, if from this side all gradients have one sign.
 
     No learner could tell such rows apart, and the fit would never leave the start.
     """
@@ -94,32 +100,32 @@ def _off_the_kink(objective: Objective, sample: Targets, raw: np.ndarray) -> np.
     return nudge * (np.ptp(np.sign(objective.gradient(sample, raw + nudge)), axis=0) > 0)
 
 
-def _measure_unit(
+def _find_unit(
     objective: Objective, targets: Targets, sample: Targets, raw: np.ndarray, team: Team
-) -> None:
+) -> np.ndarray:
     hessian = np.broadcast_to(objective.derivatives(sample, raw, BEFORE)[1], raw.shape)
     mean = team.sum(hessian.sum(axis=0)) / team.sum(sample.total_weight)
-    objective.unit = mean * team.sum(targets.total_weight) / team.sum(len(targets))
+    return mean * team.sum(targets.total_weight) / team.sum(len(targets))
 
 
-def _probe_sample(objective: Objective, targets: Targets, team: Team) -> Targets:
-    """The same few rows on every process, with the extreme targets among them."""
+def _probe_sample(objective: Objective, targets: Targets, team: Team) -> tuple[Objective, Targets]:
+    """The same few rows on every process, with the extreme targets; or all, if it needs all."""
     checks.check_cluster(objective, team)
     share = max(PROBE_ROWS * len(targets) // team.sum(len(targets)), 1)
     rows = np.arange(*sample_rows(targets, objective.scope, share).indices(len(targets)))
     if objective.scope != "group" and targets.y.ndim == 1 and len(rows):
         rows = np.union1d(rows, [targets.y.argmin(), targets.y.argmax()])
-    sample, form = Targets.join(team.gather(targets[rows])), objective.form
+    sample, loss = Targets.join(team.gather(targets[rows])), objective.loss
     try:
-        checks.answer(objective, sample, np.zeros((len(sample), form.n_outputs)))
-        return sample
+        checks.answer(objective, sample, np.zeros((len(sample), loss.n_outputs)))
+        return objective.having(), sample
     except (ValueError, LookupError):
-        objective.scope = "fixed"
-    formula = form.derivatives or form.value
+        objective = objective.having(scope="fixed")
+    formula = loss.derivatives or loss.value
     assert formula is not None
-    trial_call(form.name, formula, targets, flat(np.zeros((len(targets), form.n_outputs))))
+    trial_call(loss.name, formula, targets, flat(np.zeros((len(targets), loss.n_outputs))))
     checks.check_cluster(objective, team)
-    return targets
+    return objective, targets
 
 
 def _best_guess(objective: Objective, sample: Targets, constants: list[np.ndarray]) -> np.ndarray:
@@ -127,7 +133,7 @@ def _best_guess(objective: Objective, sample: Targets, constants: list[np.ndarra
 
     def faults(constant: np.ndarray) -> tuple[int, float]:
         raw = at_constant(objective, sample, constant)
-        has_value = objective.form.value is not None
+        has_value = objective.loss.value is not None
         found = objective.values(sample, raw) if has_value else objective.gradient(sample, raw)
         finite = np.isfinite(found)
         found = sample.weigh(np.where(finite, found, 0))

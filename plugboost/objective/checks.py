@@ -15,14 +15,14 @@ MAX_PROBED_OUTPUTS = 4
 
 def answer(objective: Objective, targets: Targets, raw: np.ndarray) -> np.ndarray:
     """What the loss computes by itself for each row: its gradient, or failing that its value."""
-    if objective.form.derivatives is not None:
+    if objective.loss.derivatives is not None:
         return objective.gradient(targets, raw)
     return objective.values(targets, raw)[:, None]
 
 
 def find_scope(objective: Objective, targets: Targets, raw: np.ndarray) -> str:
     """Whether each row's answer survives dropping, and failing that reordering, the others."""
-    offered_groups = objective.scope == "group" and not isinstance(objective.form.loss, Loss)
+    offered_groups = objective.scope == "group" and not isinstance(objective.loss.source, Loss)
     if objective.scope != "row" and not offered_groups:
         return objective.scope
     whole = answer(objective, targets, raw)
@@ -40,7 +40,7 @@ def find_scope(objective: Objective, targets: Targets, raw: np.ndarray) -> str:
 
 def check_scope(objective: Objective, rows_change: bool) -> None:
     """Refuse a loss that looks beyond its row, where the fit relies on that it does not."""
-    if objective.scope != "row" and objective.form.derivatives is None:
+    if objective.scope != "row" and objective.loss.derivatives is None:
         raise ValueError(
             f"The loss {objective.name} couples rows: a row's value depends on other rows or on "
             "its position, so its derivatives cannot be found from its values. Compute constants "
@@ -55,11 +55,23 @@ def check_scope(objective: Objective, rows_change: bool) -> None:
 
 def check_cluster(objective: Objective, team: Team) -> None:
     """Refuse a loss that needs rows which another process holds."""
-    if team.size > 1 and objective.scope != "row":
+    if not team.is_local and objective.scope != "row":
         raise ValueError(
             f"The loss {objective.name} cannot be trained on a cluster: a row's value depends on "
             "other rows, or on an array from outside. Only row-wise losses can."
         )
+
+
+def check_defined(
+    objective: Objective, targets: Targets, raw: np.ndarray, team: Team, when: str
+) -> None:
+    """Refuse a loss that has no finite answer for some row."""
+
+    def check(rows: slice) -> None:
+        found = answer(objective, targets[rows], raw[rows])
+        objective.check_finite(found, "gradient", targets[rows], when)
+
+    objective.over(check, len(targets), team, targets.group)
 
 
 def usual_size(values: np.ndarray) -> np.ndarray:
@@ -68,7 +80,7 @@ def usual_size(values: np.ndarray) -> np.ndarray:
 
 
 def _each_way(objective: Objective, raw: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(0).choice([-1, 1], raw.shape) * objective.spread
+    return np.random.default_rng(0).choice([-1, 1], raw.shape) * objective.calibration.spread
 
 
 def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by: float) -> float:
@@ -81,7 +93,7 @@ def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by
 
 def check_slope(objective: Objective, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> None:
     """Refuse a value that changes only in jumps, such as a count of errors."""
-    if objective.form.derivatives is None:
+    if objective.loss.derivatives is None:
         here, there, mirrored = (objective.values(targets, at) for at in (raw, moved, -moved))
         changed = (here != there) | (here != mirrored)
         sloped = [objective.gradient(targets, at).any(axis=1) for at in (moved, -moved)]
@@ -93,51 +105,53 @@ def check_slope(objective: Objective, targets: Targets, raw: np.ndarray, moved: 
 
 
 def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
-    """Refuse a loss that bends down, and so leads away from every minimum.
+    """Refuse a loss that curves down, and so leads away from every minimum.
 
     One that is not convex may do that nearby, but seen from afar it must lead back.
     """
     distances = [0.25, 1.0, 4.0, 16.0, 64.0]
-    if objective.form.value is not None and objective.scope == "row":
+    if objective.loss.value is not None and objective.scope == "row":
         moves = (_each_way(objective, raw) * by for by in distances)
         change = partial(objective.change, targets, raw)
-        bends = [change(raw + move) + change(raw - move) for move in moves]
+        curvatures = [change(raw + move) + change(raw - move) for move in moves]
         rounding = 1e-12 * np.abs(objective.values(targets, raw))  # An outlier's can be vast.
-        rises = np.nan_to_num(np.where(np.abs(bends) > rounding, bends, 0)).mean(axis=1) / distances
+        real = np.nan_to_num(np.where(np.abs(curvatures) > rounding, curvatures, 0))
+        rises = real.mean(axis=1) / distances
     else:
         rises = np.array([by * secant_curvature(objective, targets, raw, by) for by in distances])
-    noise = 1e-6 * (usual_size(objective.gradient(targets, raw)) * objective.spread).mean()
+    usual_rise = usual_size(objective.gradient(targets, raw)) * objective.calibration.spread
+    noise = 1e-6 * usual_rise.mean()
     clear = rises[np.abs(rises) > noise]
     if len(clear) and clear[-1] < 0 and (clear < 0).mean() > 0.5:
         fix = "return the gradient of the loss, not its negative (for squared error, raw - y)"
         raise ValueError(
             f"The sign of the loss {objective.name} is flipped, so training would make it worse: "
-            f"{fix if objective.form.derivatives else 'return a cost, where lower is better'}."
+            f"{fix if objective.loss.derivatives else 'return a cost, where lower is better'}."
         )
 
 
 def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when: str) -> None:
     """Refuse a gradient that is not, but for a positive factor, the slope of the loss's value."""
-    form = objective.form
-    if form.derivatives is None or (form.value is None and form.mean is None):
+    loss = objective.loss
+    if loss.derivatives is None or (loss.value is None and loss.mean is None):
         return
     gradient = objective.gradient(targets, raw)
     flipped = f"The sign of the gradient of the loss {objective.name} is flipped {when}"
-    if form.value is None or objective.scope != "row":
+    if loss.value is None or objective.scope != "row":
         plain = Targets(targets.y, targets.index, None, None, targets.group, targets.extra)
         mean, uphill = (
             partial(objective.mean, plain, team=Team(1)),
             np.nan_to_num(np.sign(gradient)),
         )
         # A ranking measure moves in jumps, so that one short step could mislead.
-        moves = (uphill * objective.spread * share for share in (1 / 16, 1 / 4, 1))
+        moves = (uphill * objective.calibration.spread * share for share in (1 / 16, 1 / 4, 1))
         if all(mean(raw - move) > mean(raw + move) for move in moves):
             raise ValueError(f"{flipped}: a step against it raises the loss.")
         return
     here = objective.values(targets, raw)
-    for output in range(min(form.n_outputs, MAX_PROBED_OUTPUTS)):
+    for output in range(min(loss.n_outputs, MAX_PROBED_OUTPUTS)):
         step, given = objective.step(raw, output), gradient[:, output]
-        step = max(step, objective.spread[output] * KINKED_STEP * 16)
+        step = max(step, objective.calibration.spread[output] * KINKED_STEP * 16)
         # At a kink, anything between the slopes on its two sides is a right gradient.
         sides = [
             (objective.values(targets, shifted(raw, output, by)) - here) / by
@@ -146,7 +160,9 @@ def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when
         slope, slack = (sides[0] + sides[1]) / 2, np.abs(sides[1] - sides[0])
         clear = np.abs(slope) > 8 * slack + 1e-13 * np.abs(here) / step
         # A slope that has all but died, as for a row classified for sure, is mostly rounding.
-        clear &= np.isfinite(given) & (np.abs(slope) > 1e-6 * objective.pull[output])
+        clear &= np.isfinite(given) & (
+            np.abs(slope) > 1e-6 * objective.calibration.gradient_size[output]
+        )
         if clear.sum() < 5:
             continue
         ratios = given[clear] / slope[clear]

@@ -19,21 +19,23 @@ class Watchdog:
 
     def __init__(self, objective: Objective, targets: Targets, team: Team) -> None:
         self.objective, self.targets, self.team = objective, targets, team
-        self._margin = RUNAWAY * float(objective.pull @ objective.spread)
+        self._margin = RUNAWAY * float(
+            objective.calibration.gradient_size @ objective.calibration.spread
+        )
         self._alarm: float | None = None
 
     @np.errstate(all="ignore")
     def check(self, raw: np.ndarray, curve: float, round: int) -> None:
         """Look at the training scores, given the training curve's value, from the start on."""
         objective, targets, team = self.objective, self.targets, self.team
-        if round in GRADIENT_ROUNDS and objective.scope == "row" and team.size == 1:
+        if round in GRADIENT_ROUNDS and objective.scope == "row" and team.is_local:
             rows = sample_rows(targets, "row", PROBE_ROWS)
             checks.check_gradient(objective, targets[rows], raw[rows], f"in round {round}")
         if self._alarm is None:
             self._alarm = curve + self._margin
         elif curve > self._alarm:
             # The curve is from a sample, which may lack the outliers that the model has followed.
-            constant = at_constant(objective, targets, objective.start)
+            constant = at_constant(objective, targets, objective.calibration.start)
             before = objective.mean(targets, constant, team)
             after = objective.mean_after(targets, constant, before, raw, team)
             if not after - before <= self._margin:

@@ -3,17 +3,19 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from plugboost.base.checks import as_floats
 from plugboost.base.team import Team, chunks
 from plugboost.links import flat
 from plugboost.losses.contract import Loss
-from plugboost.objective.resolve import Form, Formula, is_pair, one_hot
+from plugboost.objective.resolve import Formula, ResolvedLoss, is_pair, one_hot
 from plugboost.table.targets import Targets, refuse_rows
 
-# Finite differences step this share of `Objective.spread`: wide enough to keep rounding out of
+# Finite differences step this share of `Calibration.spread`: wide enough to keep rounding out of
 # a second difference, and narrow where the loss may have kinks. Powers of two add exactly.
 SMOOTH_STEP, KINKED_STEP = 2.0**-10, 2.0**-16
 GROUP_CHUNK_ROWS = 8192
@@ -23,34 +25,54 @@ class ShapeError(ValueError):
     """A loss answered in the wrong shape."""
 
 
-class Objective:
-    """Evaluates a loss on raw scores of shape ``(rows, outputs)``, offsets included.
-
-    `calibrate` sets the attributes from the training rows.
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What probes have found out about a loss on some training rows. Arrays go by output.
 
     Attributes:
         scope: The loss's, or ``"fixed"`` if it works only on the training rows in their order.
-        spread: For each output, the distance in raw scores over which the loss bends.
+        start: The constant raw scores with the lowest loss.
+        spread: The distance in raw scores over which the gradient changes by its own size.
+        gradient_size: The mean size of the gradient at the start.
+        unit: A row's mean weighted hessian at the start.
+        factor: What a given hessian is multiplied by; with no curvature, the constant.
         curvature: Where the hessian comes from: ``"given"``, ``"numerical"``, or ``"none"`` for
             a loss whose curvature is no guide, which gets a constant and a line search.
-        factor: What a given hessian is multiplied by; with no curvature, the constant.
-        unit: For each output, a row's mean weighted hessian at the start.
-        pull: For each output, the mean size of the gradient at the start.
         bounded: Whether the loss is undefined for some raw scores, as a logarithm is below zero.
         levels_off: Whether it has plateaus, where slopes alone would mislead a search.
         quantiles: For a pinball loss on few, unweighted rows, each output's level.
-        start: The constant raw scores with the lowest loss.
     """
 
-    def __init__(self, form: Form, chunked: bool = True) -> None:
-        self.chunked = chunked  # Not for a loss whose scope has not been probed.
-        self.form, self.name, self.link = form, form.name, form.link
-        self.scope = form.traits.scope
-        self.curvature = "none"
-        self.bounded = self.levels_off = False
-        self.spread, self.factor, self.unit, self.pull = np.ones((4, form.n_outputs))
-        self.quantiles: np.ndarray | None = None
-        self.start = np.zeros(form.n_outputs)
+    scope: str
+    start: np.ndarray
+    spread: np.ndarray
+    gradient_size: np.ndarray
+    unit: np.ndarray
+    factor: np.ndarray
+    curvature: str = "none"
+    bounded: bool = False
+    levels_off: bool = False
+    quantiles: np.ndarray | None = None
+
+
+class Objective:
+    """Evaluates a loss on raw scores of shape ``(rows, outputs)``, offsets included.
+
+    Args:
+        loss: The loss.
+        calibration: From `calibrate`. Without it the loss is taken at its word, on a scale of 1,
+            and is given all rows at once, since nobody has checked that it can do with fewer.
+    """
+
+    def __init__(self, loss: ResolvedLoss, calibration: Calibration | None = None) -> None:
+        zeros, ones = np.zeros(loss.n_outputs), np.ones(loss.n_outputs)
+        self.calibration = calibration or Calibration(loss.traits.scope, zeros, *[ones] * 4)
+        self.loss, self.name, self.link = loss, loss.name, loss.link
+        self.scope, self._chunked = self.calibration.scope, calibration is not None
+
+    def having(self, **findings: Any) -> "Objective":
+        """The same loss, with these fields of its `Calibration` changed."""
+        return Objective(self.loss, replace(self.calibration, **findings))
 
     def _call(self, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
         scores = flat(raw).view()
@@ -60,9 +82,9 @@ class Objective:
 
     def values(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         """Each row's unweighted loss. Without a formula, the integral of the gradient."""
-        if self.form.value is None:
+        if self.loss.value is None:
             return self._integral(targets, self._anchor(targets), raw, nodes=32)
-        values = np.asarray(self._call(self.form.value, targets, raw), dtype=np.float64)
+        values = self._numbers("value", self._call(self.loss.value, targets, raw))
         if values.shape == raw.shape and raw.shape[1] > 1:
             return values.sum(axis=1)
         if values.shape != raw.shape[:1]:
@@ -74,15 +96,15 @@ class Objective:
 
     def given(self, targets: Targets, raw: np.ndarray) -> tuple[np.ndarray, Any]:
         """The loss's own gradient, and its hessian as an array, a number or None."""
-        assert self.form.derivatives is not None
-        answer, shape = self._call(self.form.derivatives, targets, raw), flat(raw).shape
+        assert self.loss.derivatives is not None
+        answer, shape = self._call(self.loss.derivatives, targets, raw), flat(raw).shape
         if not is_pair(answer, shape):
             raise ShapeError(
                 f"The loss {self.name} must give (gradient, hessian) of shape {shape}."
             )
 
         def checked(what: str, part: Any) -> np.ndarray:
-            part = np.asarray(part, dtype=np.float64)
+            part = self._numbers(what, part)
             if part.shape != shape:
                 raise ShapeError(
                     f"The {what} of the loss {self.name} must have shape {shape}, not {part.shape}."
@@ -90,19 +112,27 @@ class Objective:
             return part.reshape(raw.shape)
 
         gradient, hessian = answer
-        is_plain = hessian is None or isinstance(hessian, float) or np.ndim(hessian) == 0
-        return checked("gradient", gradient), hessian if is_plain else checked("hessian", hessian)
+        if hessian is not None and not isinstance(hessian, float):
+            hessian = self._numbers("hessian", hessian)
+            hessian = checked("hessian", hessian) if hessian.ndim else float(hessian)
+        return checked("gradient", gradient), hessian
+
+    def _numbers(self, what: str, answer: object) -> np.ndarray:
+        return as_floats(answer, f"The {what} of the loss {self.name}")
 
     def step(self, raw: np.ndarray, output: int) -> float:
         """The step of finite differences."""
-        share = KINKED_STEP if self.curvature == "none" else SMOOTH_STEP
-        return max(self.spread[output] * share, 16 * math.ulp(raw[0, output]) if len(raw) else 0)
+        share = KINKED_STEP if self.calibration.curvature == "none" else SMOOTH_STEP
+        return max(
+            self.calibration.spread[output] * share,
+            16 * math.ulp(raw[0, output]) if len(raw) else 0,
+        )
 
     def _around(self, targets: Targets, raw: np.ndarray, output: int) -> tuple[Any, Any, float]:
         """The values a step above and below. At the edge of a domain, one side serves for both."""
         step = self.step(raw, output)
         up, down = (self.values(targets, shifted(raw, output, by)) for by in (step, -step))
-        if self.bounded and not np.isfinite(up - down).all():
+        if self.calibration.bounded and not np.isfinite(up - down).all():
             twice = 2 * self.values(targets, raw)
             up = np.where(np.isfinite(up), up, twice - down)
             down = np.where(np.isfinite(down), down, twice - up)
@@ -112,7 +142,7 @@ class Objective:
         self, targets: Targets, raw: np.ndarray, outputs: Sequence[int] | None = None
     ) -> np.ndarray:
         """The unweighted gradient; only the columns in `outputs` are sure to be filled."""
-        if self.form.derivatives is not None:
+        if self.loss.derivatives is not None:
             return self.given(targets, raw)[0]
         gradient = np.zeros(raw.shape, order="F")
         with np.errstate(all="ignore"):
@@ -125,7 +155,7 @@ class Objective:
     def numerical(self, targets: Targets, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, with a hessian from finite differences."""
         hessian = np.empty_like(raw)
-        if self.form.derivatives is not None:
+        if self.loss.derivatives is not None:
             gradient = self.gradient(targets, raw)
             for output in range(raw.shape[1]):
                 step = max(self.step(raw, output) / 64, math.ulp(raw[:1, output].sum()) * 16)
@@ -145,15 +175,17 @@ class Objective:
         A hessian that is the same for all rows has shape ``(outputs,)``.
         """
         hessian: Any
-        if self.curvature == "none":
+        if self.calibration.curvature == "none":
             gradient, hessian = self.gradient(targets, raw), 1.0
-        elif self.curvature == "numerical":
+        elif self.calibration.curvature == "numerical":
             gradient, hessian = self.numerical(targets, raw)
         else:
             gradient, hessian = self.given(targets, raw)
         self.check_finite(gradient, "gradient", targets, when)
-        if np.ndim(hessian) == 0:
-            hessian = self.factor * (abs(hessian) or 1.0)
+        if hessian is None or (isinstance(hessian, float) and not math.isfinite(hessian)):
+            raise ValueError(f"The loss {self.name} gave the hessian {hessian} {when}.")
+        if isinstance(hessian, float):
+            hessian = self.calibration.factor * (abs(hessian) or 1.0)
         elif len(hessian):
             hessian = self._safe(hessian, targets, when)
         if targets.weight is None:
@@ -165,25 +197,26 @@ class Objective:
         if not (np.isfinite(low) and np.isfinite(high)):
             self.check_finite(hessian, "hessian", targets, when)
         if low > 0 and high - low <= 1e-6 * high:  # constant, but for numerical noise
-            return self.factor * float(f"{high:.6g}")
-        if (self.factor != 1).any():
-            hessian = hessian * self.factor
+            return self.calibration.factor * float(f"{high:.6g}")
+        if (self.calibration.factor != 1).any():
+            hessian = hessian * self.calibration.factor
         if low <= 0:
-            hessian = np.maximum(np.abs(hessian), 1e-12 * self.pull / self.spread)
+            usual = self.calibration.gradient_size / self.calibration.spread
+            hessian = np.maximum(np.abs(hessian), 1e-12 * usual)
         return hessian
 
     def check_finite(self, values: np.ndarray, what: str, targets: Targets, when: str) -> None:
         if not np.isfinite(values).all():
-            what = what if self.form.derivatives else "value"
+            what = what if self.loss.derivatives else "value"
             problem = f"The loss {self.name} gave a NaN or infinite {what} {when}".strip()
             refuse_rows(~np.isfinite(values), targets.index, problem)
 
     def parts(self, n_rows: int, group: np.ndarray | None = None) -> Sequence[slice]:
         """Runs of rows that the loss can be called on apart, on several threads."""
-        if self.chunked and self.scope == "row":
-            return chunks(n_rows, self.form.n_outputs)
+        if self._chunked and self.scope == "row":
+            return chunks(n_rows, self.loss.n_outputs)
         # A function that takes groups has not promised to look no further.
-        if self.scope == "group" and isinstance(self.form.loss, Loss) and group is not None:
+        if self.scope == "group" and isinstance(self.loss.source, Loss) and group is not None:
             cuts = np.searchsorted(group, group[GROUP_CHUNK_ROWS::GROUP_CHUNK_ROWS]).tolist()
             edges = [*sorted({0, *cuts}), n_rows]
             return [slice(*ends) for ends in itertools.pairwise(edges)]
@@ -210,16 +243,20 @@ class Objective:
 
     def mean(self, targets: Targets, raw: np.ndarray, team: Team) -> float:
         """The weighted mean loss: infinite if a row is outside a `bounded` loss's domain."""
-        if self.form.mean is not None and targets.weight is None and team.size == 1:
-            return float(self._call(self.form.mean, targets, raw))
+        if mean_formula := self._own_mean(targets, team):
+            return float(self._call(mean_formula, targets, raw))
         mean = self.average(lambda part, rows: self.values(part, raw[rows]), targets, team)[0]
-        return math.inf if self.bounded and not math.isfinite(mean) else float(mean)
+        return math.inf if self.calibration.bounded and not math.isfinite(mean) else float(mean)
+
+    def _own_mean(self, targets: Targets, team: Team) -> Formula | None:
+        """The loss's own mean, if it has one and that covers these rows: it knows no others."""
+        return self.loss.mean if targets.weight is None and team.is_local else None
 
     def mean_after(
         self, targets: Targets, raw: np.ndarray, mean: float, moved: np.ndarray, team: Team
     ) -> float:
         """The mean loss at `moved`, given the `mean` at `raw`: a short integral is cheaper."""
-        if self.form.value or (self.form.mean and targets.weight is None and team.size == 1):
+        if self.loss.value or self._own_mean(targets, team):
             return self.mean(targets, moved, team)
 
         def change(part: Targets, rows: slice) -> np.ndarray:
@@ -229,7 +266,7 @@ class Objective:
 
     def change(self, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> np.ndarray:
         """How much each row's unweighted loss rises from `raw` to `moved`."""
-        if self.form.value is None:
+        if self.loss.value is None:
             return self._integral(targets, raw, moved, nodes=8)
         return self.values(targets, moved) - self.values(targets, raw)
 
@@ -242,11 +279,11 @@ class Objective:
 
     def _anchor(self, targets: Targets) -> np.ndarray:
         """Where an integrated loss is zero: at the perfect prediction, if that can be told."""
-        y = one_hot(targets.y, self.form.n_classes).reshape(len(targets), -1)
-        anchor = np.zeros((len(y), self.form.n_outputs))
+        y = one_hot(targets.y, self.loss.n_classes).reshape(len(targets), -1)
+        anchor = np.zeros((len(y), self.loss.n_outputs))
         if self.scope != "row" or y.shape != anchor.shape:
             return anchor
-        if self.link.name not in ("identity", "sort"):
+        if not self.link.predicts_scores:
             return self.link.inverse(np.where(y > 0, y, 1e-9))
         step = 1e-6 * np.abs(y) + 1e-300
         below, above = (self.gradient(targets, y + by) for by in (-step, step))

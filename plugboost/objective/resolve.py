@@ -25,16 +25,16 @@ CLOSURE_ADVICE = (
 
 
 @dataclass(eq=False)
-class Form:
+class ResolvedLoss:
     """A loss, ready to call. Each formula takes ``(y, raw, targets)``; any may be absent.
 
     Attributes:
-        loss: The `Loss`, or the user's function or object.
+        source: The `Loss`, or the user's function or object.
         traits: The `Loss` whose attributes and optional methods apply.
         mean: The mean loss, where per-row values are not to be had.
     """
 
-    loss: Any
+    source: Any
     name: str
     link: links.Link
     n_outputs: int
@@ -45,7 +45,9 @@ class Form:
     mean: Formula | None = None
 
 
-def read_loss(spec: Any, targets: Targets, n_classes: int | None, adapt: bool = True) -> Form:
+def resolve_loss(
+    spec: Any, targets: Targets, n_classes: int | None, adapt: bool = True
+) -> ResolvedLoss:
     """Tell which form a loss is in, and check that it suits the targets."""
     loss = registry.resolve("loss", spec)
     if type(loss) in EQUIVALENTS:
@@ -62,10 +64,12 @@ def read_loss(spec: Any, targets: Targets, n_classes: int | None, adapt: bool = 
     )
 
 
-def _blank(loss: Any, name: str, link: str | None, n_outputs: int, n_classes: int | None) -> Form:
+def _blank(
+    loss: Any, name: str, link: str | None, n_outputs: int, n_classes: int | None
+) -> ResolvedLoss:
     found = links.get(link or ("softmax" if n_classes else "identity"))
     if n_classes:
-        if found.name != "softmax" and (found.name, n_classes) != ("sigmoid", 2):
+        if not found.gives_probabilities or (n_classes > 2 and not found.joint):
             raise ValueError(
                 f"The loss {name} has the {found.name} link, which cannot give the probabilities "
                 f"of {n_classes} classes. A classifier needs the softmax or, for two, the sigmoid."
@@ -73,53 +77,59 @@ def _blank(loss: Any, name: str, link: str | None, n_outputs: int, n_classes: in
         n_outputs = 1 if n_classes == 2 else n_classes
     n_outputs = found.n_outputs or n_outputs
     check_number("The number of outputs", n_outputs, 1, MAX_OUTPUTS, integer=True)
-    if found.name == "softmax" and n_outputs == 1:
+    if found.gives_probabilities and n_outputs == 1:
         found = links.get("sigmoid")
-    return Form(loss, name, found, n_outputs, n_classes)
+    return ResolvedLoss(loss, name, found, n_outputs, n_classes)
 
 
 def _from_class(
     loss: Loss, name: str, targets: Targets, n_classes: int | None, adapt: bool
-) -> Form:
+) -> ResolvedLoss:
     who = f"The loss {name}"
     check_names([loss.scope], ["row", "group", "all"], f"scope of the loss {name}")
     if loss.scope == "group" and targets.group is None:
         raise ValueError(f"{who} compares rows within groups: name their column with group=.")
     link = loss.link if defines(loss, "link") else None
-    form = _blank(loss, name, link, loss.outputs(targets.y), n_classes)
-    check_targets(replace(form, traits=loss), targets)
+    resolved = _blank(loss, name, link, loss.outputs(targets.y), n_classes)
+    check_targets(replace(resolved, traits=loss), targets)
     offset = {"offset": targets.offset} if "offset" in optional_names(loss.adapt) else {}
-    form.loss = form.traits = loss.adapt(targets.y, targets.weight, **offset) if adapt else loss
+    resolved.source = resolved.traits = (
+        loss.adapt(targets.y, targets.weight, **offset) if adapt else loss
+    )
     for method in ("value", "derivatives"):
         if defines(loss, method):
-            caller = Caller(getattr(form.loss, method), targets, who, weighs=loss.scope != "row")
-            setattr(form, method, caller)
-    return form
+            caller = Caller(
+                getattr(resolved.source, method), targets, who, weighs=loss.scope != "row"
+            )
+            setattr(resolved, method, caller)
+    return resolved
 
 
-def check_targets(form: Form, targets: Targets) -> None:
+def check_targets(resolved: ResolvedLoss, targets: Targets) -> None:
     """Refuse targets outside the loss's domain."""
-    if targets.y.ndim == 2 and form.link.n_outputs:
-        raise ValueError(f"The loss {form.name} takes one target column, not {targets.y.shape[1]}.")
-    if not form.n_classes:
-        problem = f"The loss {form.name} needs targets that are {form.traits.domain}"
-        refuse_rows(~np.atleast_1d(form.traits.valid(targets.y)), targets.index, problem)
+    if targets.y.ndim == 2 and resolved.link.n_outputs:
+        raise ValueError(
+            f"The loss {resolved.name} takes one target column, not {targets.y.shape[1]}."
+        )
+    if not resolved.n_classes:
+        problem = f"The loss {resolved.name} needs targets that are {resolved.traits.domain}"
+        refuse_rows(~np.atleast_1d(resolved.traits.valid(targets.y)), targets.index, problem)
 
 
-def _from_starboost(loss: Any, name: str, targets: Targets, n_classes: int | None) -> Form:
+def _from_starboost(loss: Any, name: str, targets: Targets, n_classes: int | None) -> ResolvedLoss:
     link = loss.link if defines(loss, "link") else None
-    form = _blank(loss, name, link, Loss().outputs(targets.y), n_classes)
-    form.traits.default_init_estimator = getattr(loss, "default_init_estimator", None)
-    form.traits.tree_line_searcher = getattr(loss, "tree_line_searcher", None)
+    resolved = _blank(loss, name, link, Loss().outputs(targets.y), n_classes)
+    resolved.traits.default_init_estimator = getattr(loss, "default_init_estimator", None)
+    resolved.traits.tree_line_searcher = getattr(loss, "tree_line_searcher", None)
 
     def derivatives(y: np.ndarray, raw: np.ndarray, _: Targets) -> Any:
         if n_classes:
-            raw = links.flat(form.link.predict(raw.reshape(len(raw), -1)))
+            raw = links.flat(resolved.link.predict(raw.reshape(len(raw), -1)))
         return loss.gradient(one_hot(y, n_classes), raw), None
 
-    form.derivatives = derivatives
-    form.mean = lambda y, raw, _: loss(one_hot(y, n_classes), raw)
-    return form
+    resolved.derivatives = derivatives
+    resolved.mean = lambda y, raw, _: loss(one_hot(y, n_classes), raw)
+    return resolved
 
 
 def one_hot(y: np.ndarray, n_classes: int | None) -> np.ndarray:
@@ -136,12 +146,16 @@ def is_pair(answer: Any, shape: tuple[int, ...]) -> bool:
     return np.shape(answer) == (2, *shape)
 
 
-def _from_function(loss: Function, name: str, targets: Targets, n_classes: int | None) -> Form:
+def _from_function(
+    loss: Function, name: str, targets: Targets, n_classes: int | None
+) -> ResolvedLoss:
     """Call the function once, to see whether it gives values or derivatives."""
-    form = _blank(loss, name, loss.link, loss.n_outputs or Loss().outputs(targets.y), n_classes)
-    if loss.n_outputs not in (None, form.n_outputs):
-        raise ValueError(f"The loss {name} needs n_outputs={form.n_outputs}, not {loss.n_outputs}.")
-    raw = links.flat(np.random.default_rng(0).random((len(targets), form.n_outputs)))
+    resolved = _blank(loss, name, loss.link, loss.n_outputs or Loss().outputs(targets.y), n_classes)
+    if loss.n_outputs not in (None, resolved.n_outputs):
+        raise ValueError(
+            f"The loss {name} needs n_outputs={resolved.n_outputs}, not {loss.n_outputs}."
+        )
+    raw = links.flat(np.random.default_rng(0).random((len(targets), resolved.n_outputs)))
     extra, roles = ({}, {}) if loss.native else _lightgbm_arguments(loss.function, targets)
     call, answer = partial(_call_objective, loss, extra, roles or {}), None
     if roles is not None:
@@ -152,15 +166,15 @@ def _from_function(loss: Function, name: str, targets: Targets, n_classes: int |
                 raise
     if is_pair(answer, raw.shape):
         weighted = targets.weight is not None and _applies_weights(call, targets, raw, answer)
-        form.derivatives = partial(_unweighted, call) if weighted else call
+        resolved.derivatives = partial(_unweighted, call) if weighted else call
         if targets.group is not None and (loss.native or "group" in (roles or {}).values()):
-            form.traits.scope = "group"
+            resolved.traits.scope = "group"
     elif loss.native:
         raise ValueError(f"The objective {name} must return (grad, hess) of shape {raw.shape}.")
     else:
         caller = Caller(loss.function, targets, f"The loss {name}", weighs=False)
-        form.value = lambda y, raw, targets: caller(y.copy(), raw.copy(order="K"), targets)
-    return form
+        resolved.value = lambda y, raw, targets: caller(y.copy(), raw.copy(order="K"), targets)
+    return resolved
 
 
 def trial_call(name: str, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:

@@ -11,27 +11,17 @@ from plugboost.base.team import Team
 from plugboost.objective.objective import Objective, shifted
 from plugboost.table.targets import Targets
 
-# The links whose (first) raw score is in the units of the target.
-IN_UNITS = ("identity", "sort", "normal", "student_t")
-
-
-def add_offset(raw: np.ndarray, offset: np.ndarray | None, link_outputs: int | None) -> np.ndarray:
-    """Add offsets in place. One column goes to all outputs, or to a distribution's first."""
-    if offset is not None:
-        raw[:, : offset.shape[1] if link_outputs else None] += offset
-    return raw
-
 
 def at_constant(objective: Objective, targets: Targets, constant: np.ndarray) -> np.ndarray:
     """The raw scores of a model that is a constant."""
     raw = np.empty((len(targets), len(constant)), order="F")
     raw[:] = constant
-    return add_offset(raw, targets.offset, objective.link.n_outputs)
+    return objective.link.add_offset(raw, targets.offset)
 
 
 def _class_shares(objective: Objective, targets: Targets, team: Team) -> np.ndarray:
     """Each class's share of the weight. A regressor has no classes."""
-    if not (n_classes := objective.form.n_classes):
+    if not (n_classes := objective.loss.n_classes):
         return np.empty(0)
     labels = targets.y.astype(np.intp, copy=False)
     totals = team.sum(np.bincount(labels, targets.weight, n_classes).astype(float))
@@ -42,31 +32,31 @@ def guesses(
     objective: Objective, targets: Targets, sample: Targets, team: Team
 ) -> list[np.ndarray]:
     """Constants to search from: the mean and median, and others for a loss with a hidden link."""
-    form, link = objective.form, objective.link
-    zero = np.zeros(form.n_outputs)
+    loss, link = objective.loss, objective.link
+    zero = np.zeros(loss.n_outputs)
     offset = at_constant(objective, sample, zero)
     shares = _class_shares(objective, targets, team)
     if not shares.all():  # A split has left a class out, but it exists: it counts as half a row.
         half = 0.5 / team.sum(len(targets))
-        prior = link.inverse((np.maximum(shares, half) / (1 + half))[-form.n_outputs :])
+        prior = link.inverse((np.maximum(shares, half) / (1 + half))[-loss.n_outputs :])
         return [prior - offset.mean(axis=0)]
-    in_units = link.n_outputs and link.name in IN_UNITS
-    if (own := form.traits.guess(sample.y - offset[:, 0] if in_units else sample.y)) is not None:
+    in_units = link.n_outputs and link.in_units
+    if (own := loss.traits.guess(sample.y - offset[:, 0] if in_units else sample.y)) is not None:
         return [zero + own - (0 if in_units else offset.mean(axis=0))]
     if len(shares) > 2:
         return [link.inverse(shares) - offset.mean(axis=0)]
     y = targets.y.reshape(len(targets), -1)
-    if objective.scope == "group" or y.shape[1] not in (1, form.n_outputs):
+    if objective.scope == "group" or y.shape[1] not in (1, loss.n_outputs):
         return [zero]
     mean = objective.average(lambda _, rows: y[rows], targets, team)
     centres = [link.inverse(mean), link.inverse(np.median(sample.y, axis=0, keepdims=True).ravel())]
-    if link.name == "identity" and (mean > 0).all():
+    if link.is_identity and (mean > 0).all():
         centres.append(np.log(mean))
     if sample.offset is not None:
         shift = sample.offset.mean(axis=0)[: 1 if link.n_outputs else None]
         centres = [centre - shift for centre in centres]
     found = [zero + centre[:1] if link.n_outputs else zero + centre for centre in centres]
-    if y.shape[1] < form.n_outputs:  # The outputs may be a location, a scale and a shape.
+    if y.shape[1] < loss.n_outputs:  # The outputs may be a location, a scale and a shape.
         scale = np.abs(link.inverse(sample.y) - centres[1][0]).mean() or 1.0
         for centre, second in itertools.product(centres, (np.log(scale), scale, 0.0)):
             found.append(np.append([centre[0], second], zero[2:]))
@@ -102,7 +92,7 @@ def best_constant(
         return float(objective.average(slope, targets, team)[0])
 
     enough = 1e-11 if n_outputs == 1 else 1e-5
-    if objective.form.n_classes and n_outputs > 1:  # Classes are too many to take one by one.
+    if objective.loss.n_classes and n_outputs > 1:  # Classes are too many to take one by one.
         options = {"fatol": enough, "ftol": 0, "maxfev": 30}
         joint = optimize.root(imbalance, constant, method="df-sane", options=options)
         if np.abs(joint.fun).max() < 0.01:
@@ -111,8 +101,10 @@ def best_constant(
         before, (slope, size) = constant.copy(), slope_and_size(constant)
         for k in np.flatnonzero(np.abs(slope) > enough * size).tolist():
             line = cache(partial(along, k))
-            constant[k] += _root(line, objective.spread[k], 1e-11 * size[k], objective.name)
-        if (np.abs(constant - before) <= 1e-3 * objective.spread).all():
+            constant[k] += _root(
+                line, objective.calibration.spread[k], 1e-11 * size[k], objective.name
+            )
+        if (np.abs(constant - before) <= 1e-3 * objective.calibration.spread).all():
             break
     return constant
 

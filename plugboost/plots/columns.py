@@ -53,8 +53,8 @@ def explanation(
         elif is_class:
             position = int(np.argmax(values.sum(axis=0) + base + offset))
         title += f" of {'class' if is_class else 'output'} {literal(found.output_names[position])}"
-    elif model.link_.name != "identity":
-        title += " (log-odds)" if model.link_.name == "sigmoid" else f" ({model.link_.name})"
+    elif not model.link_.is_identity:
+        title += " (log-odds)" if model.link_.gives_probabilities else f" ({model.link_.name})"
 
     cells = (found.data if found.display_data is None else found.display_data)[0]
     columns = [model.schema_.columns[feature] for feature in model.schema_.features]

@@ -9,7 +9,7 @@ from plugboost.base.checks import check_names
 from plugboost.estimators.model import Model
 from plugboost.losses import Loss
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import read_loss
+from plugboost.objective.resolve import resolve_loss
 from plugboost.plots.canvas import NEUTRAL, axes, literal
 from plugboost.table.targets import Targets
 
@@ -60,17 +60,23 @@ def loss(
             raise ValueError(f"{who} compares rows, so one row has no curve of its own.")
         if not np.all(found.valid(rows(1).y)):
             raise ValueError(f"{who} needs targets that are {found.domain}, not y={y:g}.")
-    form = read_loss(loss, rows(N_POINTS), None, adapt=False)
-    if form.loss is form.traits:  # Constants that it would learn come from targets around y.
+    resolved = resolve_loss(loss, rows(N_POINTS), None, adapt=False)
+    # Constants that it would learn come from targets around y.
+    if resolved.source is resolved.traits:
         near = y + np.arange(-2.0, 3.0)
-        near = near[np.broadcast_to(form.traits.valid(near), near.shape)]
-        form = read_loss(form.traits.adapt(near, None), rows(N_POINTS), None, adapt=False)
-    check_names([output], range(form.n_outputs), f"output of the loss {form.name}")
-    best = np.zeros(form.n_outputs)
-    if form.link.name != "sigmoid" and y:
-        best[: 1 if form.link.n_outputs else None] = form.link.inverse(np.array([[y]], float))[0, 0]
+        near = near[np.broadcast_to(resolved.traits.valid(near), near.shape)]
+        resolved = resolve_loss(
+            resolved.traits.adapt(near, None), rows(N_POINTS), None, adapt=False
+        )
+    check_names([output], range(resolved.n_outputs), f"output of the loss {resolved.name}")
+    best = np.zeros(resolved.n_outputs)
+    if not resolved.link.gives_probabilities and y:
+        best[: 1 if resolved.link.n_outputs else None] = resolved.link.inverse(
+            np.array([[y]], float)
+        )[0, 0]
     if raw is None:
-        reach = {"identity": max(3, abs(y) / 2), "sigmoid": 5}.get(form.link.name, 2)
+        reach = 5.0 if resolved.link.gives_probabilities else 2.0
+        reach = max(3, abs(y) / 2) if resolved.link.is_identity else reach
         raw = best[output] + np.linspace(-reach, reach, N_POINTS)
     raw = np.asarray(raw, dtype=np.float64)
     if raw.ndim != 1 or len(raw) < 2:
@@ -78,18 +84,20 @@ def loss(
     scores, targets = np.tile(best, (len(raw), 1)), rows(len(raw))
     scores[:, output] = raw
 
-    objective = Objective(form, chunked=False)
-    objective.spread = np.full(form.n_outputs, np.ptp(raw))
+    objective = Objective(resolved).having(spread=np.full(resolved.n_outputs, np.ptp(raw)))
     gradient, hessian = objective.numerical(targets, scores)
-    if form.derivatives is not None and (given := objective.given(targets, scores)[1]) is not None:
+    if (
+        resolved.derivatives is not None
+        and (given := objective.given(targets, scores)[1]) is not None
+    ):
         hessian = np.broadcast_to(given, scores.shape)
-    name = "loss" if form.value else "loss (the gradient's integral)"
+    name = "loss" if resolved.value else "loss (the gradient's integral)"
     ax = axes(ax)
     ax.axhline(0, color=NEUTRAL, linewidth=0.6)
     ax.plot(raw, objective.values(targets, scores), label=name)
     ax.plot(raw, gradient[:, output], label="gradient", linestyle="--")
     ax.plot(raw, hessian[:, output], label="hessian", linestyle=":")
-    link = "" if form.link.name == "identity" else f" ({form.link.name} link)"
-    ax.set(xlabel=f"raw score{link}", title=f"{literal(form.name)} at y = {y:g}")
+    link = "" if resolved.link.is_identity else f" ({resolved.link.name} link)"
+    ax.set(xlabel=f"raw score{link}", title=f"{literal(resolved.name)} at y = {y:g}")
     ax.legend()
     return ax

@@ -54,7 +54,7 @@ def _deal(targets: Targets, stratify: bool, n_folds: int, seed: int) -> np.ndarr
     return np.where(peers > 1, ranks % n_folds, -1)
 
 
-def spelt_out(rows: Rows) -> Rows:
+def expand_counts(rows: Rows) -> Rows:
     """A small table of counts as the rows that it stands for, in an order of their own.
 
     Leaf sizes, knots and landmarks go by rows, which on so few would misread weights that count.

@@ -55,7 +55,7 @@ class Labels:
                 f"y has {len(classes):,} distinct values, and a classifier takes up to {limit:,} "
                 "classes. If y is continuous, use BoostingRegressor."
             )
-        if team.size == 1 and len(classes) > 20:
+        if team.is_local and len(classes) > 20:
             self._check_not_continuous()
         return classes
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from plugboost.base.team import Team
-from plugboost.objective.resolve import MAX_OUTPUTS, Form, check_targets
+from plugboost.objective.resolve import MAX_OUTPUTS, ResolvedLoss, check_targets
 from plugboost.table.cells import Cells
 from plugboost.table.labels import Labels
 from plugboost.table.schema import Schema
@@ -112,7 +112,12 @@ class Input:
 
 
 def read_eval_sets(
-    eval_set: Any, schema: Schema, classes: np.ndarray | None, form: Form, rows: Rows, team: Team
+    eval_set: Any,
+    schema: Schema,
+    classes: np.ndarray | None,
+    loss: ResolvedLoss,
+    rows: Rows,
+    team: Team,
 ) -> list[Rows]:
     """``(X, y)`` or ``(X, y, sample_weight)``, bare or in a list, to match the `rows`."""
     if eval_set is None:
@@ -131,7 +136,7 @@ def read_eval_sets(
             own = given.rows(schema, classes, team=team).by_group()
             if own.targets.y.shape[1:] != rows.targets.y.shape[1:]:
                 raise ValueError("y has other columns than the training target.")
-            check_targets(form, own.targets)
+            check_targets(loss, own.targets)
             found.append(own)
         except ValueError as error:
             raise ValueError(f"In eval_set: {error}") from error

@@ -13,7 +13,7 @@ def shared_sample(targets: Targets, team: Team, is_classifier: bool) -> Targets:
 
     On one machine that is all of them. On a cluster each process gives its share of a sample.
     """
-    if team.size == 1:
+    if team.is_local:
         return targets
     n_rows = team.sum(len(targets))
     share = min(np.clip(n_rows // 4, FEWEST_SHARED, MOST_SHARED) / n_rows, 1)

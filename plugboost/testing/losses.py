@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeRegressor
 
+from plugboost import links
 from plugboost.losses.contract import Loss, defines
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import read_loss
+from plugboost.objective.resolve import resolve_loss
 from plugboost.table.targets import Targets
 from plugboost.testing.cases import Case, cases, extra_names
 from plugboost.testing.report import (
@@ -35,10 +36,10 @@ def check_loss(loss: Any) -> list[str]:
         on = f"on {probe.case.name}"
         with report.claim(f"a row depends on no more than its scope says, {on}"):
             probe.check_scope()
-        if probe.form.derivatives and probe.form.value:
+        if probe.resolved.derivatives and probe.resolved.value:
             with report.claim(f"its gradient is the slope of its value, {on}"):
                 probe.check_gradient()
-        if probe.form.derivatives:
+        if probe.resolved.derivatives:
             with report.claim(f"its hessian, if any, is right or a positive stand-in, {on}"):
                 probe.check_hessian()
         with report.claim(f"boosting lowers it, {on}"):
@@ -48,13 +49,13 @@ def check_loss(loss: Any) -> list[str]:
 
 def _probes(loss: Any) -> list["_Probe"]:
     """The loss on the first kind of target that suits it; a classifier's also on three classes."""
-    link = getattr(loss, "link", None)
+    link = links.get(getattr(loss, "link", None) or "identity")
     names = ["real numbers", "positive numbers", "counts", "shares", "two classes"]
-    if link in ("sigmoid", "logit", "softmax"):
+    if link.gives_probabilities:
         names = ["two classes", "shares", "three classes"]
     elif getattr(loss, "scope", None) == "group":
         names = ["grades"]
-    elif link in ("log", "lognormal", "negative_binomial"):
+    elif not link.in_units:
         names = ["counts", "positive numbers"]
     known, errors = cases(), []
 
@@ -72,7 +73,7 @@ def _probes(loss: Any) -> list["_Probe"]:
     for name in filter(suits, [*names, "survival times", "two targets"]):
         if found := attempt(name):
             return found + (
-                attempt("three classes") if (name, link) == ("two classes", "softmax") else []
+                attempt("three classes") if name == "two classes" and link.joint else []
             )
     raise next((error for error in errors if "needs targets that" not in str(error)), errors[0])
 
@@ -88,12 +89,12 @@ class _Probe:
             self.extra = extra_names(getattr(loss, "function", loss))
         self.targets = case.targets(self.extra, weighted=True)
         self.targets.y.flags.writeable = False
-        self.form = form = read_loss(loss, self.targets, case.n_classes)
-        self.objective, self.scope = Objective(form), form.traits.scope
-        self.raw = np.random.default_rng(2).uniform(-0.9, 0.9, (len(case.y), form.n_outputs))
+        self.resolved = resolved = resolve_loss(loss, self.targets, case.n_classes)
+        self.objective, self.scope = Objective(resolved), resolved.traits.scope
+        self.raw = np.random.default_rng(2).uniform(-0.9, 0.9, (len(case.y), resolved.n_outputs))
         if case.y.ndim == 1 and not case.n_classes:
-            width = 1 if form.link.n_outputs else form.n_outputs
-            self.raw[:, :width] += form.link.inverse((case.y[:, None] + case.y.mean()) / 2)
+            width = 1 if resolved.link.n_outputs else resolved.n_outputs
+            self.raw[:, :width] += resolved.link.inverse((case.y[:, None] + case.y.mean()) / 2)
         for what, found in self.answers(self.targets, self.raw).items():
             expect_finite(what, found, self.place)
 
@@ -102,8 +103,8 @@ class _Probe:
         return f"row {row} (y={y}, raw={raw})"
 
     def answers(self, targets: Targets, raw: np.ndarray) -> dict[str, np.ndarray]:
-        found = {"The value": self.objective.values(targets, raw)} if self.form.value else {}
-        if self.form.derivatives:
+        found = {"The value": self.objective.values(targets, raw)} if self.resolved.value else {}
+        if self.resolved.derivatives:
             found["The gradient"] = self.objective.given(targets, raw)[0]
         return found
 
@@ -175,7 +176,7 @@ class _Probe:
             return
         hessian = np.broadcast_to(given, self.raw.shape)
         expect_finite("The hessian", hessian, self.place)
-        if self.form.traits.trust_hessian or self.scope != "row" or not np.ptp(hessian):
+        if self.resolved.traits.trust_hessian or self.scope != "row" or not np.ptp(hessian):
             expect_close("The hessian's sign", hessian, np.abs(hessian), 0, self.place)
             return
         slopes = self._slopes(of_gradient=True)

@@ -9,7 +9,7 @@ from plugboost.base.component import keywords
 from plugboost.losses import from_function
 from plugboost.metrics.contract import Metric
 from plugboost.metrics.scorer import read_metric
-from plugboost.objective.resolve import one_hot, read_loss
+from plugboost.objective.resolve import one_hot, resolve_loss
 from plugboost.objective.signature import WEIGHT_NAMES
 from plugboost.table.targets import Targets
 from plugboost.testing.cases import Case, cases, extra_names
@@ -71,9 +71,9 @@ class _Probe:
         any_loss = from_function(
             lambda y, raw: np.zeros(len(y)), link=link, n_outputs=best.shape[1]
         )
-        form = read_loss(any_loss, self.targets, case.n_classes)
+        loss = resolve_loss(any_loss, self.targets, case.n_classes)
         classes = np.arange(case.n_classes) if case.n_classes else None
-        self.scorer = read_metric(metric, form, self.targets, classes)
+        self.scorer = read_metric(metric, loss, self.targets, classes)
         rng = np.random.default_rng(0)
         self.best, self.wrong = best, rng.permutation(best) + 0.3
         self.fair = np.where(rng.random((len(best), 1)) < 0.6, best, self.wrong)

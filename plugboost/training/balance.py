@@ -5,7 +5,7 @@ from dataclasses import replace
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
 from plugboost.objective.objective import Objective
-from plugboost.objective.start import add_offset, best_constant
+from plugboost.objective.start import best_constant
 from plugboost.table.rows import Rows
 
 
@@ -15,7 +15,7 @@ def balanced(model: Ensemble, objective: Objective, rows: Rows, team: Team) -> E
     Held-out rows are too noisy to keep a step that only mends the level, and the mean of folds'
     raw scores is a geometric mean, which falls short. Either can put a total off by 5%.
     """
-    if objective.link.name != "log" or objective.scope != "row":
+    if not objective.link.is_log or objective.scope != "row":
         return model
-    raw = add_offset(model.predict(rows.X, team.n_threads), rows.targets.offset, None)
+    raw = objective.link.add_offset(model.predict(rows.X, team.n_threads), rows.targets.offset)
     return replace(model, start=model.start + best_constant(objective, rows.targets, raw, team))

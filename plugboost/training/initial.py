@@ -16,9 +16,8 @@ from plugboost.learners.estimator import capabilities, weight_keyword
 from plugboost.learners.step import Step
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import one_hot
-from plugboost.objective.start import IN_UNITS, add_offset, best_constant
+from plugboost.objective.start import best_constant
 from plugboost.table.rows import Rows
-from plugboost.table.targets import Targets
 from plugboost.table.view import View
 from plugboost.training.plan import Member, Plan, read_members, view_for
 
@@ -48,38 +47,41 @@ class Guess(Step):
             guess = guess[:, -len(self.outputs) :]
         else:
             guess = np.reshape(self.estimator.predict(X), (X.shape[0], -1))
-        guess = np.clip(guess, self.floor, 1 - self.floor if self.link == "sigmoid" else None)
-        return links.get(self.link).inverse(guess) * self.outputs
+        link = links.get(self.link)
+        highest = 1 - self.floor if link.gives_probabilities and not link.joint else None
+        guess = np.clip(guess, self.floor, highest)
+        return link.inverse(guess) * self.outputs
 
 
 def first_guess(
     estimator: Any, plan: Plan, objective: Objective, start: np.ndarray, rows: Rows, team: Team
 ) -> Ensemble:
     """The model before its first round. `start` is the best constant."""
-    form, targets = plan.form, rows.targets
-    if team.size > 1:
+    loss, targets = plan.loss, rows.targets
+    if not team.is_local:
         raise ValueError(f"init_estimator {estimator!r} cannot be trained on a cluster.")
-    y = one_hot(targets.y, form.n_classes).reshape(len(rows), -1)
-    if y.shape[1] not in (1, form.n_outputs) or objective.scope != "row":
-        raise ValueError(f"init_estimator cannot guess the raw scores of the loss {form.name}.")
+    y = one_hot(targets.y, loss.n_classes).reshape(len(rows), -1)
+    if y.shape[1] not in (1, loss.n_outputs) or objective.scope != "row":
+        raise ValueError(f"init_estimator cannot guess the raw scores of the loss {loss.name}.")
     constant = isinstance(estimator, ConstantEstimator | DummyRegressor | DummyClassifier)
-    y, weight = _less_offset(y, targets, form.link)
-    if form.link.name == "identity" and y.shape[1] == form.n_outputs and not constant:
+    y, exposure = loss.link.without_offset(y, targets.offset)  # Or it would be counted twice.
+    weight = targets.weight if exposure is None else targets.weigh(exposure / exposure.mean())
+    if loss.link.is_identity and y.shape[1] == loss.n_outputs and not constant:
         (member,) = read_members([estimator], False, plan.schema, plan.monotone, rows, team)
         return _fit_as_learner(member, plan, rows, y, team)
     view, fitted = _fit(estimator, plan, rows, y, weight, constant)
-    outputs = np.ones(form.n_outputs)
-    outputs[1:] = form.link.n_outputs is None
-    start, in_units = start * (1 - outputs), form.link.name in IN_UNITS
+    outputs = np.ones(loss.n_outputs)
+    outputs[1:] = loss.link.n_outputs is None
+    start, in_units = start * (1 - outputs), loss.link.in_units
 
     def model_from(floor: float) -> Ensemble:
-        guess = Guess(fitted, form.link.name, outputs, floor)
+        guess = Guess(fitted, loss.link.name, outputs, floor)
         if constant:
             return Ensemble(start + guess.predict(view(rows.X[:1]))[0])
-        return Ensemble(start, [Term(view, guess, np.ones(form.n_outputs))])
+        return Ensemble(start, [Term(view, guess, np.ones(loss.n_outputs))])
 
     def scores(model: Ensemble) -> np.ndarray:
-        return add_offset(model.predict(rows.X), targets.offset, form.link.n_outputs)
+        return loss.link.add_offset(model.predict(rows.X), targets.offset)
 
     sizes = np.abs(y).mean(axis=0)
     if in_units:
@@ -98,29 +100,16 @@ def first_guess(
     return Ensemble(model.start + shift, model.init)
 
 
-def _less_offset(y: np.ndarray, targets: Targets, link: links.Link) -> tuple[np.ndarray, Any]:
-    """What is left to guess, with its weights, so that the offset is not counted twice."""
-    offset = targets.offset
-    if offset is None or link.name in ("sigmoid", "softmax"):
-        return y, targets.weight
-    if offset.shape[1] > y.shape[1]:
-        offset = offset[:, :1] if link.n_outputs else offset.mean(axis=1, keepdims=True)
-    if link.name in IN_UNITS:
-        return y - offset, targets.weight
-    exposure = np.exp(offset)
-    return y / exposure, targets.weigh(exposure.mean(axis=1) / exposure.mean())
-
-
 def _fit(
     estimator: Any, plan: Plan, rows: Rows, y: np.ndarray, weight: Any, constant: bool
 ) -> tuple[View, Any]:
     """A fitted clone, and its view of the table."""
-    link, targets = plan.form.link.name, rows.targets
+    link, targets = plan.loss.link, rows.targets
     if not hasattr(estimator, "fit"):
-        raise TypeError(f"With the {link} link, init_estimator must be an estimator.")
+        raise TypeError(f"With the {link.name} link, init_estimator must be an estimator.")
     classifies = hasattr(estimator, "predict_proba")
-    if classifies and link not in ("sigmoid", "softmax"):
-        raise TypeError(f"With the {link} link, init_estimator must be a regressor.")
+    if classifies and not link.gives_probabilities:
+        raise TypeError(f"With the {link.name} link, init_estimator must be a regressor.")
     free = np.flatnonzero(plan.monotone * (not constant) == 0)
     keyword = weight_keyword(estimator)
     if not len(free) or (targets.weight is not None and keyword is None):

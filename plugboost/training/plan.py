@@ -11,7 +11,7 @@ from plugboost import registry
 from plugboost.base.team import Team
 from plugboost.learners.contract import Data, Learner
 from plugboost.learners.estimator import as_learner
-from plugboost.objective.resolve import Form
+from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_keys, as_list
 from plugboost.table.view import VALUE, View
@@ -36,7 +36,7 @@ class Plan:
     """
 
     schema: Schema
-    form: Form
+    loss: ResolvedLoss
     members: list[Member]
     init_estimator: Any
     line_searcher: Any
@@ -52,15 +52,15 @@ class Plan:
         return bool(self.monotone.any())
 
 
-def check_offset(schema: Schema, form: Form) -> None:
+def check_offset(schema: Schema, loss: ResolvedLoss) -> None:
     """One offset may serve all outputs, except under the softmax, where it would cancel."""
-    if len(schema.offset) not in (0, form.n_outputs) and (
-        len(schema.offset) > 1 or form.link.name == "softmax"
+    if len(schema.offset) not in (0, loss.n_outputs) and (
+        len(schema.offset) > 1 or (loss.link.gives_probabilities and loss.link.joint)
     ):
-        raise ValueError(f"offset must name a column for each of the {form.n_outputs} outputs.")
+        raise ValueError(f"offset must name a column for each of the {loss.n_outputs} outputs.")
 
 
-def read_monotone(monotone: Any, schema: Schema, form: Form) -> np.ndarray:
+def read_monotone(monotone: Any, schema: Schema, loss: ResolvedLoss) -> np.ndarray:
     """A direction for each feature, from a dict by name or position."""
     directions = np.zeros(len(schema.features), dtype=np.int8)
     if monotone is None:
@@ -74,9 +74,9 @@ def read_monotone(monotone: Any, schema: Schema, form: Form) -> np.ndarray:
         if direction and schema.columns[schema.features[feature]].kind == "category":
             raise ValueError(f"monotone names {key!r}, a category, whose levels have no order.")
         directions[feature] = direction
-    if directions.any() and form.n_outputs > 1:
+    if directions.any() and loss.n_outputs > 1:
         raise ValueError(
-            f"monotone needs a loss with one output, but {form.name} has {form.n_outputs} here."
+            f"monotone needs a loss with one output, but {loss.name} has {loss.n_outputs} here."
         )
     return directions
 
@@ -95,7 +95,7 @@ def read_members(
             name = f"{name} #{len(members) + 1}"
         if rows.targets.weight is not None and "weights" not in learner.takes:
             raise ValueError(f"The learner {name} does not take sample_weight.")
-        if team.size > 1 and "cluster" not in learner.takes:
+        if not team.is_local and "cluster" not in learner.takes:
             raise ValueError(f"The learner {name} cannot be trained on a cluster.")
         features = np.arange(len(schema.features))
         if learner.columns is not None:
