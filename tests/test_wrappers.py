@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 import plugboost as pb
 from plugboost_trees import Trees
-from plugboost_trees.predict.sweep import Sweeper
+from plugboost_trees.borrowed import Sweeper
 
 both = pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
 XGB = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "max_bin": 255}

@@ -10,13 +10,19 @@ from scipy import sparse
 import plugboost as pb
 from plugboost_lightgbm import keywords
 from plugboost_trees import SPLIT, Trees
-from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe
-from plugboost_trees.io.conversion import Ranked, constant
-from plugboost_trees.predict.sweep import Sweeper
+from plugboost_trees.borrowed import (
+    BorrowedProposer,
+    BorrowedTree,
+    Ranked,
+    Sweeper,
+    Units,
+    constant,
+    fork_safe,
+)
 
 # LightGBM takes smaller values for zero, and writes larger thresholds as this one.
 TINY, HUGE = 1.1e-35, 1e300
-CATEGORICAL, DEFAULT_LEFT, KNOWS_GAPS = 1, 2, 8  # The bits of a split's decision_type.
+CATEGORICAL, DEFAULT_LEFT, KNOWS_MISSING = 1, 2, 8  # The bits of a split's decision_type.
 
 
 def _beyond_range(values: np.ndarray) -> bool:
@@ -27,6 +33,7 @@ def _beyond_range(values: np.ndarray) -> bool:
 class LightGBMProposer(BorrowedProposer):
     def __init__(self, learner: BorrowedTree, data: pb.Data, centre: bool) -> None:
         super().__init__(learner, data, centre)
+        learner, data = self.learner, self.data
         X, self.sweeper = data.X, Sweeper(data.X)
         self.params = keywords.tree_params(learner, X.shape[0]) | {
             "min_sum_hessian_in_leaf": 1e-3 * min(self.mean_weight, 1.0),
@@ -98,7 +105,7 @@ class LightGBMProposer(BorrowedProposer):
             chosen = np.bincount(sample.columns, minlength=self.data.X.shape[1])
             params["feature_contri"] = (chosen * params.get("feature_contri", 1)).tolist()
         if sample.rows is not None:
-            dataset = dataset.subset(sample.rows.tolist())
+            dataset = dataset.subset(np.asarray(sample.rows).tolist())
         if sample.rows is not None or sample.columns is not None:
             self._key = None
         # The seed of binning is already spent; LightGBM refuses to see it change.
@@ -121,8 +128,8 @@ def read_tree(model: str) -> Trees:
     splits["feature"], splits["gain"] = numbers("split_feature", np.int32), numbers("split_gain")
     splits["left"], splits["right"] = numbers("left_child", int), numbers("right_child", int)
     splits["threshold"] = np.where(threshold >= HUGE, np.inf, threshold)
-    # Where training had no gaps, LightGBM reads a gap as zero.
-    splits["missing_right"] = np.where(kind & KNOWS_GAPS, ~kind & DEFAULT_LEFT, threshold < 0)
+    # Where training had no missing value, LightGBM reads one as zero.
+    splits["missing_right"] = np.where(kind & KNOWS_MISSING, ~kind & DEFAULT_LEFT, threshold < 0)
     levels: list[int] = []
     if int(fields["num_cat"]):
         bounds = numbers("cat_boundaries", int) * 32
@@ -131,7 +138,7 @@ def read_tree(model: str) -> Trees:
             number, split = int(threshold[position]), splits[position]
             own = np.flatnonzero(bits[bounds[number] : bounds[number + 1]])
             levels += own.tolist()
-            # Its set goes left and all else right, gaps included. Ours goes right.
+            # Its set goes left and all else right, NaN included. Ours goes right.
             split["left"], split["right"] = split["right"], split["left"]
             split["threshold"], split["n_levels"], split["missing_right"] = np.inf, len(own), False
     weights = np.maximum(numbers("leaf_count"), 1e-30)

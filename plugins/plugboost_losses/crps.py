@@ -49,11 +49,11 @@ def _negative_binomial(y: np.ndarray, n: Any, p: Any) -> np.ndarray:
     # The published form of E|X - X'| / 2 is a hypergeometric function that scipy cannot evaluate
     # for large n. This is its integral over the characteristic function at u = cot(t / 2), by
     # the trapezoid rule in log(u), about the place where the integrand turns.
-    ratio, half_gap, step = 4 * (1 - p) / p**2, 0.0, 0.5
+    ratio, half_distance, step = 4 * (1 - p) / p**2, 0.0, 0.5
     for log_u in np.arange(-16, 16, step):
         u = np.exp(log_u) * np.sqrt(1 + ratio * n)
-        half_gap -= np.expm1(-n * np.log1p(ratio / (1 + u**2))) * u * step / (2 * np.pi)
-    return miss - half_gap
+        half_distance -= np.expm1(-n * np.log1p(ratio / (1 + u**2))) * u * step / (2 * np.pi)
+    return miss - half_distance
 
 
 _FORMS: dict[str, Any] = {

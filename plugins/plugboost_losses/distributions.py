@@ -50,8 +50,8 @@ class Normal(_Continuous):
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
         mu, log_sigma = raw.T
         precision = np.exp(-2 * log_sigma)
-        pull = (mu - y) * precision
-        return _columns(pull, 1 - pull * (mu - y)), _columns(precision, 2 * CAUTION)
+        slope = (mu - y) * precision
+        return _columns(slope, 1 - slope * (mu - y)), _columns(precision, 2 * CAUTION)
 
 
 class LogNormal(Normal):
@@ -109,11 +109,11 @@ class StudentT(_Continuous):
         mu, log_sigma, shape = raw.T
         nu, sigma = 1 + np.exp(shape), np.exp(log_sigma)
         z = (y - mu) / sigma
-        pull = (nu + 1) * z / (nu + z**2)
+        slope = (nu + 1) * z / (nu + z**2)
         in_nu = special.digamma(nu / 2) - special.digamma((nu + 1) / 2)
-        in_nu += np.log1p(z**2 / nu) + (1 - pull * z) / nu
+        in_nu += np.log1p(z**2 / nu) + (1 - slope * z) / nu
         excess = shape - np.clip(shape, -4, 4)
-        gradient = _columns(-pull / sigma, 1 - pull * z, in_nu * (nu - 1) / 2 + excess)
+        gradient = _columns(-slope / sigma, 1 - slope * z, in_nu * (nu - 1) / 2 + excess)
         # The shape's information vanishes faster than its gradient; a bound keeps steps finite.
         bound = 1 / (nu + 8) + (excess != 0)
         in_mu, in_scale = (nu + 1) / (nu + 3) / sigma**2, 2 * nu / (nu + 3)

@@ -5,7 +5,7 @@ import numpy as np
 
 from plugboost_trees import kernel
 
-GAIN, DISCOUNT, SCORE, ODDS, WEIGHT, PULL, BEND = range(7)
+GAIN, DISCOUNT, SCORE, ODDS, WEIGHT, GRADIENT, HESSIAN = range(7)
 
 
 @kernel
@@ -98,8 +98,8 @@ def ndcg(
 
 
 @numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy", no_cpython_wrapper=True)
-def _pull_pairs(table: np.ndarray, size: int, k: int, margin: float) -> float:
-    """Add every pair's pull and bend to its two rows, and return the total unweighted pull.
+def _add_pairs(table: np.ndarray, size: int, k: int, margin: float) -> float:
+    """Add every pair's derivatives to its two rows, and return the total unweighted force.
 
     The columns of `table` are a group's rows, best score first. The inner loop vectorises because
     its sums may be reordered, and its indices are unsigned, so that none can count from the end.
@@ -113,22 +113,22 @@ def _pull_pairs(table: np.ndarray, size: int, k: int, margin: float) -> float:
             table[ODDS, i],
             table[WEIGHT, i],
         )
-        pull = bend = 0.0
+        gradient = hessian = 0.0
         for j in range(np.uintp(i + 1), np.uintp(size)):
-            both, gap = odds + table[ODDS, j], margin + score - table[SCORE, j]
-            inverse = 1 / (both * gap)  # One division serves for both.
+            both, distance = odds + table[ODDS, j], margin + score - table[SCORE, j]
+            inverse = 1 / (both * distance)  # One division serves for both.
             change = (gain - table[GAIN, j]) * (discount - table[DISCOUNT, j]) * inverse
             wrong, right = (table[ODDS, j], odds) if change > 0 else (odds, table[ODDS, j])
             force = change * wrong
             total += 2 * abs(force)
             force *= (weight + table[WEIGHT, j]) / 2
-            curve = abs(force) * (right * inverse * gap)
-            table[PULL, j] += force
-            table[BEND, j] += curve
-            pull += force
-            bend += curve
-        table[PULL, i] -= pull
-        table[BEND, i] += bend
+            curve = abs(force) * (right * inverse * distance)
+            table[GRADIENT, j] += force
+            table[HESSIAN, j] += curve
+            gradient += force
+            hessian += curve
+        table[GRADIENT, i] -= gradient
+        table[HESSIAN, i] += hessian
     return total
 
 
@@ -156,13 +156,20 @@ def lambdas(
             row = start + order[place]
             table[GAIN, place], table[SCORE, place] = gains[row] / best, scores[row] - top
             table[ODDS, place] = np.exp(max(scores[row] - top, -300.0))
-            table[WEIGHT, place], table[PULL, place], table[BEND, place] = weights[row], 0.0, 0.0
-        # Two of LightGBM's refinements: close scores pull hardest, and a group's total pull grows
+            table[WEIGHT, place], table[GRADIENT, place], table[HESSIAN, place] = (
+                weights[row],
+                0.0,
+                0.0,
+            )
+        # Two of LightGBM's refinements: close scores count most, and a group's total force grows
         # only as its logarithm.
-        total = _pull_pairs(table, size, k, 0.01 if table[SCORE, size - 1] < 0 else 1.0)
+        total = _add_pairs(table, size, k, 0.01 if table[SCORE, size - 1] < 0 else 1.0)
         damping = np.log2(1 + total) / total if total > 0 else 0.0
         for place in range(size):
             row = start + order[place]
             share = damping / weights[row]
-            gradient[row], hessian[row] = table[PULL, place] * share, table[BEND, place] * share
+            gradient[row], hessian[row] = (
+                table[GRADIENT, place] * share,
+                table[HESSIAN, place] * share,
+            )
     return gradient, hessian

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import plugboost as pb
+from plugboost_losses.weights import row_weights
 
 
 @dataclass(eq=False, repr=False)
@@ -22,17 +23,26 @@ class _Graded(pb.Component):
 
     def _lists(self, y: np.ndarray, scores: np.ndarray, group: np.ndarray) -> tuple[Any, ...]:
         """What the kernels take: gains, scores, the groups' bounds, and each place's discount."""
-        if not (y.shape == scores.shape == group.shape and y.min() >= 0) or np.isnan(scores.min()):
-            raise ValueError("Ranking needs one grade of zero or more, and one score, a row.")
+        _Graded.__post_init__(self)  # Again, since attributes may have been assigned.
+        y, scores, group = np.asarray(y), np.asarray(scores), np.asarray(group)
+        if not (y.shape == scores.shape == group.shape == (y.size,) and y.size):
+            raise ValueError(
+                "Ranking needs one grade, one score and one group for each row, not shapes "
+                f"{y.shape}, {scores.shape} and {group.shape}."
+            )
+        if not 0 <= y.min() <= y.max() < np.inf or np.isnan(scores.min()):
+            raise ValueError("Ranking needs finite grades of zero or more, and no NaN as a score.")
         bounds = np.concatenate([[True], group[1:] != group[:-1], [True]]).nonzero()[0]
-        sizes = bounds[1:] - bounds[:-1]
+        sizes, ids = bounds[1:] - bounds[:-1], np.sort(group[bounds[:-1]])
+        if (ids[1:] == ids[:-1]).any():
+            raise ValueError("Ranking needs each group's rows together: sort the rows by group.")
         gains = np.array(y, dtype=np.float64)
         if self.gain == "exponential":
             # Only ratios within a group matter, so large grades can be kept from overflowing.
             top = np.repeat(np.maximum.reduceat(y, bounds[:-1]), sizes) if y.max() > 60 else 0.0
             gains = np.exp2(gains - top) - np.exp2(-top)
         discounts = 1 / np.log2(np.arange(sizes.max()) + 2.0)
-        k = min(self.k or len(y), len(y))
+        k = int(min(self.k or len(y), len(y)))
         return gains, np.array(scores, dtype=np.float64), bounds, discounts, k
 
     def _by_group(self, y: np.ndarray, scores: np.ndarray, group: np.ndarray) -> tuple[Any, Any]:
@@ -64,7 +74,7 @@ class NDCG(_Graded, pb.Metric):
     ) -> float:
         scores, bounds = self._by_group(y, pred, group)
         if weight is not None:
-            weight = np.add.reduceat(weight, bounds[:-1]) / np.diff(bounds)
+            weight = np.add.reduceat(row_weights(weight, len(y)), bounds[:-1]) / np.diff(bounds)
         return float(np.average(scores, weights=weight))
 
 
@@ -72,12 +82,12 @@ class NDCG(_Graded, pb.Metric):
 class LambdaRank(_Graded, pb.Loss):
     """A row's value is ``1 - NDCG`` of its group, which moves in jumps and so has no slope.
 
-    In its place, each pair pulls as a logistic loss on its scores' difference would, times the
-    change in NDCG if the two swapped: Burges (2010), "From RankNet to LambdaRank to LambdaMART".
-    A pair's weight is the mean of its rows'.
+    In its place, each pair has the gradient of a logistic loss on its scores' difference, times
+    the change in NDCG if the two swapped: Burges (2010), "From RankNet to LambdaRank to
+    LambdaMART". A pair's weight is the mean of its rows'.
 
     Args:
-        k: Only pairs with a row in the top `k` pull, so the cost is `k` times the rows.
+        k: Only pairs with a row in the top `k` count, so the cost is `k` times the rows.
         gain: As in `NDCG`.
     """
 
@@ -99,5 +109,4 @@ class LambdaRank(_Graded, pb.Loss):
     ) -> Any:
         from plugboost_losses.kernels import lambdas
 
-        weight = np.ones(len(y)) if weight is None else np.array(weight, dtype=np.float64)
-        return lambdas(*self._lists(y, raw, group), weight)
+        return lambdas(*self._lists(y, raw, group), row_weights(weight, len(y)))

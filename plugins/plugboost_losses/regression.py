@@ -100,7 +100,7 @@ class Quantile(_Tilted):
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
         error, slope = self._error_and_slope(y, raw)
-        # An exact prediction is left alone, or tied targets would drown the others' pull.
+        # An exact prediction is left alone, or tied targets would drown the other gradients.
         return slope * (error != 0), None
 
 

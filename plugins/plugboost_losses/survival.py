@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 import plugboost as pb
+from plugboost_losses.weights import row_weights
 
 
 def _check_columns(y: np.ndarray, name: str) -> None:
@@ -39,9 +40,14 @@ class Cox(pb.Loss):
 
     def _risks(self, y: np.ndarray, raw: np.ndarray, weight: Any) -> tuple[np.ndarray, ...]:
         """Each row's hazard, the rank of its time, and the hazard at risk at each rank."""
+        _check_columns(y, "cox")
+        if raw.shape != y.shape[:1]:
+            raise ValueError(f"cox needs raw scores of shape {y.shape[:1]}, not {raw.shape}.")
         hazard = np.exp(np.maximum(raw - raw.max(), -600))
         rank = np.unique(y[:, 0], return_inverse=True)[1]
-        leaving = np.bincount(rank, hazard if weight is None else hazard * weight)
+        leaving = np.bincount(
+            rank, hazard if weight is None else hazard * row_weights(weight, len(y))
+        )
         return hazard, rank, np.cumsum(leaving[::-1])[::-1]
 
     def value(self, y: np.ndarray, raw: np.ndarray, weight: Any = None) -> np.ndarray:
@@ -73,11 +79,11 @@ class Concordance(pb.Metric):
         from plugboost_losses.kernels import count_pairs
 
         _check_columns(y, "c_index")
-        if pred.ndim != 1 or not np.isin(y[:, 1], (0, 1)).all():
+        if pred.shape != y.shape[:1] or not np.isin(y[:, 1], (0, 1)).all():
             raise ValueError("c_index needs an event flag of 0 or 1, and one risk for each row.")
         event = y[:, 1] == 1
         stage = 2 * np.unique(y[:, 0], return_inverse=True)[1] + ~event
         order, risk = np.argsort(-stage), np.unique(pred, return_inverse=True)[1]
-        weight = np.ones(len(y)) if weight is None else np.asarray(weight, dtype=np.float64)
+        weight = row_weights(weight, len(y))
         right, total = count_pairs(stage[order], event[order], risk[order], weight[order])
         return right / total if total else np.nan

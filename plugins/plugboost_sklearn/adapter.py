@@ -9,7 +9,13 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_trees import Trees
-from plugboost_trees.io.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
+from plugboost_trees.borrowed import (
+    CheckedProposer,
+    Ranked,
+    from_nodes,
+    merged_by_float32,
+    rounding_edge,
+)
 
 KINDS = {
     "DecisionTreeRegressor",
@@ -17,7 +23,7 @@ KINDS = {
     "RandomForestRegressor",
     "ExtraTreesRegressor",
 }
-LEAST_GAP = 1e-7  # scikit-learn never splits between values this close.
+RESOLUTION = 1e-7  # scikit-learn never splits between values this close.
 
 
 @dataclass(eq=False, repr=False)
@@ -38,24 +44,28 @@ class TreeAdapter(pb.EstimatorLearner):
         return _Converter(self.estimator, data)
 
 
-class _Converter(pb.Proposer):
+class _Converter(CheckedProposer):
     """Fits clones on a float32 table made once, and rewrites their splits for the columns."""
 
     def __init__(self, estimator: Any, data: pb.Data) -> None:
+        super().__init__(data)
+        data = self.data
         self.X, X = data.X, data.X
         takes = {"missing", "infinity"}
-        if not (sparse.issparse(X) and np.isnan(X.data).any()):  # It takes gaps only when dense.
+        if not (sparse.issparse(X) and np.isnan(X.data).any()):  # It takes NaN only when dense.
             takes.add("sparse")
         if not data.levels.any():
             takes.add("categories")
         everything = np.arange(X.shape[1])
         self.view = pb.View.learn(X, data.levels, everything, takes, type(estimator).__name__)
         self.is_flag = data.levels[self.view.source] > 0
-        spoils = partial(merged_by_float32, least_gap=LEAST_GAP)
+        spoils = partial(merged_by_float32, resolution=RESOLUTION)
         self.ranked = Ranked(self.view(X), spoils, np.float32)
         self.refitter = _Unread(estimator).prepare(replace(data, X=self.ranked.X))
 
-    def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
+    def propose_checked(
+        self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample
+    ) -> pb.Proposal:
         if sample.columns is not None:
             columns = np.flatnonzero(np.isin(self.view.source, sample.columns))
             sample = replace(sample, columns=columns if len(columns) else None)
@@ -94,7 +104,7 @@ class _Converter(pb.Proposer):
         tree = self.ranked.restore(tree)
         splits, column = tree.splits, tree.splits["feature"].copy()
         is_flag, level = self.is_flag[column], self.view.level[column]
-        # A flag is 1 for one level of a category or, if its `level` is negative, for a gap.
+        # A flag is 1 for one level of a category or, if its `level` is negative, for NaN.
         splits["feature"], splits["n_levels"] = self.view.source[column], is_flag & (level >= 0)
         splits["threshold"][is_flag], splits["missing_right"][is_flag] = np.inf, level[is_flag] < 0
         return replace(tree, levels=level[is_flag & (level >= 0)].astype(np.int32))

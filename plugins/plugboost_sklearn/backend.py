@@ -82,7 +82,7 @@ class SklearnBackend(pb.Backend):
         kind = "Classifier" if task.n_classes else "Regressor"
         model = getattr(ensemble, f"HistGradientBoosting{kind}")(**params)
         X, y, weight = _rows(task, task.train)
-        if (is_empty := np.isnan(X).all(axis=0)).any():  # It cannot bin a column of gaps alone.
+        if (is_empty := np.isnan(X).all(axis=0)).any():  # It cannot bin a column of NaN alone.
             X = np.where(is_empty, 0, X)
         model.fit(X, y, weight, **held)
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from operator import attrgetter, is_
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import plugboost as pb
+
+if TYPE_CHECKING:
+    from plugboost_trees.predict.predictor import Predictor
 
 SPLIT = np.dtype(
     [
@@ -21,6 +24,8 @@ SPLIT = np.dtype(
     ],
     align=True,
 )
+ARRAYS = ("splits", "sizes", "outputs", "values", "weights", "levels")
+_fields = attrgetter(*ARRAYS, "n_outputs")
 
 
 @dataclass(eq=False)
@@ -31,6 +36,9 @@ class Trees(pb.Step):
     and ``right`` name a later split of its tree by position, or leaf ``i`` as ``~i``. A row goes
     right if its value is NaN and ``missing_right``; else, if ``n_levels`` is 0, if its value as a
     float64 is above ``threshold``; else if its value is one of the split's `levels`.
+
+    The structure is checked on first use, and its arrays are read-only from then on. To change
+    it later, assign new ones.
 
     Attributes:
         splits: Of dtype `SPLIT`. ``gain`` is the fall in loss that the split promised.
@@ -64,8 +72,21 @@ class Trees(pb.Step):
 
     @classmethod
     def pack(cls, steps: Sequence["Trees"], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
+        for step, scale in zip(steps, scales, strict=True):
+            check_arrays(step)
+            if np.shape(scale) != (step.n_outputs,) or step.n_outputs != steps[0].n_outputs:
+                raise ValueError(
+                    f"To be packed, all Trees need {steps[0].n_outputs} outputs and a scale for "
+                    f"each, not {step.n_outputs} and a scale of shape {np.shape(scale)}."
+                )
         forest = cls._join(steps)
-        factors = np.concatenate([scale[s.outputs] for s, scale in zip(steps, scales, strict=True)])
+        if not 0 <= forest.outputs.min() <= forest.outputs.max() < forest.n_outputs:
+            raise ValueError("Trees.outputs points outside n_outputs.")
+        if forest.sizes.min() < 0 or forest.sizes.sum() != len(forest.splits):
+            raise ValueError("Trees.sizes must add up to the number of splits.")
+        factors = np.concatenate(
+            [np.take(scale, s.outputs) for s, scale in zip(steps, scales, strict=True)]
+        )
         return [replace(forest, values=forest.values * np.repeat(factors, forest.sizes + 1))]
 
     @classmethod
@@ -73,16 +94,23 @@ class Trees(pb.Step):
         if len(steps) == 1:
             return steps[0]
         # As bytes, since numpy compares structured dtypes field by field for every array.
-        splits = np.concatenate([step.splits.view(np.uint8) for step in steps]).view(SPLIT)
+        splits = np.frombuffer(bytearray().join(step.splits.tobytes() for step in steps), SPLIT)
         sizes, outputs, values, weights, levels = (
-            np.concatenate([getattr(step, name) for step in steps])
-            for name in ("sizes", "outputs", "values", "weights", "levels")
+            np.concatenate([getattr(step, name) for step in steps]) for name in ARRAYS[1:]
         )
         return cls(splits, sizes, outputs, values, weights, levels, steps[0].n_outputs)
 
     def with_values(self, values: np.ndarray) -> "Trees":
         """For a step with one tree an output, in order."""
-        return replace(self, values=values[np.arange(values.shape[1]) <= self.sizes[:, None]])
+        values = np.asarray(values, np.float64)
+        if values.ndim == 2 and len(values) == len(self.sizes):
+            flat = values[np.arange(values.shape[1]) <= self.sizes[:, None]]
+            if len(flat) == len(self.values):
+                return replace(self, values=flat)
+        raise ValueError(
+            f"The values of these Trees must have shape {self.leaf_values().shape}, "
+            f"(outputs, leaves), not {values.shape}."
+        )
 
     def leaf_values(self) -> np.ndarray:
         """The values as ``[tree, leaf]``, padded with zeros."""
@@ -90,11 +118,16 @@ class Trees(pb.Step):
         values[np.arange(values.shape[1]) <= self.sizes[:, None]] = self.values
         return values
 
-    @cached_property
-    def _predictor(self) -> Any:
-        from plugboost_trees.predict.predictor import Predictor
+    @property
+    def _predictor(self) -> "Predictor":
+        """Made again whenever a field has been assigned. The fields become its checked copies."""
+        predictor = vars(self).get("_latest")
+        if predictor is None or not all(map(is_, _fields(self), _fields(predictor.trees))):
+            from plugboost_trees.predict.predictor import Predictor
 
-        return Predictor(self)
+            predictor = Predictor(self)
+            vars(self).update(vars(predictor.trees), _latest=predictor)
+        return predictor
 
     def predict(self, X: Any) -> np.ndarray:
         return self._predictor.predict(X)
@@ -117,7 +150,8 @@ class Trees(pb.Step):
     def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         from plugboost_trees.predict import shapley
 
-        return shapley.contributions(self, X, sources)
+        predictor = self._predictor
+        return shapley.contributions(predictor.trees, predictor.checked(X), sources)
 
     def importances(self, n_columns: int) -> np.ndarray:
         gain = np.nan_to_num(self.splits["gain"], posinf=0).clip(0)
@@ -137,7 +171,29 @@ class Trees(pb.Step):
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         from plugboost_trees.io import export
 
-        return export.to_onnx(self, graph, X)
+        return export.to_onnx(self._predictor.trees, graph, X)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_predictor"}
+        return {name: value for name, value in vars(self).items() if name != "_latest"}
+
+
+def check_arrays(trees: Trees) -> None:
+    """Check the arrays' types and lengths, but not what they hold."""
+    for name in ARRAYS:
+        array = getattr(trees, name)
+        if not isinstance(array, np.ndarray) or array.ndim != 1:
+            raise TypeError(f"Trees.{name} must be a one-dimensional numpy array.")
+        # An empty list makes an array of floats, which will do for no levels.
+        kinds = "iu" if name in ("sizes", "outputs", "levels") and len(array) else "iuf"
+        if not (array.dtype == SPLIT if name == "splits" else array.dtype.kind in kinds):
+            raise TypeError(f"Trees.{name} cannot be of dtype {array.dtype}.")
+    if not (isinstance(trees.n_outputs, int | np.integer) and 0 < trees.n_outputs < 2**31):
+        raise ValueError(f"Trees.n_outputs must be a positive integer, not {trees.n_outputs!r}.")
+    n_trees, n_leaves = len(trees.sizes), len(trees.splits) + len(trees.sizes)
+    if not n_trees or len(trees.outputs) != n_trees:
+        raise ValueError("Trees.sizes and Trees.outputs need an entry for each of some trees.")
+    if not len(trees.values) == len(trees.weights) == n_leaves:
+        raise ValueError(
+            f"Trees.values and Trees.weights need an entry for each of {n_leaves} leaves, not "
+            f"{len(trees.values)} and {len(trees.weights)}."
+        )

@@ -1,15 +1,14 @@
 """The default weak learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import plugboost as pb
-
-MAX_LEAVES = 131_072
+from plugboost_trees.settings import Settings
 
 
 @dataclass(eq=False, repr=False)
 class Tree(pb.Learner):
-    """A histogram tree, grown best leaf first. It takes gaps, categories and sparse input.
+    """A histogram tree, grown best leaf first, on numbers, categories and missing values.
 
     Args:
         max_leaves: The most leaves.
@@ -35,19 +34,20 @@ class Tree(pb.Learner):
     )
 
     def __post_init__(self) -> None:
-        pb.check_number("max_leaves", self.max_leaves, 2, MAX_LEAVES, integer=True)
-        if self.max_depth is not None:
-            pb.check_number("max_depth", self.max_depth, 1, integer=True)
-        pb.check_number("min_samples_leaf", self.min_samples_leaf, 1, 10**9, integer=True)
+        # These three are narrower than for the trees of other libraries.
+        pb.check_number("max_leaves", self.max_leaves, 2, integer=True)
+        pb.check_number("min_samples_leaf", self.min_samples_leaf, 1, integer=True)
         pb.check_number("max_bins", self.max_bins, 2, 255, integer=True)
-        pb.check_number("l2", self.l2, 0)
+        pb.check_tree_size(self)
         pb.check_number("max_features", self.max_features, 0, 1, above=True)
         pb.check_names([self.random_thresholds], [False, True], "value of random_thresholds")
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
         from plugboost_trees.proposer import TreeProposer
 
-        return TreeProposer(self, data)
+        Tree.__post_init__(self)  # Again, since attributes may have been assigned.
+        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        return TreeProposer(settings, data)
 
 
 @dataclass(eq=False, repr=False)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import plugboost as pb
+from plugboost_trees import inputs
 from plugboost_trees.binning.binned import Binned, code_columns
 from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
@@ -15,24 +16,49 @@ from plugboost_trees.growth.workspace import Workspace
 from plugboost_trees.monotone import TreeProposal
 from plugboost_trees.predict.predictor import add_trees
 from plugboost_trees.predict.replay import add_leaf_values
-
-if TYPE_CHECKING:
-    from plugboost_trees.learner import Tree
+from plugboost_trees.settings import Settings
 
 MAX_ROWS = 10**9  # More would overflow the fixed-point sums.
 
 
 class _Routed(TreeProposal):
+    """A proposal with a byte for each row's leaf, which a kernel adds to the scores."""
+
+    def __init__(self, step: Trees, leaves: np.ndarray, monotone: Any, totals: np.ndarray) -> None:
+        leaves.flags.writeable = False
+        super().__init__(step, leaves, monotone, totals[2], (totals[0], totals[1]))
+        self._grown = leaves, totals[2].shape
+
     def add_to(self, raw: np.ndarray, rows: slice) -> None:
-        if raw.strides[0] != 8 or raw.shape != self.shape or raw.dtype != np.float64:
+        grown, (n_outputs, n_leaves) = self._grown
+        if np.shape(self.scale) != (n_outputs,):
+            raise ValueError(
+                f"A proposal's scale must have shape {(n_outputs,)}, not {np.shape(self.scale)}."
+            )
+        if self.leaves is not grown or grown.flags.writeable:
+            n_leaves = _count_leaves(self.leaves, grown.shape)
+        shape = np.shape(self.values)
+        if len(shape) != 2 or shape[0] != n_outputs or shape[1] < n_leaves:
+            raise ValueError(
+                f"A proposal's values must have shape {(n_outputs, n_leaves)}, not {shape}."
+            )
+        first, stop, stride = rows.indices(len(raw))
+        is_plain = raw.dtype == np.float64 and raw.strides[0] == 8 and raw.flags.writeable
+        if not (is_plain and raw.shape == grown.shape and self.leaves is grown and stride == 1):
             return super().add_to(raw, rows)
-        first, stop, _ = rows.indices(len(raw))
-        values = np.multiply(self.values, self.scale[:, None], order="C")
+        values = np.multiply(self.values, self.scale[:, None], order="C", dtype=np.float64)
         leaves, table, out = address(self.leaves) + first, address(values), address(raw) + 8 * first
         for k in range(len(values)):
             own = leaves + k * len(raw), table + k * values.strides[0]
             add_leaf_values(*own, stop - first, out + k * raw.strides[1])
         return None
+
+
+def _count_leaves(leaves: Any, shape: tuple[int, ...]) -> int:
+    """The number of values that these leaves need, if they are leaves for scores of `shape`."""
+    if np.shape(leaves) != shape or np.asarray(leaves).dtype.kind not in "iu" or np.min(leaves) < 0:
+        raise ValueError(f"A proposal's leaves must be integers from 0, of shape {shape}.")
+    return int(np.max(leaves)) + 1
 
 
 def _typical_share(data: pb.Data) -> float:
@@ -52,7 +78,8 @@ def _typical_share(data: pb.Data) -> float:
 
 
 class TreeProposer(pb.Proposer):
-    def __init__(self, tree: "Tree", data: pb.Data) -> None:
+    def __init__(self, tree: Settings, data: pb.Data) -> None:
+        self.data = data = inputs.checked_data(data)
         typical = _typical_share(data)
         self.X, self.team, self.unit, self.l2 = data.X, data.team, data.unit * typical, tree.l2
         self.monotone = data.monotone if data.monotone.any() else None
@@ -69,9 +96,11 @@ class TreeProposer(pb.Proposer):
             )
             self.workspaces.put(workspace)
         self.routes = workspace.routes
-        self._latest: tuple[Any, Any] = None, None
+        self._latest: tuple[np.ndarray | None, tuple[int, ...], list[np.ndarray]] = None, (), []
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
+        given = gradient, hessian
+        gradient, hessian = inputs.checked_round(self.data, gradient, hessian, sample)
         features = self.binned.features
         features["allowed"] = (
             1 if sample.columns is None else np.isin(features["column"], sample.columns)
@@ -81,7 +110,7 @@ class TreeProposer(pb.Proposer):
         def grow(k: int) -> Any:
             workspace = self.workspaces.get()
             try:
-                seed = sample.seed + (k << 32)
+                seed = int(sample.seed) + (k << 32)  # The kernels hash it.
                 return workspace.grow(
                     gradient[:, k], hessian[:, k], self.unit[k], sample, seed, leaves[:, k]
                 )
@@ -99,11 +128,11 @@ class TreeProposer(pb.Proposer):
                 totals[:, k, : own.shape[1]] = own
         proposal: TreeProposal
         if self.routes(sample):
-            self._latest = step.splits, [moves for _, moves, _ in grown]
-            proposal = _Routed(step, leaves, self.monotone, totals[2], (totals[0], totals[1]))
+            self._latest = step.splits, step.values.shape, [moves for _, moves, _ in grown]
+            proposal = _Routed(step, leaves, self.monotone, totals)
         else:
             proposal = self._walked(step, gradient, hessian, sample)
-        proposal.summed = gradient, hessian
+        proposal.summed = given
         return proposal
 
     def _walked(self, step: Trees, gradient: Any, hessian: Any, sample: pb.Sample) -> TreeProposal:
@@ -118,23 +147,35 @@ class TreeProposer(pb.Proposer):
             ]
             for part in (gradient, hessian)
         ]
-        slope, bend = self.team.sum(np.array(sums))
+        gradients, hessians = self.team.sum(np.array(sums))
         if self.monotone is None:
-            values = -slope / np.where(bend > 0, bend + self.l2 * self.unit[:, None], np.inf)
-        return TreeProposal(step.with_values(values), leaves, self.monotone, values, (slope, bend))
+            values = -gradients / np.where(
+                hessians > 0, hessians + self.l2 * self.unit[:, None], np.inf
+            )
+        return TreeProposal(
+            step.with_values(values), leaves, self.monotone, values, (gradients, hessians)
+        )
 
     def watch(self, X: Any) -> Callable[[Any], np.ndarray]:
+        X = inputs.checked_matrix(X)
+        if X.shape[1] != self.X.shape[1]:
+            raise ValueError(f"To be watched, X needs {self.X.shape[1]} columns, not {X.shape[1]}.")
         if not isinstance(X, np.ndarray) or not self.routes(pb.Sample()):
             return super().watch(X)
         bins = code_columns(self.binned.coder, X, self.team)
 
-        def output(step: Trees) -> np.ndarray:
-            splits, moves = self._latest
-            if step.splits is not splits:
+        def output(step: pb.Step) -> np.ndarray:
+            splits, shape, moves = self._latest
+            if (
+                not isinstance(step, Trees)
+                or step.splits is not splits
+                or np.shape(step.values) != shape
+            ):
                 return step.predict(X)
-            scores, first = np.zeros((len(X), step.n_outputs), order="F"), 0
+            values = np.ascontiguousarray(step.values, np.float64)
+            scores, first = np.zeros((bins.shape[1], len(moves)), order="F"), 0
             for k, own in enumerate(moves):
-                add_trees(np.array([[0, len(own), 0, first, k]]), own, step.values, bins, scores)
+                add_trees(np.array([[0, len(own), 0, first, k]]), own, values, bins, scores)
                 first += len(own) + 1
             return scores
 

@@ -33,8 +33,8 @@ class Indicators:
             for threshold in _thresholds(values):
                 far = values > threshold if threshold >= 0 else values <= threshold
                 made.append((column, threshold, rows[far]))
-            if (gaps := np.isnan(values)).any():
-                made.append((column, np.inf, rows[gaps]))
+            if (missing := np.isnan(values)).any():
+                made.append((column, np.inf, rows[missing]))
         source, thresholds, members = zip(*made, strict=True)
         self.source, self.threshold = np.array(source), np.array(thresholds)
         starts, rows = np.cumsum([0, *map(len, members)]), np.concatenate(members)
@@ -45,7 +45,7 @@ class Indicators:
         """A tree grown on the indicators, as one for the original columns."""
         splits = tree.splits.copy()
         threshold = self.threshold[splits["feature"]]
-        # A gap goes with zero, but for the indicator of gaps, whose threshold is infinite.
+        # NaN goes with zero, but for the indicator of NaN, whose threshold is infinite.
         turned = splits["missing_right"] != (threshold < 0)
         splits["left"] = np.where(turned, tree.splits["right"], tree.splits["left"])
         splits["right"] = np.where(turned, tree.splits["left"], tree.splits["right"])

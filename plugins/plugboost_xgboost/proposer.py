@@ -9,9 +9,18 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_trees import Trees
-from plugboost_trees.borrowed import BorrowedProposer, BorrowedTree, Units, fork_safe, on_new_thread
-from plugboost_trees.io.conversion import Ranked, from_nodes, merged_by_float32, rounding_edge
-from plugboost_trees.predict.sweep import Sweeper
+from plugboost_trees.borrowed import (
+    BorrowedProposer,
+    BorrowedTree,
+    Ranked,
+    Sweeper,
+    Units,
+    fork_safe,
+    from_nodes,
+    merged_by_float32,
+    on_new_thread,
+    rounding_edge,
+)
 from plugboost_xgboost import keywords
 from plugboost_xgboost.indicators import Indicators
 
@@ -22,10 +31,11 @@ SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_byn
 class XGBoostProposer(BorrowedProposer):
     def __init__(self, learner: BorrowedTree, data: pb.Data, centre: bool) -> None:
         super().__init__(learner, data, centre)
+        learner, data = self.learner, self.data
         X, n_threads = data.X, learner.params.get("nthread", data.team.n_threads)
         self.params = keywords.tree_params(learner) | learner.params
         self.params |= {"eta": 1.0, "base_score": 0.0, "nthread": n_threads}
-        # XGBoost takes what a sparse matrix leaves out for a gap, where we mean zero.
+        # XGBoost takes what a sparse matrix leaves out as missing, where we mean zero.
         self.table: Ranked | Indicators
         if sparse.issparse(X) and X.shape[0] * X.shape[1] > MAX_DENSE_CELLS:
             self.table, columns = Indicators(X, data.monotone), {}

@@ -1,8 +1,9 @@
 """From floats to bins of one byte, for growing trees and for predicting alike.
 
-A *feature* is a column as bytes. Bin 0 is a gap. For a number, bin ``1 + i`` lies above ``i`` of
-the feature's edges. For a category, bin ``1 + i`` is the feature's level ``i``, and the bin after
-the last is every other level. A column with too many edges or levels becomes several features.
+A *feature* is a column as bytes. Bin 0 holds missing values. For a number, bin ``1 + i`` lies
+above ``i`` of the feature's edges. For a category, bin ``1 + i`` is the feature's level ``i``, and
+the bin after the last is every other level. A column with too many edges or levels becomes several
+features.
 """
 
 from collections.abc import Sequence

@@ -10,6 +10,7 @@ import plugboost as pb
 from plugboost_trees.binning.coding import MAX_EDGES, Coder
 from plugboost_trees.compiled.intrinsics import address, f64, i64
 from plugboost_trees.compiled.jit import inner, kernel
+from plugboost_trees.inputs import count_levels
 
 SAMPLE_ROWS = 200_000
 MIN_BIN_ROWS = 3
@@ -33,9 +34,7 @@ def learn_coder(data: pb.Data, max_bins: int, min_rows: int) -> Coder:
     found = team.map(cut, numbers) if dense and len(X) > 4096 else list(map(cut, numbers))
     tables = dict(zip(numbers, found, strict=True))
     for column in np.flatnonzero(data.levels).tolist():
-        codes = X[:, column] if dense else X[:, [column]].toarray().ravel()
-        counts = np.bincount(codes[codes == codes].astype(np.intp), minlength=data.levels[column])
-        tables[column] = _level_tables(team.sum(counts))
+        tables[column] = _level_tables(team.sum(count_levels(data, column)))
     features = [(column, table) for column in sorted(tables) for table in tables[column]]
     columns = [column for column, _ in features]
     return Coder(columns, data.levels[columns] > 0, [table for _, table in features])

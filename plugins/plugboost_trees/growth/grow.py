@@ -100,6 +100,8 @@ def _choose_scales(w: Any, n_runs: int) -> None:
         while 1 << w.bits <= n_rows:
             w.bits += 1
     w.gradient_scale = (1 << (62 - w.bits)) / max(totals[0], 1e-280)
+    if not (totals[0] < np.inf and 0 < w.hessian_scale < np.inf):
+        w.failed = 1  # The derivatives break their contract, which all workers see alike.
 
 
 @inner

@@ -27,6 +27,12 @@ def _shard_of(w: Any, first: int) -> int:
 
 
 @inner
+def _size(value: float, least: float) -> float:
+    """The absolute value; or, for one that is not allowed, a number that spoils the total."""
+    return abs(value) if value >= least else np.inf
+
+
+@inner
 def measure(w: Any, shard: int) -> None:
     """List a shard's rows, and total the absolute gradients and the hessians of each run."""
     span = span_of(w, shard, 0)
@@ -44,13 +50,13 @@ def measure(w: Any, shard: int) -> None:
             for i in range(n):
                 rows[i] = first + i
         for which in range(2 if w.hessian else 1):
-            values = f64(w.hessian if which else w.gradient)
+            values, least = f64(w.hessian if which else w.gradient), 0.0 if which else -np.inf
             a = b = c = d = 0.0
             for i in range(0, n - 3, 4):
-                a, b = a + abs(values[rows[i]]), b + abs(values[rows[i + 1]])
-                c, d = c + abs(values[rows[i + 2]]), d + abs(values[rows[i + 3]])
+                a, b = a + _size(values[rows[i]], least), b + _size(values[rows[i + 1]], least)
+                c, d = c + _size(values[rows[i + 2]], least), d + _size(values[rows[i + 3]], least)
             for i in range(n & ~3, n):
-                a += abs(values[rows[i]])
+                a += _size(values[rows[i]], least)
             f64(w.sums)[8 * (first // w.run) + which] = a + b + c + d
 
 

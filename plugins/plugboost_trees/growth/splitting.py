@@ -106,7 +106,7 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
                 running += cells[i + 1]
                 lefts[i] = running
             n = half if cells[0] == 0 else 2 * half
-            for i in range(n - half):  # The same again, with the gaps on the left.
+            for i in range(n - half):  # The same again, with missing values on the left.
                 lefts[half + i] = lefts[i] + cells[0]
         top = _score(w, leaf, scratch, n, floor, l2, f.monotone)
         if not top - base > best.gain:
@@ -124,7 +124,7 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
             best.missing_right = best.mask[0] & 1
         else:
             best.left = lefts[choice]
-            # Gaps that training never met here go with the majority.
+            # Missing values, if training met none here, go with the majority.
             best.missing_right = choice < half if n > half else 2 * (best.left & mask) < h
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from plugboost_trees.growth.grow import grow
 from plugboost_trees.growth.histograms import AHEAD, STRETCHES
 from plugboost_trees.growth.splitting import MAX_SET
 from plugboost_trees.growth.state import CANDIDATE, LEAF, SPAN, WORK
+from plugboost_trees.inputs import DERIVATIVES
 from plugboost_trees.predict import replay
-
-if TYPE_CHECKING:
-    from plugboost_trees.learner import Tree
+from plugboost_trees.settings import Settings
 
 MAX_HISTOGRAM_BYTES = 2**30
 MIN_SHARD_ROWS = 4096
@@ -32,7 +31,7 @@ class Workspace:
     """Grows one tree at a time, on `n_threads` of the team's threads."""
 
     def __init__(
-        self, tree: "Tree", binned: Binned, team: pb.Team, n_threads: int, typical: float
+        self, tree: Settings, binned: Binned, team: pb.Team, n_threads: int, typical: float
     ) -> None:
         self.binned, self.team, n_rows = binned, team, binned.n_rows
         max_depth = min(tree.max_depth or tree.max_leaves, tree.max_leaves)
@@ -121,8 +120,6 @@ class Workspace:
         gradient = np.ascontiguousarray(gradient, np.float64)
         hessian = hessian if constant else np.ascontiguousarray(hessian, np.float64)
         rows = None if sample.rows is None else np.ascontiguousarray(sample.rows, np.int64)
-        if not len(gradient) == len(hessian) == self.binned.n_rows:
-            raise ValueError(f"The derivatives must have {self.binned.n_rows} rows.")
         w["gradient"], w["hessian"] = address(gradient), 0 if constant else address(hessian)
         w["sampled"], w["n_sampled"] = (
             (0, len(gradient)) if rows is None else (address(rows), len(rows))
@@ -138,6 +135,9 @@ class Workspace:
         n = grow(self._address, 0)
         if self._error is not None:
             raise self._error
+        if w["failed"]:
+            w["failed"] = 0
+            raise ValueError(DERIVATIVES)
         totals, levels = self._totals[:, :n].copy(), self.arrays["levels"][: w["n_levels"]]
         tree = Trees.single(_head(self.arrays["splits"], n - 1), totals[2], totals[1], levels)
         return tree, _head(self.arrays["moves"], n - 1), totals

@@ -1,1 +1,1 @@
-"""Trees to and from model files, ONNX and other libraries."""
+"""Trees in model files and in ONNX graphs."""

@@ -1,47 +1,46 @@
 """Prediction for `Trees`: by replay where that pays, and else by walking. Both add in one order."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from plugboost_trees.binning.coding import MAX_EDGES, Coder, layout
 from plugboost_trees.compiled.intrinsics import address, aligned
-from plugboost_trees.predict import replay
+from plugboost_trees.format import Trees
+from plugboost_trees.inputs import checked_matrix
+from plugboost_trees.predict import replay, soundness
 from plugboost_trees.predict.walk import FOREST, walk, walk_sparse
-
-if TYPE_CHECKING:
-    from plugboost_trees.format import Trees
 
 MIN_REPLAY_ROWS, MIN_REPLAY_TREES = 64, 8
 
 
 class Predictor:
-    """The lookup tables derived from some trees."""
+    """A checked copy of some trees, and the lookup tables derived from it."""
 
-    def __init__(self, trees: "Trees") -> None:
+    def __init__(self, trees: Trees) -> None:
+        self.trees = trees = soundness.checked(trees)
         self.splits, self.levels = trees.splits, trees.levels
-        self.values, self.outputs = np.ascontiguousarray(trees.values, np.float64), trees.outputs
+        self.values, self.outputs = trees.values, trees.outputs
         self.sizes, self.n_outputs = trees.sizes, trees.n_outputs
-        self.firsts = np.cumsum(np.append(0, trees.sizes), dtype=np.int64)
-        first_levels = np.cumsum(np.append(0, trees.splits["n_levels"]), dtype=np.int64)
-        self.width = trees.splits["feature"].max(initial=-1) + 1
+        self.firsts, first_levels = _starts(trees.sizes), _starts(trees.splits["n_levels"])
+        self.width = int(trees.splits["feature"].max(initial=-1)) + 1
         self.suits_replay = (
             len(self.sizes) >= MIN_REPLAY_TREES and 0 < self.sizes.max() < replay.MAX_LEAVES
         )
         self._arrays = (
-            np.ascontiguousarray(self.splits),
+            self.splits,
             self.firsts,
-            np.ascontiguousarray(self.levels, np.int32),
+            self.levels,
             first_levels,
             self.values,
-            np.ascontiguousarray(self.outputs, np.int32),
+            self.outputs,
         )
         self._forest = np.array([(*map(address, self._arrays), len(self.sizes))], FOREST)
         self._address = address(self._forest)
 
     def predict(self, X: Any) -> np.ndarray:
-        X = self._checked(X)
+        X = self.checked(X)
         scores = np.zeros((X.shape[0], self.n_outputs), order="F")
         if not (self.suits_replay and len(scores) >= MIN_REPLAY_ROWS and isinstance(X, np.ndarray)):
             return self._walk(X, scores)
@@ -55,20 +54,21 @@ class Predictor:
         return scores
 
     def leaves(self, X: Any) -> np.ndarray:
-        X = self._checked(X)
+        X = self.checked(X)
         return self._walk(X, np.empty((X.shape[0], len(self.sizes)), np.int32, order="F"))
 
-    def _checked(self, X: Any) -> Any:
+    def checked(self, X: Any) -> Any:
+        """`X` as a matrix that the kernels can read."""
+        X = checked_matrix(X)
         if X.shape[1] < self.width:
             raise ValueError(f"The trees use {self.width} columns, but X has {X.shape[1]}.")
-        return X if X.dtype == np.float64 or X.dtype == np.float32 else X.astype(np.float64)
+        return X
 
     def _walk(self, X: Any, out: np.ndarray) -> np.ndarray:
         where = len(out), address(out), out.itemsize == 8
         if isinstance(X, np.ndarray):
             walk(self._address, *layout(X), *where)
         else:
-            X = X.tocsr()
             arrays = X.indptr.astype(np.int64), X.indices.astype(np.int32), X.data.astype(float)
             row = np.zeros(X.shape[1])
             walk_sparse(self._address, *map(address, arrays), address(row), *where)
@@ -104,6 +104,13 @@ class Predictor:
         while len(deeper := np.flatnonzero(nodes >= 0)):
             nodes[deeper] = self.splits["left"][self.firsts[tree[deeper]] + nodes[deeper]]
         return ~nodes
+
+
+def _starts(counts: np.ndarray) -> np.ndarray:
+    """Where each run of these lengths starts, and where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=starts[1:])
+    return starts
 
 
 def _features(column: np.ndarray, is_level: np.ndarray, value: np.ndarray) -> Any:

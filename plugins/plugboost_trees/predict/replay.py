@@ -14,8 +14,8 @@ from plugboost_trees.compiled.jit import inner, kernel
 MAX_LEAVES = 256
 BLOCK = 2048
 
-# A number goes right if its bin less `shift` is above `above`, as bytes: a shift of 1 wraps a gap
-# around to the top. A category goes right if its bin's bit is set in `mask`.
+# A number goes right if its bin less `shift` is above `above`, as bytes: a shift of 1 wraps bin 0
+# (missing) to the top. A category goes right if its bin's bit is set in `mask`.
 MOVE = np.dtype(
     [
         ("feature", "i4"),

@@ -26,6 +26,8 @@ SCRATCH_CELLS = 2**21
 
 def contributions(trees: Trees, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `plugboost.Step.contributions`."""
+    if np.shape(sources) != X.shape[1:]:
+        raise ValueError(f"sources must have shape {X.shape[1:]}, not {np.shape(sources)}.")
     used, column = np.unique(trees.splits["feature"], return_inverse=True)
     _, credited, player = np.unique(sources[used], return_index=True, return_inverse=True)
     splits = trees.splits.copy()

@@ -1,31 +1,25 @@
 """The training rows' leaves in one tree after another, for libraries that do not tell them."""
 
-from typing import Any
-
 import numpy as np
 
 from plugboost_trees.compiled.jit import kernel
 from plugboost_trees.format import Trees
+from plugboost_trees.predict.soundness import checked
 
 BLOCK = 2048
 MAX_SPLITS = 200  # A sweep's cost grows with the splits, and a walk's with the depth.
 
 
-class Sweeper:
-    """``tree.leaves(X)[:, 0]``, several times sooner, for the price of a column-major copy."""
-
-    def __init__(self, X: Any) -> None:
-        self.X, self.columns = X, None
-        if isinstance(X, np.ndarray):
-            self.columns = np.ascontiguousarray(X.T).view()
-            self.columns.flags.writeable = False  # One compiled version then serves all arrays.
-
-    def leaves(self, tree: Trees) -> np.ndarray:
-        if self.columns is None or not 0 < len(tree.splits) <= MAX_SPLITS:
-            return tree.leaves(self.X)[:, 0]
-        nodes = np.zeros(self.X.shape[0], np.int32)
-        _sweep(tree.splits, tree.levels, self.columns, nodes)
-        return np.invert(nodes, out=nodes)
+def leaves(tree: Trees, columns: np.ndarray) -> np.ndarray:
+    """Each row's leaf in a single tree, given the table as ``columns[column, row]``."""
+    tree = checked(tree)
+    if len(tree.sizes) != 1 or tree.splits["feature"].max(initial=0) >= len(columns):
+        raise ValueError(f"A sweep takes one tree, with features below {len(columns)}.")
+    nodes = np.zeros(columns.shape[1], np.int32)
+    if not len(tree.splits):
+        return nodes
+    _sweep(tree.splits, tree.levels, columns, nodes)
+    return np.invert(nodes, out=nodes)
 
 
 @kernel
@@ -39,10 +33,10 @@ def _sweep(splits: np.ndarray, levels: np.ndarray, columns: np.ndarray, nodes: n
             split, node = splits[position], np.int32(position)
             x, threshold = columns[split.feature, first : first + BLOCK], split.threshold
             left, right = split.left, split.right
-            for_gap = right if split.missing_right else left
+            for_missing = right if split.missing_right else left
             if not split.n_levels:
                 for i in range(len(at)):
-                    child = for_gap if x[i] != x[i] else right if x[i] > threshold else left
+                    child = for_missing if x[i] != x[i] else right if x[i] > threshold else left
                     at[i] = child if at[i] == node else at[i]
                 continue
             children[:] = left
@@ -50,6 +44,7 @@ def _sweep(splits: np.ndarray, levels: np.ndarray, columns: np.ndarray, nodes: n
                 children[level] = right
             first_level += split.n_levels
             for i in range(len(at)):
-                child = children[np.uint32(x[i] if x[i] < last else last)]
-                child = for_gap if x[i] != x[i] else child
+                code = np.uint32(x[i] if (x[i] >= 0) & (x[i] < last) else last)
+                child = children[code if code == x[i] else np.uint32(last)]
+                child = for_missing if x[i] != x[i] else child
                 at[i] = child if at[i] == node else at[i]

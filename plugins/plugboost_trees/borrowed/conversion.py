@@ -45,7 +45,7 @@ def rounding_edge(bound: np.ndarray) -> np.ndarray:
         return np.where(middle.astype(np.float32) > bound, np.nextafter(middle, -np.inf), middle)
 
 
-def merged_by_float32(values: np.ndarray, least_gap: float = 0.0) -> bool:
+def merged_by_float32(values: np.ndarray, resolution: float = 0.0) -> bool:
     """Whether float32 would lose more of a column than the odd pair of neighbours.
 
     Among many continuous values a few always round to the same float32, which does no harm.
@@ -55,7 +55,7 @@ def merged_by_float32(values: np.ndarray, least_gap: float = 0.0) -> bool:
     if not len(values) or max(-values[0], values[-1]) > 1e37:
         return len(values) > 0
     differ = values[1:] != values[:-1]
-    merged = differ & (np.diff(values.astype(np.float32)) <= least_gap)
+    merged = differ & (np.diff(values.astype(np.float32)) <= resolution)
     if not merged.any():
         return False
     counts = np.diff(np.flatnonzero(np.concatenate([[True], differ, [True]])))
@@ -94,12 +94,12 @@ class Ranked:
             cells[where] = self._rank(column, values)
 
     def _rank(self, column: int, values: np.ndarray) -> np.ndarray:
-        gaps = np.isnan(values)
-        distinct = np.unique(values[~gaps])[::-1]
+        missing = np.isnan(values)
+        distinct = np.unique(values[~missing])[::-1]
         distinct = np.union1d(distinct[:: len(distinct) // MAX_RANKS + 1], [0.0])
         self.distinct[column] = distinct
         ranks = np.searchsorted(distinct, values) - np.searchsorted(distinct, 0)
-        return np.where(gaps, np.nan, ranks)
+        return np.where(missing, np.nan, ranks)
 
     def restore(self, tree: Trees) -> Trees:
         """A tree grown on the ranks, as one for the original values."""

@@ -1,0 +1,31 @@
+"""For a plugin whose trees another library grows. Importing this does not import numba.
+
+Subclass `BorrowedTree` and `BorrowedProposer`, and convert each tree to `plugboost_trees.Trees`.
+"""
+
+from plugboost_trees.borrowed.conversion import (
+    Ranked,
+    constant,
+    from_nodes,
+    merged_by_float32,
+    rounding_edge,
+)
+from plugboost_trees.borrowed.forks import fork_safe, on_new_thread
+from plugboost_trees.borrowed.learner import BorrowedEstimator, BorrowedTree
+from plugboost_trees.borrowed.proposer import BorrowedProposer, CheckedProposer, Sweeper, Units
+
+__all__ = [
+    "BorrowedEstimator",
+    "BorrowedProposer",
+    "BorrowedTree",
+    "CheckedProposer",
+    "Ranked",
+    "Sweeper",
+    "Units",
+    "constant",
+    "fork_safe",
+    "from_nodes",
+    "merged_by_float32",
+    "on_new_thread",
+    "rounding_edge",
+]
