@@ -30,7 +30,6 @@ def _operation(result: Any, n_arguments: int, emit: Callable[..., Any]) -> Any:
         lambda _, a: typed,
         lambda _, a, b: typed,
         lambda _, a, b, c: typed,
-        lambda _, a, b, c, d: typed,
     ]
     return intrinsic(forms[n_arguments])
 
@@ -75,11 +74,6 @@ def _swap_if(builder: Any, _: Any, at: Any, old: Any, new: Any) -> Any:
     )
 
 
-def _invoke(builder: Any, _: Any, function: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(_I64, [_I64] * len(arguments))
-    return builder.call(builder.inttoptr(function, kind.as_pointer()), arguments)
-
-
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 prefetch = _operation(types.void, 1, _prefetch)
@@ -92,7 +86,6 @@ increment = _operation(
 )
 swap_if = _operation(types.boolean, 3, _swap_if)
 yield_thread = _operation(types.void, 0, lambda b, _: _call(b, _YIELD, _I32))
-invoke = _operation(types.int64, 4, _invoke)
 
 
 @intrinsic

@@ -1,12 +1,13 @@
-"""Growing one tree, best leaf first."""
+"""Growing one tree, best leaf first. `cluster` takes the same steps in another order."""
 
 from typing import Any
 
 import numpy as np
 
-from plugboost_trees.compiled.intrinsics import f64, i32, i64, invoke, store, u8
+from plugboost_trees.compiled.intrinsics import f64, i32, i64, store
 from plugboost_trees.compiled.jit import inner, kernel
 from plugboost_trees.growth import threads
+from plugboost_trees.growth.histograms import spread
 from plugboost_trees.growth.splitting import value_of
 from plugboost_trees.growth.state import candidate_at, feature_at, leaf_at, work_at
 from plugboost_trees.growth.threads import run
@@ -14,11 +15,14 @@ from plugboost_trees.predict.replay import move_at
 from plugboost_trees.predict.walk import split_at
 
 FILL_SLICE = 1024  # Fewer rows than this are not worth a histogram of their own.
+KEY_FACTOR = 0x2545F4914F6CDD1D  # Odd and large, so that no two paths are likely to share a key.
 
 
 @kernel
 def grow(work: int, thread: int) -> int:
     """Grow the tree that a `WORK` record describes, and return its number of leaves.
+
+    That is 0 if the derivatives break their contract.
 
     Thread 0 leads, and the others help. All jobs are posted from this one function: numba
     compiles a callee again into each of its callers.
@@ -28,70 +32,76 @@ def grow(work: int, thread: int) -> int:
         run(w, leader, leader, thread)
         return 0
     store(w.signals + threads.BUSY, 1)
-    n_runs = -(-w.n_sampled // w.run)
     run(w, np.int64(threads.MEASURE), w.n_shards, leader)
-    _choose_scales(w, n_runs)
+    add_magnitudes(w)
+    if not choose_scales(w):
+        store(w.signals + threads.BUSY, 0)
+        return 0
     run(w, np.int64(threads.QUANTISE), w.n_shards, leader)
-    _plant(w)
+    plant(w, add_counts(w))
+    _reset(w)
     small, large = np.int64(0), np.int64(-1)
-    while not w.failed:
+    while True:
         # Sum the smaller child's rows; the larger's histogram is the parent's less that.
         kept = large >= 0 and leaf_at(w.leaves, large).slot >= 0
         for side in range(1 if kept or large < 0 else 2):
             w.small, w.large = large if side else small, large if kept else -1
-            leaf = leaf_at(w.leaves, w.small)
             w.n_free -= 1
-            leaf.slot = i64(w.free)[w.n_free]
-            w.n_slices = min(max(leaf.n_own // FILL_SLICE, 1), w.n_parts, w.n_shards)
-            if w.n_slices == 1 and not w.exchange:
+            leaf_at(w.leaves, w.small).slot = i64(w.free)[w.n_free]
+            w.n_slices = count_slices(w)
+            if w.n_slices == 1:
                 run(w, np.int64(threads.FILL_AND_SCAN), w.n_blocks, leader)
             else:
                 run(w, np.int64(threads.FILL), w.n_wide * w.n_slices, leader)
-                if w.exchange:
-                    run(w, np.int64(threads.MERGE), w.n_blocks, leader)
-                    _share_histogram(w, leaf)
-                run(w, threads.SCAN if w.exchange else threads.MERGE_AND_SCAN, w.n_blocks, leader)
+                run(w, np.int64(threads.MERGE_AND_SCAN), w.n_blocks, leader)
+            keep_best(w)
             _rank(w)
-        small = i64(w.ranking)[1]
-        if candidate_at(w.best, small).gain <= 0:
+        old, new = i64(w.ranking)[1], w.n_leaves
+        if candidate_at(w.best, old).gain <= 0:
             break
-        _record_split(w, small)
-        leaf, count = leaf_at(w.leaves, small), leaf_at(w.leaves, small).count
-        n_left = 0
-        if not w.sampled or (w.n_leaves + 1 < w.max_leaves and leaf.depth + 1 < w.max_depth):
-            w.small = small
+        # A leaf becomes its own left child.
+        left, right = leaf_at(w.leaves, old), leaf_at(w.leaves, new)
+        count, n_left = left.count, 0
+        if not w.sampled or (new + 1 < w.max_leaves and left.depth + 1 < w.max_depth):
+            w.small, w.left, w.right = old, old, new
+            spread(w)
             run(w, np.int64(threads.PARTITION), w.n_shards, leader)
-            for shard in range(w.n_shards):
-                n_left += i64(w.counts)[8 * shard]
-        small, large = _divide(w, small, n_left, count)
+            n_left = add_counts(w)
+        record_split(w, old, old, old, new)
+        divide(w, old, old, new)
+        left.count = left.n_own = n_left
+        right.count = right.n_own = count - n_left
+        small, large = (old, new) if 2 * n_left < count else (new, old)
+        leaf_at(w.leaves, large).slot = left.slot
         if w.n_leaves == w.max_leaves:
             break
-    if w.leaf_ids and not w.failed:
+    if w.leaf_ids:
         run(w, np.int64(threads.LABEL), w.n_shards, leader)
-    w.exact = w.leaf_ids and not w.failed and _is_coarse(w)
-    if w.exact:
+    if needs_exact_sums(w):
         run(w, np.int64(threads.TOTAL), w.n_shards, leader)
-    _finish(w, n_runs)
+        add_runs(w)
+    finish(w)
     store(w.signals + threads.BUSY, 0)
     return w.n_leaves
 
 
 @inner
-def _share(w: Any, at: int, n: int, floats: bool) -> None:
-    """Sum an array over the cluster, in place, through the Python callback `w.exchange`."""
-    if w.exchange and not w.failed:
-        w.failed = invoke(w.exchange, at, n, np.int64(floats))
+def add_magnitudes(w: Any) -> None:
+    """Leave in `w.totals` the sum of the absolute gradients, that of the hessians, and the rows."""
+    totals = f64(w.totals)
+    totals[0], totals[1], totals[2] = 0.0, 0.0, w.n_sampled
+    for part in range(-(-w.n_sampled // w.run)):
+        totals[0] += f64(w.sums)[8 * part]
+        totals[1] += f64(w.sums)[8 * part + 1] if w.hessian else 0.0
 
 
 @inner
-def _choose_scales(w: Any, n_runs: int) -> None:
-    """Scale by the *sums* of the derivatives, so that no cell overflows and no bit is wasted."""
+def choose_scales(w: Any) -> bool:
+    """Scale by the *sums* of the derivatives, so that no cell overflows and no bit is wasted.
+
+    Returns whether the derivatives keep their contract, which all workers see alike.
+    """
     totals = f64(w.totals)
-    totals[0], totals[1], totals[2] = 0.0, 0.0, w.n_sampled
-    for part in range(n_runs):
-        totals[0] += f64(w.sums)[8 * part]
-        totals[1] += f64(w.sums)[8 * part + 1] if w.hessian else 0.0
-    _share(w, w.totals, np.int64(3), np.bool_(True))
     leaf_at(w.leaves, 0).count = n_rows = np.int64(totals[2])
     if w.hessian:
         w.bits, w.hessian_scale = 32, 2.0**31 / totals[1]
@@ -100,24 +110,33 @@ def _choose_scales(w: Any, n_runs: int) -> None:
         while 1 << w.bits <= n_rows:
             w.bits += 1
     w.gradient_scale = (1 << (62 - w.bits)) / max(totals[0], 1e-280)
-    if not (totals[0] < np.inf and 0 < w.hessian_scale < np.inf):
-        w.failed = 1  # The derivatives break their contract, which all workers see alike.
+    return totals[0] < np.inf and 0 < w.hessian_scale < np.inf
 
 
 @inner
-def _plant(w: Any) -> None:
-    """Make the root."""
-    total = i64(w.totals)
-    total[0] = 0
+def add_counts(w: Any) -> int:
+    """The total of what the shards counted in the last job."""
+    total = 0
     for shard in range(w.n_shards):
-        total[0] += i64(w.counts)[8 * shard]
-    _share(w, w.totals, np.int64(1), np.bool_(False))
+        total += i64(w.counts)[8 * shard]
+    return total
+
+
+@inner
+def plant(w: Any, total: int) -> None:
+    """Make the root, whose cells sum to `total`."""
     root = leaf_at(w.leaves, 0)
-    root.n_own, root.total, root.depth = w.n_sampled, total[0], 0
+    root.n_own, root.total, root.depth, root.key = w.n_sampled, total, 0, 1
     w.heaviest_row = (root.total & ((1 << w.bits) - 1)) / max(root.count, 1) * w.typical
     w.heaviest_row = w.heaviest_row if w.typical < 1 else np.inf
     root.parent, root.low, root.high = -1, -np.inf, np.inf
-    w.n_leaves, w.n_levels, w.n_free = 1, 0, w.n_slots
+    w.n_leaves, w.n_levels = 1, 0
+
+
+@inner
+def _reset(w: Any) -> None:
+    """Free all histograms, and empty the tournament."""
+    w.n_free = w.n_slots
     for slot in range(w.n_slots):
         i64(w.free)[slot] = w.n_slots - 1 - slot
     for place in range(2 * w.max_leaves):
@@ -125,20 +144,14 @@ def _plant(w: Any) -> None:
 
 
 @inner
-def _share_histogram(w: Any, leaf: Any) -> None:
-    """Sum a histogram over the cluster. Its spare last cell carries the leaf's count of rows."""
-    at = w.histograms + 8 * w.n_cells * leaf.slot
-    i64(at)[w.n_cells - 1] = leaf.n_own
-    _share(w, at, w.n_cells, np.bool_(False))
-    both = leaf.count + (leaf_at(w.leaves, w.large).count if w.large >= 0 else 0)
-    leaf.count = i64(at)[w.n_cells - 1]
-    if w.large >= 0:
-        leaf_at(w.leaves, w.large).count = both - leaf.count
+def count_slices(w: Any) -> int:
+    """Among how many threads to share the rows of the leaf `w.small`."""
+    return min(max(leaf_at(w.leaves, w.small).n_own // FILL_SLICE, 1), w.n_parts, w.n_shards)
 
 
 @inner
-def _rank(w: Any) -> None:
-    """Keep each new leaf's best split, and enter it in the tournament whose winner splits next."""
+def keep_best(w: Any) -> None:
+    """Keep the best of the blocks' splits, for each leaf that was just scanned."""
     for side in range(2 if w.large >= 0 else 1):
         number, winner = w.large if side else w.small, side
         for block in range(w.n_blocks):
@@ -149,24 +162,32 @@ def _rank(w: Any) -> None:
                 winner = 2 * block + side
         for word in range(16):
             i64(w.best)[16 * number + word] = i64(w.candidates)[16 * winner + word]
-        leaf = leaf_at(w.leaves, number)
+
+
+@inner
+def _rank(w: Any) -> None:
+    """Enter the new leaves in the tournament whose winner splits next; of equals, the lowest."""
+    ranking = i64(w.ranking)
+    for side in range(2 if w.large >= 0 else 1):
+        number = w.large if side else w.small
+        leaf, place = leaf_at(w.leaves, number), w.max_leaves + number
         if candidate_at(w.best, number).feature < 0 or w.n_free < 2:
             i64(w.free)[w.n_free], leaf.slot = leaf.slot, -1
             w.n_free += 1
-    ranking = i64(w.ranking)
-    for side in range(2 if w.large >= 0 else 1):
-        place = w.max_leaves + (w.large if side else w.small)
-        ranking[place] = place - w.max_leaves
+        ranking[place] = number
         while place > 1:
-            a, b = ranking[place & ~1], ranking[place | 1]
+            a, b = min(ranking[place], ranking[place ^ 1]), max(ranking[place], ranking[place ^ 1])
             place >>= 1
             ranking[place] = b if candidate_at(w.best, b).gain > candidate_at(w.best, a).gain else a
 
 
 @inner
-def _record_split(w: Any, number: int) -> None:
-    """Write a leaf's best split in the tree's format, and as a move on bins."""
-    leaf, best, position = leaf_at(w.leaves, number), candidate_at(w.best, number), w.n_leaves - 1
+def record_split(w: Any, node: int, number: int, left: int, right: int) -> None:
+    """Add the best split of the leaf `number` to the tree: in its format, and as a move on bins.
+
+    `node`, `left` and `right` are where `w.leaves` has that leaf and its children.
+    """
+    leaf, best, position = leaf_at(w.leaves, node), candidate_at(w.best, node), w.n_leaves - 1
     f, table = feature_at(w.features, best.feature), f64(w.tables + 2048 * best.feature)
     split, move = split_at(w.splits, position), move_at(w.moves, position)
     if leaf.parent >= 0 and leaf.is_right:
@@ -187,25 +208,21 @@ def _record_split(w: Any, number: int) -> None:
             i32(w.levels)[w.n_levels + split.n_levels] = table[level - 1]
             split.n_levels += 1
     w.n_levels += split.n_levels
-    if w.sparse:  # Spread the column out, so that partitioning is as for a dense one.
-        column, zero = u8(w.column), f.zero
-        for row in range(w.n_rows):
-            column[row] = zero
-        for entry in range(f.entry, feature_at(w.features, best.feature + 1).entry):
-            column[i32(w.entry_rows)[entry]] = u8(w.entry_bins)[entry]
+    leaf_at(w.leaves, left).parent = leaf_at(w.leaves, right).parent = position
+    w.n_leaves += 1
 
 
 @inner
-def _divide(w: Any, number: int, n_left: int, count: int) -> tuple[int, int]:
-    """Make a leaf its own left child, and add the right. Returns the smaller, then the larger."""
-    left, right = leaf_at(w.leaves, number), leaf_at(w.leaves, w.n_leaves)
-    best, new, slot = candidate_at(w.best, number), w.n_leaves, left.slot
-    right.n_own, left.n_own = left.n_own - n_left, n_left
-    right.total, left.total = left.total - best.left, best.left
-    right.count, left.count = count - n_left, n_left
-    right.depth = left.depth = left.depth + 1
-    right.parent = left.parent = new - 1
-    right.is_right, left.is_right, right.low, right.high = 1, 0, left.low, left.high
+def divide(w: Any, node: int, left_node: int, right_node: int) -> None:
+    """Give a leaf's children what follows from its best split. The left may take its place."""
+    leaf, best = leaf_at(w.leaves, node), candidate_at(w.best, node)
+    left, right = leaf_at(w.leaves, left_node), leaf_at(w.leaves, right_node)
+    right.total, left.total = leaf.total - best.left, best.left
+    right.depth = left.depth = leaf.depth + 1
+    right.key, left.key = leaf.key * KEY_FACTOR + 2, leaf.key * KEY_FACTOR + 1
+    right.is_right, left.is_right = 1, 0
+    right.low = left.low = leaf.low
+    right.high = left.high = leaf.high
     direction = feature_at(w.features, best.feature).monotone
     if direction:  # All that grows from one side stays on its side of the children's mean.
         l2 = w.l2 * w.unit * w.hessian_scale
@@ -214,36 +231,34 @@ def _divide(w: Any, number: int, n_left: int, count: int) -> tuple[int, int]:
             left.high = right.low = middle
         else:
             left.low = right.high = middle
-    w.n_leaves += 1
-    mask = (1 << w.bits) - 1
-    # Workers must agree on which is smaller, and all know the hessians.
-    is_smaller = left.total & mask < right.total & mask if w.exchange else 2 * n_left < count
-    small, large = (number, new) if is_smaller else (new, number)
-    leaf_at(w.leaves, large).slot = slot
-    return small, large
 
 
 @inner
-def _is_coarse(w: Any) -> bool:
+def needs_exact_sums(w: Any) -> bool:
     """Whether rounding could show in a leaf's value, which must then come from exact sums."""
     coarse = w.hessian != 0
     for number in range(w.n_leaves):
         total = leaf_at(w.leaves, number).total
         coarse |= np.float64(total >> w.bits) ** 2 < 1e14 * (total & ((1 << w.bits) - 1))
-    return coarse
+    w.exact = coarse and w.leaf_ids != 0
+    return w.exact != 0
 
 
 @inner
-def _finish(w: Any, n_runs: int) -> None:
-    """Leave in `w.totals` each leaf's gradient, then hessian, then value."""
-    n, totals, stride = w.n_leaves, f64(w.totals), w.max_leaves
-    sums, mask = f64(w.sums), (1 << w.bits) - 1
-    for i in range(2 * n if w.exact else 0):
+def add_runs(w: Any) -> None:
+    """Leave at the start of `w.sums` each leaf's exact gradient and hessian."""
+    n, n_runs, sums = w.n_leaves, -(-w.n_sampled // w.run), f64(w.sums)
+    for i in range(2 * n):
         sums[i] = sums[i] if n_runs else 0.0
         for part in range(1, n_runs):
             sums[i] += sums[2 * n * part + i]
-    if w.exact:
-        _share(w, w.sums, 2 * n, np.bool_(True))
+
+
+@inner
+def finish(w: Any) -> None:
+    """Leave in `w.totals` each leaf's gradient, then hessian, then value."""
+    n, totals, stride = w.n_leaves, f64(w.totals), w.max_leaves
+    sums, mask = f64(w.sums), (1 << w.bits) - 1
     units = w.hessian_scale / w.gradient_scale
     for number in range(n):
         leaf = leaf_at(w.leaves, number)

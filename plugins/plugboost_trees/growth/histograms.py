@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from plugboost_trees.compiled.intrinsics import f64, i64, prefetch, u8, u32
+from plugboost_trees.compiled.intrinsics import f64, i32, i64, prefetch, u8, u32
 from plugboost_trees.compiled.jit import inner
-from plugboost_trees.growth.state import STRIDE, feature_at, span_at
-from plugboost_trees.predict.replay import BLOCK, move_at, replay
+from plugboost_trees.growth.state import STRIDE, candidate_at, feature_at, span_at
+from plugboost_trees.predict.replay import BLOCK, replay
 
 STRETCHES = 3
 AHEAD = 24  # How many rows ahead to prefetch. A shard's rows have this many to spare.
@@ -16,7 +16,7 @@ AHEAD = 24  # How many rows ahead to prefetch. A shard's rows have this many to 
 @inner
 def span_of(w: Any, shard: int, leaf: int) -> Any:
     """Where in `w.rows` a shard has a leaf's rows."""
-    return span_at(w.spans, shard * (w.max_leaves + 4) + leaf)
+    return span_at(w.spans, shard * (w.n_nodes + 4) + leaf)
 
 
 @inner
@@ -65,7 +65,9 @@ def quantise(w: Any, shard: int) -> None:
     """Pack a shard's derivatives, rounding up or down by an even dither so that sums are fair."""
     span, packed, total = span_of(w, shard, 0), i64(w.packed), 0
     gradient, hessian, varies = f64(w.gradient), f64(w.hessian or w.gradient), w.hessian != 0
-    g_scale, h_scale, bits, turn = w.gradient_scale, w.hessian_scale, w.bits, w.round * 0x7F4A7C15
+    g_scale, h_scale, bits = w.gradient_scale, w.hessian_scale, w.bits
+    # The dither goes by a row's place in the whole table, whichever process holds it.
+    turn = w.round * 0x7F4A7C15 + w.first_row * 0x9E3779B1
     for first in range(span.start, span.stop, w.run):
         rows, n = u32(w.rows + 4 * first), min(w.run, span.stop - first)
         low, high = np.int64(rows[0]), np.int64(rows[n - 1]) + 1
@@ -137,25 +139,40 @@ def fill(w: Any, b: Any, start: int, stop: int, histogram: int, scratch: int) ->
 
 
 @inner
+def spread(w: Any) -> None:
+    """Write out the sparse column that splits the leaf `w.small`, to be read as a dense one."""
+    if not w.sparse:
+        return
+    feature = candidate_at(w.best, w.small).feature
+    f = feature_at(w.features, feature)
+    column, zero = u8(w.column), f.zero
+    for row in range(w.n_rows):
+        column[row] = zero
+    for entry in range(f.entry, feature_at(w.features, feature + 1).entry):
+        column[i32(w.entry_rows)[entry]] = u8(w.entry_bins)[entry]
+
+
+@inner
 def partition(w: Any, shard: int) -> None:
-    """Split a shard's rows of the leaf `w.small` by the newest move, in order, without branches."""
-    move, span = move_at(w.moves, w.n_leaves - 1), span_of(w, shard, w.small)
-    column = u8(w.column if w.sparse else w.columns + move.feature * w.n_rows)
+    """Deal a shard's rows of `w.small` to `w.left` and `w.right`, in order, without branches."""
+    best, span = candidate_at(w.best, w.small), span_of(w, shard, w.small)
+    column = u8(w.column if w.sparse else w.columns + best.feature * w.n_rows)
     rows, rights = u32(w.rows + 4 * span.start), u32(w.rights + 4 * shard * w.shard_rows)
     n, n_left = span.stop - span.start, 0
-    if move.categorical:
+    if feature_at(w.features, best.feature).categorical:
         for i in range(n):
             rows[n_left] = rights[i - n_left] = row = rows[i]
-            n_left += 1 - int((move.mask[column[row] >> 5] >> (column[row] & 31)) & 1)
+            n_left += 1 - int((best.mask[column[row] >> 5] >> (column[row] & 31)) & 1)
     else:
-        shift, above = move.shift, move.above
+        shift, above = np.uint8(best.missing_right), np.uint8(best.bin + 1 - best.missing_right)
         for i in range(n):
             rows[n_left] = rights[i - n_left] = row = rows[i]
             n_left += np.uint8(column[row] - shift) <= above
     for i in range(n - n_left):
         rows[n_left + i] = rights[i]
-    new = span_of(w, shard, w.n_leaves)
-    new.start, new.stop, span.stop = span.start + n_left, span.stop, span.start + n_left
+    left, right = span_of(w, shard, w.left), span_of(w, shard, w.right)
+    right.start, right.stop = span.start + n_left, span.stop
+    left.start, left.stop = span.start, right.start
     i64(w.counts)[8 * shard] = n_left
 
 

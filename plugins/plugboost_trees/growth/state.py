@@ -37,27 +37,28 @@ BLOCK = _record("start stop data width starts")
 CANDIDATE = _record("feature bin missing_right left", "gain", ("mask", "u4", (22,)))
 
 # A leaf's `count` and `total` cover all processes' rows, and `n_own` this one's. `slot` is its
-# histogram, or -1. It hangs from the split `parent`, on the right if `is_right`.
-LEAF = _record("n_own count total depth slot parent is_right", "low high")
+# histogram, or -1. It hangs from the split `parent`, on the right if `is_right`. Its random draws
+# go by `key`, which follows from its path, and so not from the order in which leaves were split.
+LEAF = _record("n_own count total depth slot parent is_right key", "low high")
 
 # The sampled rows are cut into runs of `w.run`, and dealt to `w.n_shards` shards, one for each
 # thread: memory that passes between cores costs more than the sums do. A shard keeps its own list
 # of rows, in which each leaf has a span. Float sums go by run, so shards never change them.
 SPAN = _record("start stop")
 
-_CHANGING = "job", "n_slices", "small", "large", "n_leaves", "n_free", "n_levels"
+_CHANGING = "job", "n_slices", "small", "large", "left", "right", "n_leaves", "n_free", "n_levels"
 
 # One tree's settings, its arrays' addresses, and the job that its threads are working on.
 WORK = _record(
     """
-    n_rows n_columns n_blocks n_wide n_parts n_cells sparse n_slots
-    n_threads n_shards shard_rows run linger exchange
-    max_leaves max_depth min_rows random_thresholds constrained
+    n_rows first_row n_columns n_features n_blocks n_wide n_parts n_cells sparse n_slots
+    n_threads n_shards shard_rows run linger
+    max_leaves n_nodes max_depth min_rows random_thresholds constrained
     features blocks wide_blocks columns entry_rows entry_bins tables
     gradient hessian sampled n_sampled leaf_ids seed round
     packed rows rights spans histograms partials free scratch column
     leaves best candidates ranking splits moves levels counts sums totals signals
-    bits failed exact
+    bits exact
     """,
     """
     l2 min_hessian max_features unit constant typical heaviest_row

@@ -98,9 +98,9 @@ def _do(w: Any, task: int, scratch: int) -> None:
         if job == MERGE:
             return
         for side in range(2 if w.large >= 0 else 1):
-            leaf = w.large if side else w.small
+            leaf = leaf_at(w.leaves, w.large if side else w.small)
             best = candidate_at(w.candidates, 2 * task + side)
-            scan(w, task, leaf_at(w.leaves, leaf), (w.n_leaves << 20) + leaf, best, scratch)
+            scan(w, task, leaf, leaf.key, best, scratch)
 
 
 @inner

@@ -1,6 +1,5 @@
 """The memory in which trees grow, and the call that grows one."""
 
-import ctypes
 from concurrent.futures import Future
 from typing import Any
 
@@ -10,7 +9,7 @@ import plugboost as pb
 from plugboost_trees.binning.binned import Binned
 from plugboost_trees.compiled.intrinsics import address, aligned
 from plugboost_trees.format import SPLIT, Trees
-from plugboost_trees.growth import threads
+from plugboost_trees.growth import cluster, stages, threads
 from plugboost_trees.growth.grow import grow
 from plugboost_trees.growth.histograms import AHEAD, STRETCHES
 from plugboost_trees.growth.splitting import MAX_SET
@@ -24,7 +23,6 @@ MIN_SHARD_ROWS = 4096
 MIN_HESSIAN = 0.01  # of a leaf, in average rows
 # On small tables, helpers wait this many yields for the next tree rather than go to sleep.
 LINGER, LINGER_ROWS = 1500, 65_536
-_EXCHANGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 class Workspace:
@@ -35,19 +33,22 @@ class Workspace:
     ) -> None:
         self.binned, self.team, n_rows = binned, team, binned.n_rows
         max_depth = min(tree.max_depth or tree.max_leaves, tree.max_leaves)
-        max_leaves = max(min(tree.max_leaves, 2 ** min(max_depth, 32), int(team.sum(n_rows))), 2)
+        counts = team.gather(n_rows)
+        max_leaves = max(min(tree.max_leaves, 2 ** min(max_depth, 32), sum(counts)), 2)
+        n_nodes = max_leaves if team.size == 1 else cluster.count_nodes(max_leaves)
         self.small = max_leaves <= replay.MAX_LEAVES
         n_blocks, run = len(binned.blocks), max(n_rows >> 16, 4) << 6
         n_runs, n_shards = n_rows // run + 1, int(np.clip(n_rows // MIN_SHARD_ROWS, 1, n_threads))
         shard_rows = (n_runs // n_shards + STRETCHES + 1) * run + 2 * AHEAD
-        n_slots = int(np.clip(MAX_HISTOGRAM_BYTES // (8 * binned.n_cells), 4, max_leaves + 3))
+        n_slots = int(np.clip(MAX_HISTOGRAM_BYTES // (8 * binned.n_cells), 4, n_nodes + 3))
+        n_posted = 0 if team.size == 1 else cluster.count_posted(max_leaves, binned.n_cells)
         sizes = {
             "packed": (n_rows, np.int64),
             "rows": (n_shards * shard_rows, np.uint32),
             "rights": (n_shards * shard_rows, np.uint32),
-            "spans": (n_shards * (max_leaves + 4), SPAN),
+            "spans": (n_shards * (n_nodes + 4), SPAN),
             "column": (n_rows * binned.sparse, np.uint8),
-            "histograms": (n_slots * binned.n_cells, np.int64),
+            "histograms": ((n_slots + n_posted) * binned.n_cells, np.int64),
             "partials": ((min(binned.n_parts, n_threads) - 1) * binned.n_cells, np.int64),
             "free": (n_slots, np.int64),
             "scratch": (n_threads * threads.SCRATCH_BYTES, np.uint8),
@@ -55,8 +56,8 @@ class Workspace:
             "counts": (8 * n_shards, np.int64),
             "sums": (n_runs * (8 + 2 * max_leaves * self.small), np.float64),
             "totals": (3 * max_leaves, np.float64),
-            "leaves": (max_leaves, LEAF),
-            "best": (max_leaves + 1, CANDIDATE),
+            "leaves": (n_nodes, LEAF),
+            "best": (n_nodes + 1, CANDIDATE),
             "candidates": (2 * n_blocks, CANDIDATE),
             "ranking": (2 * max_leaves, np.int64),
             "splits": (max_leaves, SPLIT),
@@ -65,10 +66,11 @@ class Workspace:
         }
         self.arrays = {name: aligned(*size) for name, size in sizes.items()}
         self.arrays |= binned.arrays | {"features": binned.features}
-        self._callback = _EXCHANGE(self._exchange) if team.size > 1 else None
         settings = {name: address(array) for name, array in self.arrays.items()} | {
             "n_rows": n_rows,
+            "first_row": sum(counts[: team.rank]),
             "n_columns": binned.n_columns,
+            "n_features": len(binned.features) - 1,
             "n_blocks": n_blocks,
             "n_shards": n_shards,
             "shard_rows": shard_rows,
@@ -79,9 +81,9 @@ class Workspace:
             "sparse": binned.sparse,
             "n_threads": n_threads,
             "n_slots": n_slots,
-            "exchange": ctypes.cast(self._callback, ctypes.c_void_p).value if self._callback else 0,
             "linger": LINGER * (n_rows <= LINGER_ROWS),
             "max_leaves": max_leaves,
+            "n_nodes": n_nodes,
             "max_depth": max_depth,
             "min_rows": tree.min_samples_leaf,
             "random_thresholds": tree.random_thresholds,
@@ -97,7 +99,8 @@ class Workspace:
         self._totals = self.arrays["totals"].reshape(3, -1)
         self._helpers: list[Future[Any] | None] = [None] * (n_threads - 1)
         self._compiled: bool = False
-        self._error: BaseException | None = None
+        self._grower = cluster.Grower(self._record, self.arrays, team) if team.size > 1 else None
+        self._kernel = grow if self._grower is None else stages.run
 
     def routes(self, sample: pb.Sample) -> bool:
         """Whether growing also finds all rows' leaves. Unsampled rows need bins by column."""
@@ -127,16 +130,13 @@ class Workspace:
         w["constant"] = hessian[0] if constant else 0
         w["unit"], w["seed"], w["round"] = unit, seed, sample.round
         w["leaf_ids"] = address(leaves) if self.routes(sample) else 0
-        self._compiled = self._compiled or bool(grow.signatures)
+        self._compiled = self._compiled or bool(self._kernel.signatures)
         if self._compiled:  # Helpers would otherwise compile it too, deaf to Ctrl-C.
             for thread, helper in enumerate(self._helpers):
                 if helper is None or helper.done():
                     self._helpers[thread] = self.team.submit(self._help, thread + 1)
-        n = grow(self._address, 0)
-        if self._error is not None:
-            raise self._error
-        if w["failed"]:
-            w["failed"] = 0
+        n = grow(self._address, 0) if self._grower is None else self._grower.grow()
+        if not n:
             raise ValueError(DERIVATIVES)
         totals, levels = self._totals[:, :n].copy(), self.arrays["levels"][: w["n_levels"]]
         tree = Trees.single(_head(self.arrays["splits"], n - 1), totals[2], totals[1], levels)
@@ -144,16 +144,10 @@ class Workspace:
 
     def _help(self, thread: int) -> None:
         """A method, so that the arrays outlive a helper that is still spinning."""
-        grow(self._address, thread)
-
-    def _exchange(self, at: int, n: int, floats: int) -> int:
-        try:
-            kind = ctypes.c_double if floats else ctypes.c_int64
-            array = np.ctypeslib.as_array((kind * n).from_address(at))
-            array[:] = self.team.sum(array)
-        except BaseException as error:  # It cannot pass through compiled code, so it waits here.
-            self._error = error
-        return self._error is not None
+        if self._grower is None:
+            grow(self._address, thread)
+        else:
+            stages.run(self._address, stages.SERVE, thread, 0, 0)
 
 
 def _head(records: np.ndarray, n: int) -> np.ndarray:

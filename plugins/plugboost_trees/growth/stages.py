@@ -1,0 +1,124 @@
+"""The stages of `grow` as kernels of their own, for a cluster to call between its exchanges."""
+
+import numpy as np
+
+from plugboost_trees.compiled.intrinsics import i64, store
+from plugboost_trees.compiled.jit import kernel
+from plugboost_trees.growth import grow, histograms, threads
+from plugboost_trees.growth.state import candidate_at, feature_at, leaf_at, work_at
+
+SERVE, MEASURE, QUANTISE, PARTITION, FILL, SCAN, LABEL = range(7)
+
+
+@kernel
+def run(work: int, stage: int, a: int, b: int, c: int) -> int:
+    """Take a stage that threads share. As in `grow`, all jobs are posted from one function.
+
+    - `SERVE`: help as thread `a`, until the leader rests.
+    - `MEASURE`: leave this process's magnitudes in `w.totals`.
+    - `QUANTISE`: pack the derivatives, and return this process's total cell.
+    - `PARTITION`: deal the rows of the node `a` to the nodes `b` and `c`.
+    - `FILL`: sum this process's rows of the node `a` in its histogram.
+    - `SCAN`: find the best split of the node `a`. Unless `b` is -1, take that histogram from the
+      parent's, which `b` holds, and find the best split of `b` too.
+    - `LABEL`: write the rows' leaves, and return whether `w.sums` has their exact sums.
+    """
+    w, leader = work_at(work, 0), stage * 0
+    if stage == SERVE:
+        threads.run(w, leader, leader, a)
+    elif stage == MEASURE:
+        threads.run(w, np.int64(threads.MEASURE), w.n_shards, leader)
+        grow.add_magnitudes(w)
+    elif stage == QUANTISE:
+        threads.run(w, np.int64(threads.QUANTISE), w.n_shards, leader)
+        return grow.add_counts(w)
+    elif stage == PARTITION:
+        w.small, w.left, w.right = a, b, c
+        histograms.spread(w)
+        threads.run(w, np.int64(threads.PARTITION), w.n_shards, leader)
+        leaf_at(w.leaves, b).n_own = n_left = grow.add_counts(w)
+        leaf_at(w.leaves, c).n_own = leaf_at(w.leaves, a).n_own - n_left
+    elif stage == FILL:
+        w.small, w.large = a, -1
+        w.n_slices = grow.count_slices(w)
+        threads.run(w, np.int64(threads.FILL), w.n_wide * w.n_slices, leader)
+        threads.run(w, np.int64(threads.MERGE), w.n_blocks, leader)
+    elif stage == SCAN:
+        w.small, w.large = a, b
+        threads.run(w, np.int64(threads.SCAN), w.n_blocks, leader)
+        grow.keep_best(w)
+    else:
+        if w.leaf_ids:
+            threads.run(w, np.int64(threads.LABEL), w.n_shards, leader)
+        if grow.needs_exact_sums(w):
+            threads.run(w, np.int64(threads.TOTAL), w.n_shards, leader)
+            grow.add_runs(w)
+        return w.exact
+    return 0
+
+
+@kernel
+def set_busy(work: int, busy: int) -> None:
+    """Helpers stay at hand while the leader is busy."""
+    store(work_at(work, 0).signals + threads.BUSY, busy)
+
+
+@kernel
+def choose_scales(work: int) -> bool:
+    return grow.choose_scales(work_at(work, 0))
+
+
+@kernel
+def plant(work: int, total: int) -> None:
+    grow.plant(work_at(work, 0), total)
+
+
+@kernel
+def divide(work: int, node: int, left: int, right: int) -> float:
+    """Returns the left child's share of the hessian, which is the same on all processes."""
+    w = work_at(work, 0)
+    grow.divide(w, node, left, right)
+    mask = (1 << w.bits) - 1
+    return (leaf_at(w.leaves, left).total & mask) / (leaf_at(w.leaves, node).total & mask)
+
+
+@kernel
+def record_split(work: int, node: int, number: int, left: int, right: int) -> None:
+    grow.record_split(work_at(work, 0), node, number, left, right)
+
+
+@kernel
+def finish(work: int) -> None:
+    grow.finish(work_at(work, 0))
+
+
+@kernel
+def estimate(work: int, node: int, child_node: int) -> None:
+    """Guess a child's histogram from its parent's, which may be in the same slot.
+
+    The feature that was split is known exactly. The others are taken to be independent of it:
+    their cells shrink with the child's hessian, and move with its mean gradient.
+    """
+    w = work_at(work, 0)
+    parent, child = leaf_at(w.leaves, node), leaf_at(w.leaves, child_node)
+    best, bits, mask = candidate_at(w.best, node), w.bits, (1 << w.bits) - 1
+    share = (child.total & mask) / (parent.total & mask)
+    shift = ((child.total >> bits) - share * (parent.total >> bits)) / (parent.total & mask)
+    child.count = np.int64(parent.count * share + 0.5)
+    for feature in range(w.n_features):
+        f = feature_at(w.features, feature)
+        known = i64(w.histograms + 8 * (parent.slot * w.n_cells + f.cell))
+        guessed = i64(w.histograms + 8 * (child.slot * w.n_cells + f.cell))
+        running = before = 0  # Running sums are scaled, so that roundings do not add up.
+        for i in range(f.n_edges + 2):
+            if feature != best.feature:
+                running += known[i]
+                g, h = running >> bits, running & mask
+                scaled = (np.int64(share * g + shift * h) << bits) + np.int64(share * h + 0.5)
+                guessed[i], before = scaled - before, scaled
+            elif f.categorical:
+                goes_right = (best.mask[(i >> 5) & 7] >> (i & 31)) & 1
+                guessed[i] = known[i] if goes_right == child.is_right else 0
+            else:
+                goes_right = i > best.bin + 1 if i else best.missing_right
+                guessed[i] = known[i] if goes_right == child.is_right else 0
