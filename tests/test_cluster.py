@@ -286,7 +286,7 @@ def test_a_worker_that_dies_ends_the_fit_and_leaves_the_cluster_usable(client):
 
 
 def test_a_worker_that_falls_silent_ends_the_fit(client, monkeypatch):
-    monkeypatch.setattr("plugboost_dask.tasks.SILENCE_SECONDS", 4)
+    monkeypatch.setitem(dask.config.config, "plugboost", {"timeout": 3})
     pids = client.run(os.getpid).values()
     freeze = loss_that(lambda: os.kill(os.getpid(), signal.SIGSTOP))
     try:

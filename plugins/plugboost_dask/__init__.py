@@ -3,6 +3,9 @@
 from typing import Any
 
 import plugboost as pb
+from plugboost_dask.errors import WorkerLost
+
+__all__ = ["Dask", "WorkerLost"]
 
 
 class Dask:
@@ -14,8 +17,7 @@ class Dask:
 
     @staticmethod
     def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
-        for module in ("distributed", "xgboost"):
-            pb.require(module, "dask")
+        pb.require("distributed", "dask")
         from plugboost_dask.fitting import fit
 
         fit(model, X, y, eval_set, sample_weight)

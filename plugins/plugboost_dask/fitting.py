@@ -1,15 +1,21 @@
 """The client's side of a fit: place the rows, start the workers, and take the model."""
 
-import uuid
+import copy
+from contextlib import closing
 from typing import Any
 
-import cloudpickle
-from distributed import Client, get_client
-from distributed.comm import get_address_host
+import dask
+from distributed import futures_of, get_client
+from sklearn.base import clone
 
-from plugboost_dask import partitions, refusals, worker
+from plugboost_dask import partitions, refusals
+from plugboost_dask.errors import WorkerLost
 from plugboost_dask.partitions import Piece
-from plugboost_dask.tasks import GRACE_SECONDS, Tasks
+from plugboost_dask.tasks import Tasks
+from plugboost_dask.watch import Watch
+
+# After Ctrl-C, how long the workers get to end their round and hand in the model.
+GRACE_SECONDS = 10
 
 
 def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
@@ -22,13 +28,20 @@ def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
             "X is a Dask collection, so the fit needs a running distributed.Client. Start one, "
             "or pass X.compute() to fit on this machine."
         ) from None
-    if not (workers := sorted(client.nthreads())):
-        raise ValueError("The cluster has no workers; call client.wait_for_workers(n) first.")
-    tables = [partitions.without_idle(partitions.place(client, (X, y, sample_weight), workers))]
-    for table in eval_sets:
-        dealt = partitions.place(client, table, list(tables[0]))
-        tables.append(partitions.for_everyone(client, dealt))
-    _run(client, model, tables)
+    with closing(Watch(client)) as watch:
+        tasks = Tasks(watch)
+        try:
+            tasks.start(model, _place(watch, (X, y, sample_weight), eval_sets))
+            vars(model).update(tasks.finish())
+        except KeyboardInterrupt:
+            vars(model).update(tasks.stop(GRACE_SECONDS))
+            raise
+        except WorkerLost as error:
+            fitted = tasks.stop(max(watch.timeout, GRACE_SECONDS), lost=error.workers)
+            error.model = _resumable(model, fitted)
+            raise
+        finally:
+            tasks.close()
 
 
 def _as_list(eval_set: Any) -> list[Any]:
@@ -41,32 +54,22 @@ def _as_list(eval_set: Any) -> list[Any]:
     return tables
 
 
-def _run(client: Client, model: Any, tables: list[dict[str, list[Piece]]]) -> None:
-    name, team = f"plugboost-{uuid.uuid4().hex}", list(tables[0])
-    hosts, pickled, tasks = list(map(_host, team)), cloudpickle.dumps(model), Tasks(client)
-    try:
-        opened = client.run(worker.open_tracker, name, hosts[0], len(team), workers=team[:1])
-        for rank, address in enumerate(team):
-            pieces = [[piece.future for piece in table[address]] for table in tables]
-            future = client.submit(
-                worker.fit_rows, name, pickled, opened[team[0]], hosts, rank, pieces,
-                key=f"{name}-{rank}", workers=[address], retries=0,
-            )  # fmt: skip
-            tasks.add(address, future, [piece.number for piece in tables[0][address]])
-        tasks.watch()
-        vars(model).update(tasks.result())
-    except KeyboardInterrupt:
-        tasks.tell(team, worker.stop, name)
-        tasks.wait(GRACE_SECONDS)
-        vars(model).update(tasks.result())
-        raise
-    except Exception:
-        tasks.tell(team, worker.stop, name)
-        raise
-    finally:
-        tasks.tell(team[:1], worker.close_tracker, name)
-        tasks.cancel()
+def _place(watch: Watch, table: Any, eval_sets: list[Any]) -> list[dict[str, list[Piece]]]:
+    """For the training table and then each eval_set, the pieces of each worker that takes part."""
+    # A worker that is still computing these rows is not too busy to fit them.
+    parts = [part for each in (table, *eval_sets) for part in each]
+    watch.await_tasks(futures_of([part for part in parts if dask.is_dask_collection(part)]))
+    tables = [partitions.without_idle(partitions.place(watch, table, watch.free_workers()))]
+    for each in eval_sets:
+        dealt = partitions.place(watch, each, list(tables[0]))
+        tables.append(partitions.for_everyone(watch, dealt))
+    return tables
 
 
-def _host(address: str) -> str:
-    return "127.0.0.1" if address.startswith("inproc:") else get_address_host(address)
+def _resumable(model: Any, fitted: dict[str, Any]) -> Any:
+    """A copy of the estimator whose next fit goes on from where this one stopped."""
+    resumable = copy.deepcopy(model) if getattr(model, "warm_start", False) else clone(model)
+    vars(resumable).update(fitted)
+    if "warm_start" in resumable.get_params(deep=False):
+        resumable.set_params(warm_start=True)
+    return resumable

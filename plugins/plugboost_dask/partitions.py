@@ -1,6 +1,6 @@
 """A table as pieces, each a partition of ``(X, y, sample_weight)``, and who gets which."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,15 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
-from distributed import Client, Future, futures_of
+from distributed import Future, futures_of
+
+from plugboost_dask.watch import PRIORITY, Watch
 
 # A worker with fewer rows hands them over, so that each has rows to hold out and to train on.
 FEWEST_ROWS = 64
+
+# Computes the lengths of lazy runs of rows.
+Measure = Callable[[list[Delayed]], list[int]]
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ def blocks(table: Any) -> list[Delayed]:
     return [dask.delayed(table, traverse=False)]
 
 
-def cut(X: Any, y: Any, sample_weight: Any = None) -> list[Delayed]:
+def cut(measure: Measure, X: Any, y: Any, sample_weight: Any = None) -> list[Delayed]:
     """Lazy pieces, with the target and the weights cut where X is."""
     if y is None:
         raise ValueError("The model requires y to be passed, but the target y is None.")
@@ -58,8 +63,8 @@ def cut(X: Any, y: Any, sample_weight: Any = None) -> list[Delayed]:
             if len(own) == len(runs):
                 return own
         if np.isnan(lengths).any():
-            lengths = dask.compute(*map(dask.delayed(len), runs))
-        array = _as_array(column)
+            lengths = measure(runs)
+        array = _as_array(column, measure)
         if len(array) != sum(lengths):
             raise ValueError(f"X has {sum(lengths):,} rows, but {name} has {len(array):,}.")
         return blocks(array.rechunk({0: tuple(lengths)}))
@@ -68,12 +73,17 @@ def cut(X: Any, y: Any, sample_weight: Any = None) -> list[Delayed]:
     return [dask.delayed(_piece)(*parts) for parts in zip(runs, *columns, strict=True)]
 
 
-def _as_array(column: Any) -> da.Array:
-    if isinstance(column, da.Array):
-        return column.copy().compute_chunk_sizes() if np.isnan(column.shape[0]) else column
-    if dask.is_dask_collection(column):
-        return column.map_partitions(np.asarray).compute_chunk_sizes()
-    return da.from_array(np.asarray(column), chunks=-1)
+def _as_array(column: Any, measure: Measure) -> da.Array:
+    """A column as a Dask array whose chunks have known lengths."""
+    if not dask.is_dask_collection(column):
+        return da.from_array(np.asarray(column), chunks=-1)
+    array = column if isinstance(column, da.Array) else column.map_partitions(np.asarray)
+    if not np.isnan(array.shape[0]):
+        return array
+    runs = blocks(array)
+    shapes = [(length, *array.shape[1:]) for length in measure(runs)]
+    parts = zip(runs, shapes, strict=True)
+    return da.concatenate([da.from_delayed(run, shape, array.dtype) for run, shape in parts])
 
 
 def _piece(X: Any, y: Any, weight: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
@@ -98,19 +108,26 @@ def _count(piece: tuple[Any, ...]) -> int:
     return len(piece[1]) if piece[2] is None else int(np.count_nonzero(piece[2]))
 
 
-def place(client: Client, table: Sequence[Any], workers: list[str]) -> dict[str, list[Piece]]:
+def place(watch: Watch, table: Sequence[Any], workers: list[str]) -> dict[str, list[Piece]]:
     """Compute a table's pieces, and deal them out evenly to the workers.
 
     Data that is in the cluster already stays where it is, unless a worker has over its share.
     Other data is dealt in turn, so that a fit does not depend on what Dask scheduled first.
     """
-    lazy = cut(*table)
-    in_memory = bool(futures_of(table[0]))
-    futures: list[Any] = client.compute(lazy) if in_memory else [None] * len(lazy)
+    client = watch.client
+
+    def compute(lazy: list[Delayed], where: list[str]) -> list[Future]:
+        return watch.own(client.compute(lazy, workers=where, allow_other_workers=True))
+
+    def measure(runs: list[Delayed]) -> list[int]:
+        return watch.results(compute([dask.delayed(len)(run) for run in runs], workers))
+
+    lazy, in_memory = cut(measure, *table), bool(futures_of(table[0]))
+    futures: list[Any] = compute(lazy, workers) if in_memory else [None] * len(lazy)
     for turn, worker in enumerate([] if in_memory else workers):
         own = slice(turn, None, len(workers))
-        futures[own] = client.compute(lazy[own], workers=[worker], allow_other_workers=True)
-    counts = client.gather(client.map(_count, futures))
+        futures[own] = compute(lazy[own], [worker])
+    counts = watch.results(client.map(_count, futures, workers=workers, allow_other_workers=True))
     pieces = [Piece(futures[number], number, n) for number, n in enumerate(counts) if n]
     holders = client.who_has(futures) if in_memory else {}
     dealt: dict[str, list[Piece]] = {worker: [] for worker in workers}
@@ -142,7 +159,7 @@ def without_idle(dealt: dict[str, list[Piece]]) -> dict[str, list[Piece]]:
     return dict(sorted(busy.items(), key=lambda item: item[1][0].number))
 
 
-def for_everyone(client: Client, dealt: dict[str, list[Piece]]) -> dict[str, list[Piece]]:
+def for_everyone(watch: Watch, dealt: dict[str, list[Piece]]) -> dict[str, list[Piece]]:
     """Halve an eval_set's largest pieces until every worker has rows to score."""
     for idle in [pieces for pieces in dealt.values() if not pieces]:
         owner = max(dealt.values(), key=count_rows)
@@ -153,7 +170,10 @@ def for_everyone(client: Client, dealt: dict[str, list[Piece]]) -> dict[str, lis
             idle.append(piece)
             continue
         for half, pieces in enumerate([owner, idle]):
-            future = client.submit(_half, piece.future, half)
+            future = watch.client.submit(
+                _half, piece.future, half, workers=list(dealt), priority=PRIORITY
+            )
+            watch.own([future])
             pieces.append(Piece(future, piece.number, (piece.n_rows + 1 - half) // 2))
     return dealt
 
