@@ -73,8 +73,8 @@ def test_a_flipped_bit_anywhere_is_called_an_alteration(saved):
 
 
 def test_a_later_format_is_called_that(saved):
-    with pytest.raises(pb.ModelFileError, match=r"later format \(version 2\)"):
-        saved.load_sealed(b"anything", b"", version=2)
+    with pytest.raises(pb.ModelFileError, match=r"later format \(version 3\)"):
+        saved.load_sealed(b"anything", b"", version=3)
 
 
 def test_a_pickle_is_not_opened(saved):

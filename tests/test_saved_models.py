@@ -4,6 +4,7 @@ import gzip
 import json
 import pickle
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -15,7 +16,11 @@ import plugboost as pb
 PICKLES = pickle.loads(gzip.decompress((FOLDER / "1-pickles.pickle.gz").read_bytes()))
 PICKLED_SCORES = json.loads((FOLDER / "1-pickles.json").read_text())
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+HOLDS_ROWS = "training rows.*Refit"
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning", f"ignore:.*{HOLDS_ROWS}"
+)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -28,6 +33,29 @@ def test_predictions_are_the_stored_ones(name):
         assert model.predict(rows).tolist() == expected["predict"]
     else:
         np.testing.assert_allclose(model.predict(rows), expected["predict"], 1e-10, 1e-12)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_only_a_kernel_of_the_first_release_is_warned_of(name):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        pb.load(FOLDER / f"{name}.plugboost", trusted=TRUSTED)
+    found = [each.filename for each in caught if re.search(HOLDS_ROWS, str(each.message))]
+    assert found == ([__file__] if name.startswith("1-") and "landmarks" in name else [])
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+def test_the_warning_outlasts_saving_and_a_warm_start_but_not_a_refit(pickled, tmp_path):
+    path, (X, y) = FOLDER / "1-gaussian-landmarks.plugboost", training_rows({})
+    model = pickle.loads(PICKLES["learner-gaussian"]) if pickled else pb.load(path)
+    for n_rounds in (3, 5):
+        model.set_params(warm_start=True, n_estimators=n_rounds)
+        (model.fit(X, y) if n_rounds > 3 else model).save(tmp_path / "model")
+        with pytest.warns(UserWarning, match=HOLDS_ROWS):
+            model = pb.load(tmp_path / "model")
+    model.set_params(warm_start=False).fit(X, y).save(tmp_path / "model")
+    with warnings.catch_warnings(action="error"):
+        pb.load(tmp_path / "model")
 
 
 def test_every_bundled_kind_of_step_has_a_saved_model():

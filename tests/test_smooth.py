@@ -67,6 +67,66 @@ def test_linear_learns_from_more_columns_than_it_factorises():
     assert fit("linear", X[:7000], y[:7000], n_estimators=10).score(X[7000:], y[7000:]) > 0.99
 
 
+@pytest.mark.parametrize("share", [1, 0.2], ids=["full", "mostly zero"])
+def test_a_slip_in_training_does_not_flatten_a_fenced_line(share):
+    X, _ = plane()
+    X[int(share * len(X)) :, 0] = 0
+    y, typed = X @ [2.0, -1.0, 0.0], X.copy()
+    typed[0, 0] = 200
+    assert fit("linear", typed, y).score(X, y) < 0.8
+    assert fit("linear(fence=1)", typed, y).score(X, y) > 0.99
+
+
+def test_damping_is_ridge_regression_on_standardised_columns():
+    X, y = plane()
+    model = fit("linear(l2=0, damping=0.5)", X, y, n_estimators=1, learning_rate=1)
+    model.set_params(line_searcher="none").fit(X, y)
+    truth = Ridge(0.5 * len(X)).fit(X / X.std(axis=0), y)
+    np.testing.assert_allclose(model.predict(X), truth.predict(X / X.std(axis=0)), atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["l2", "gamma"])
+def test_the_default_mix_makes_no_wild_prediction_for_a_mistyped_cell(loss):
+    """Three columns move together, and the target follows a small difference between them."""
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 0.5, (400, 1)) + 0.05 * rng.normal(size=(400, 3)) + 1
+    y = X.prod(axis=1) + 10 * (X[:, 0] - X[:, 1] + 0.3)
+    model = pb.BoostingRegressorCV(loss, cv=3, n_estimators=80, random_state=0).fit(X, y)
+    slips = [X * np.where(own, factor, 1) for own in np.eye(3) for factor in (0, -1, 2, 10, 1e3)]
+    found = model.predict(np.vstack(slips))
+    assert y.min() - 0.2 * np.ptp(y) < found.min() and found.max() < y.max() + 0.2 * np.ptp(y)
+
+
+@pytest.mark.parametrize("learner", SMOOTH)
+@pytest.mark.parametrize("n_heavy", [1, 3])
+def test_a_few_very_heavy_rows_do_not_flatten_the_fit_of_the_others(learner, n_heavy):
+    X, y = plane()
+    weight = np.where(np.arange(len(y)) < n_heavy, 1e9, 1.0)
+    assert fit(learner, X, y, weight).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("learner", ["spline", "kernel"])
+def test_rows_of_next_to_no_weight_take_no_knots_or_landmarks(learner):
+    x = np.append(np.linspace(0, 1, 200), np.linspace(2, 100, 3800))
+    X, y = np.c_[x, np.random.default_rng(0).random(len(x))], np.sin(6 * x)
+    assert fit(learner, X, y, np.where(x <= 1, 1, 1e-9)).score(X[:200], y[:200]) > 0.95
+
+
+def test_one_mistyped_target_does_not_spoil_the_metric():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 15))).assign(level=rng.choice(list("abcdefgh"), 1500))
+    y = 10 + X[0] * X[1] + 2 * (X["level"] < "e")
+
+    def stretch(y):
+        """The share of the metric that goes to the two numbers that matter."""
+        basis = fit("kernel", X, y, n_estimators=1).ensemble_.terms[0].step.basis
+        starts = basis.inputs.starts[:16]
+        lengths = np.square(basis.embedding[starts[1:] - 2] - basis.embedding[starts[:-1]]).sum(1)
+        return lengths[:2].sum() / lengths.sum()
+
+    assert stretch(y.where(y.index > 0, 1000 * y)) > 0.8 * stretch(y) > 0.5
+
+
 def test_spline_recovers_additive_curves():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.uniform(-4, 4, 3000), rng.lognormal(0, 2, 3000)])

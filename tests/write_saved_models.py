@@ -27,6 +27,9 @@ MODELS = {
     "1-guess": ("stump", {"loss": "poisson", "init_estimator": Halves()}),
     "1-object": (Waves(BareWave), {}),
     "1-cv-mix": (MIX[:3], {"cls": pb.BoostingRegressorCV, "cv": 2}),
+    "2-made-up-landmarks": (PLAIN_LEARNERS["laplace"], {}),
+    "2-left-out-levels": ("tree(columns=['a', 'b'])", {}),
+    "2-cv-mix": (MIX, {"cls": pb.BoostingRegressorCV, "cv": 2, "n_estimators": 5}),
 }
 
 
@@ -50,7 +53,10 @@ def main():
             continue
         labels = params.get("cls") is pb.BoostingClassifier
         target = np.array(["low", "middle", "high"])[y] if labels else y
-        model, rows = fit(learner, with_times(X), target, n_estimators=3, **params), read_rows()
+        model, rows = (
+            fit(learner, with_times(X), target, **{"n_estimators": 3} | params),
+            read_rows(),
+        )
         expected = {
             "raw": model.predict_raw(rows).tolist(),
             "predict": model.predict(rows).tolist(),

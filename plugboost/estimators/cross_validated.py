@@ -45,7 +45,7 @@ def default_mix(n_rows: int, kinds: Any = ("tree", "linear", "spline", "kernel")
         kernels = ["kernel", "kernel(shape='laplace', n_landmarks=256)"]
         greedy = tree(48 * growth, f"l2=5, max_features={min(0.3 * growth**0.5, 0.6):.2g}")
         trees = [extra_random, greedy, tree(4, "l2=1")]
-    mix = ["spline", *kernels, "linear(reach=1)", *trees]
+    mix = ["spline", *kernels, "linear(reach=0, fence=1, damping=0.03)", *trees]
     return [f"plugboost:{spec}" for spec in mix if spec.partition("(")[0] in kinds]
 
 

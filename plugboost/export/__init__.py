@@ -7,6 +7,7 @@ import numpy as np
 from plugboost.export import inputs, outputs
 from plugboost.export.graph import Graph
 from plugboost.learners.step import describe
+from plugboost.training.levels import needed_levels
 
 if TYPE_CHECKING:
     from plugboost.estimators.model import Model
@@ -18,7 +19,7 @@ def to_onnx(model: "Model", dtype: Any) -> Any:
         raise ValueError(f"dtype must be float64 or float32, not {dtype!r}.")
     schema, start = model.schema_, model.ensemble_.start
     graph = Graph([column.name for column in schema.columns])
-    X, offset = inputs.read(graph, schema, np.dtype(dtype))
+    X, offset = inputs.read(graph, schema, needed_levels(schema, model.ensemble_), np.dtype(dtype))
     raw = graph.op("Add", graph.zeros(X), start)
     seen: dict[Any, str] = {}
     for view, steps in model.ensemble_.packed:

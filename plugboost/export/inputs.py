@@ -8,8 +8,14 @@ from plugboost.table.schema import Schema
 from plugboost.table.view import GAP, VALUE, View
 
 
-def read(graph: Graph, schema: Schema, dtype: np.dtype) -> tuple[str, str | None]:
-    """Declare the inputs, and name the feature matrix and the offsets."""
+def read(
+    graph: Graph, schema: Schema, levels: list[list[str | None]], dtype: np.dtype
+) -> tuple[str, str | None]:
+    """Declare the inputs, and name the feature matrix and the offsets.
+
+    Args:
+        levels: Each column's, with None for those that may be taken for missing values.
+    """
     columns, features = schema.columns, schema.features
     if not schema.named and all(c.kind in ("number", "empty") and not c.origin for c in columns):
         table = graph.cast(graph.input("X", dtype, len(columns)), np.float64)
@@ -18,7 +24,7 @@ def read(graph: Graph, schema: Schema, dtype: np.dtype) -> tuple[str, str | None
         X = graph.op("Where", is_empty, np.nan, X) if is_empty.any() else X
         return X, graph.columns(table, schema.offset) if schema.offset else None
     needed = sorted({*schema.offset, *(p for p in features if columns[p].kind != "empty")})
-    values = {p: _read_column(graph, columns[p], dtype) for p in needed or features[:1]}
+    values = {p: _read_column(graph, columns[p], levels[p], dtype) for p in needed or features[:1]}
     missing = ""
     if any(columns[position].kind == "empty" for position in features):
         missing = graph.op("Add", graph.zeros(next(iter(values.values()))), np.nan)
@@ -28,13 +34,20 @@ def read(graph: Graph, schema: Schema, dtype: np.dtype) -> tuple[str, str | None
     return X, graph.op("Concat", *offsets, axis=1) if offsets else None
 
 
-def _read_column(graph: Graph, column: Column, dtype: np.dtype) -> str:
+def _read_category(graph: Graph, text: str, levels: list[str | None]) -> str:
+    known = {level: code for code, level in enumerate(levels) if level is not None}
+    if not known:  # LabelEncoder needs at least one key.
+        return graph.op("Add", graph.zeros(text), np.nan)
+    codes = graph.op(
+        "LabelEncoder", text, domain="ai.onnx.ml",
+        keys_strings=list(known), values_int64s=list(known.values()), default_int64=-1,
+    )  # fmt: skip
+    return graph.op("Where", graph.op("Less", codes, 0), np.nan, graph.cast(codes, np.float64))
+
+
+def _read_column(graph: Graph, column: Column, levels: list[str | None], dtype: np.dtype) -> str:
     if column.kind == "category":
-        codes = graph.op(
-            "LabelEncoder", graph.input(column.name, object, 1), domain="ai.onnx.ml",
-            keys_strings=column.levels, values_int64s=range(len(column.levels)), default_int64=-1,
-        )  # fmt: skip
-        return graph.op("Where", graph.op("Less", codes, 0), np.nan, graph.cast(codes, np.float64))
+        return _read_category(graph, graph.input(column.name, object, 1), levels)
     if column.kind not in ("number", "empty"):  # float32 would round times to minutes.
         seconds = graph.op("Sub", graph.input(column.name, np.float64, 1), float(column.origin))
         return graph.op("Div", seconds, float(column.unit))

@@ -1,6 +1,7 @@
 """Model files: one file that holds a whole prediction, and that runs no code when it is read."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -31,6 +32,9 @@ def load(path: str | os.PathLike[str], trusted: Iterable[str | type] = ()) -> An
         trusted: Types, or their full names, that may be rebuilt beyond those that skops trusts.
             Only steps that are not plain data ever need this, and the error lists their types.
 
+    Warns:
+        UserWarning: The file holds training rows, in a kernel that release 0.1.0 fitted.
+
     Raises:
         ModelFileError: The file is cut short, altered, invalid or of a later format, or it needs
             a plugin or trust that is missing. This is a ValueError.
@@ -43,9 +47,13 @@ def load(path: str | os.PathLike[str], trusted: Iterable[str | type] = ()) -> An
     path = os.fspath(path)
     manifest, data = container.read(path)
     try:
-        return layout.rebuild(Reader(manifest, data, names))
+        reader = Reader(manifest, data, names)
+        model = layout.rebuild(reader)
     except (ModelFileError, ImportError):
         raise
     except Exception as error:  # A manifest can be wrong in any place, and in any way.
         reason = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
         raise ModelFileError(f"{path!r} is not a valid model: {str(reason)[:500]}") from error
+    for problem in sorted(reader.problems):
+        warnings.warn(f"{path!r} {problem}", stacklevel=2)
+    return model

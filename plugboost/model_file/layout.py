@@ -18,6 +18,7 @@ from plugboost.model_file.values import Reader
 from plugboost.table.column import Column
 from plugboost.table.schema import Schema
 from plugboost.table.view import GAP, VALUE, View
+from plugboost.training.levels import AbridgedColumn, needed_levels, placeholder
 
 ESTIMATORS = {
     "regressor": "BoostingRegressor",
@@ -36,15 +37,15 @@ def describe(model: Any) -> dict[str, Any]:
     kinds = [kind for base in bases for kind, name in ESTIMATORS.items() if name == base]
     if not kinds:
         raise TypeError(f"Cannot save a {type(model).__name__}: it is no plugboost estimator.")
-    schema = model.schema_
+    schema, needed = model.schema_, needed_levels(model.schema_, model.ensemble_)
     return {
         "estimator": kinds[0],
         "parameters": {k: write_parameter(v) for k, v in model.get_params(deep=False).items()},
         "loss": model.loss_ if isinstance(model.loss_, str) else as_text(model.loss_),
         "schema": {
             "columns": [
-                {"name": c.name, "kind": c.kind, "levels": c.levels, "origin": c.origin}
-                for c in schema.columns
+                {"name": c.name, "kind": c.kind, "levels": levels, "origin": c.origin}
+                for c, levels in zip(schema.columns, needed, strict=True)
             ],
             "named": schema.named,
             "offset": list(schema.offset),
@@ -111,14 +112,19 @@ def _read_training(model: Any, record: Record) -> None:
         model._last_seed = record.get("seed", int)
 
 
+def _read_column(record: Record) -> Column:
+    kind, origin = record.get("kind", str), record.get("origin", int)
+    record.check(kind in COLUMN_KINDS and abs(origin) <= 2**64, "a column is of no kind")
+    given = record.get("levels", list)
+    record.check({*map(type, given)} <= {str, type(None)}, "a level is not text")
+    record.check(bool(given) == (kind == "category"), "only categories have levels")
+    levels = tuple(placeholder(code) if name is None else name for code, name in enumerate(given))
+    cls = AbridgedColumn if None in given else Column
+    return cls(record.get("name", str), kind, levels, origin)
+
+
 def _read_schema(record: Record) -> Schema:
-    columns = []
-    for each in record.records("columns"):
-        levels, origin = tuple(each.list_of("levels", str)), each.get("origin", int)
-        column = Column(each.get("name", str), each.get("kind", str), levels, origin)
-        each.check(column.kind in COLUMN_KINDS and abs(origin) <= 2**64, "a column is of no kind")
-        each.check(bool(levels) == (column.kind == "category"), "only categories have levels")
-        columns.append(column)
+    columns = [_read_column(each) for each in record.records("columns")]
     record.check(len({column.name for column in columns}) == len(columns), "names are repeated")
     offset = record.list_of("offset", int)
     extra: dict[Any, Any] = dict(record.list_of("extra", list))

@@ -40,6 +40,10 @@ class Record:
         if not (condition.all() if isinstance(condition, np.ndarray) else condition):
             raise ValueError(f"{problem}.")
 
+    def warn(self, problem: str) -> None:
+        """Have `plugboost.load` warn, once, with the file's name and then `problem`."""
+        self._reader.problems.add(problem)
+
     def get(self, name: str, kind: type[T]) -> T:
         """A value of exactly this type, such as ``str``, ``int``, ``float`` or ``list``."""
         value = self.data.get(name)

@@ -106,6 +106,7 @@ class Reader:
         self._manifest = json.loads(manifest, object_hook=self._decode)
         self.model, self.parts = self._manifest["model"], self._manifest["parts"]
         self.built: dict[Any, Any] = {}
+        self.problems: set[str] = set()
 
     @cached_property
     def objects(self) -> list[Any]:

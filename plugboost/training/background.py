@@ -1,5 +1,6 @@
 """Made-up rows that stand for the training table, so that a model need not keep any real one."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,17 @@ def summarise(
 
     Each feature's sorted values are cut into equal slices, and each slice gives one row its mean,
     its middle category, or NaN. Then each feature is shuffled on its own: a Latin hypercube.
+    No row weighs more than a fifth of a slice.
     """
     views = {term.view for term in ensemble.terms if not _explains_itself(type(term.step))}
     if not views or not X.shape[0]:
         return None
     rng = np.random.default_rng(0)
-    n_rows = int(np.clip(min(MAX_CELLS // X.shape[1], X.shape[0] // MIN_SLICE), 2, N_ROWS))
+    weight = np.ones(X.shape[0]) if weight is None else _capped(weight)
+    n_slices = _effective_rows(X, weight) // MIN_SLICE
+    n_rows = int(np.clip(min(MAX_CELLS // X.shape[1], n_slices), 2, N_ROWS))
     size = min(SAMPLE_ROWS, 4 * X.shape[0]) // n_rows * n_rows
-    mass = np.cumsum(np.ones(X.shape[0]) if weight is None else weight)
+    mass = np.cumsum(weight)
     # One draw from each stratum, so that an order in the rows does not bias the sample.
     rows = np.searchsorted(mass, (np.arange(size) + rng.random(size)) / size * mass[-1])
     rows = rows.clip(max=len(mass) - 1)
@@ -39,7 +43,31 @@ def summarise(
     else:
         for some in np.array_split(features, -(-len(features) * size // MAX_CELLS)):
             background[:, some] = _slices(X[np.ix_(rows, some)], n_rows, levels[some] > 0)
-    return rng.permuted(background, axis=0)
+    return rng.permuted(background if n_slices >= 2 else _rounded(background, levels), axis=0)
+
+
+def _capped(weight: np.ndarray) -> np.ndarray:
+    """Of n weights, the heaviest sqrt(n), and at least enough for two slices, made equal."""
+    n_equal = min(max(math.isqrt(len(weight)), 2 * MIN_SLICE), len(weight))
+    return np.minimum(weight, np.partition(weight, -n_equal)[-n_equal])
+
+
+def _effective_rows(X: Any, weight: np.ndarray) -> int:
+    """How many rows the table is worth, counted in its heaviest. In a small one, copies are one."""
+    count = int((weight / weight.max()).sum())
+    if X.shape[0] >= 2 * MIN_SLICE**2:
+        return count
+    if sparse.issparse(X):
+        X = X[:, np.unique(X.indices)].toarray()
+    return min(count, len({row.tobytes() for row in X}))
+
+
+def _rounded(halves: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """For too few rows to fill two slices: round numbers about them, and the outermost levels."""
+    low, high = np.where(np.isfinite(halves), halves, 0.0)
+    step = np.ldexp(1.0, np.frexp(high / 2 - low / 2)[1])
+    numbers = np.where(high != low, [np.floor(low / step), np.ceil(high / step)], 0.0) * step
+    return np.where(levels > 0, np.outer([0, 1], levels - 1), numbers)
 
 
 def _slices(sample: np.ndarray, n_slices: int, is_category: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.rows import Rows
 from plugboost_smooth.shapley import additive
 from plugboost_smooth.steps import add_up, read_coefficients
 
@@ -20,7 +21,7 @@ OrthogonalMatchingPursuitCV QuantileRegressor Ridge RidgeCV SGDRegressor TheilSe
 
 @dataclass(eq=False)
 class Coefficients(pb.Step):
-    """``X @ coef + intercept``. `mean` has each column's mean over the training rows."""
+    """``X @ coef + intercept``. `mean` is as `Expansion.mean`, for each column."""
 
     mean: np.ndarray
     coef: np.ndarray
@@ -66,8 +67,8 @@ class LinearModel(pb.EstimatorLearner):
         used = slice(None) if step.columns is None else step.columns
         coef[used] = np.column_stack([np.ravel(e.coef_) for e in step.estimators])
         intercept = np.hstack([e.intercept_ for e in step.estimators]).astype(np.float64)
-        weight = np.ones(data.X.shape[0]) if data.weight is None else data.weight
+        rows = Rows(data)
         with serial_blas():
-            mean = data.X.T @ (weight / weight.sum())
+            mean = np.zeros(len(coef)) if rows.is_tiny else data.X.T @ (rows.capped / rows.count)
         plain = Coefficients(mean, coef * step.factor, intercept * step.factor)
         return pb.Proposal(plain, plain.predict(data.X))

@@ -37,6 +37,10 @@ class Basis:
         """The columns on which ``features(X) @ coef`` depends."""
         raise NotImplementedError
 
+    def reads_levels(self, coef: np.ndarray, column: int) -> np.ndarray:
+        """The codes of a category that ``features(X) @ coef`` tells from a missing value."""
+        raise NotImplementedError
+
     def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
         """``features(X) @ coef``, as ONNX operators."""
         raise NotImplementedError

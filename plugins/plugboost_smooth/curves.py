@@ -75,12 +75,12 @@ class Curves(Basis):
         return matrix
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
-        return np.unique(self.source[self._differs_from_missing(coef)])
-
-    def _differs_from_missing(self, coef: np.ndarray) -> np.ndarray:
-        """For each feature, whether its coefficients differ from those of its column's last."""
         lasts = np.repeat(self.starts[1:] - 1, np.diff(self.starts))
-        return np.any(coef != coef[lasts], axis=1)
+        return np.unique(self.source[np.any(coef != coef[lasts], axis=1)])
+
+    def reads_levels(self, coef: np.ndarray, column: int) -> np.ndarray:
+        own = np.flatnonzero(self.source == column)
+        return self.knots[own[np.any(coef[own] != coef[own[-1:]], axis=1)]].astype(np.intp)
 
     def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
         """A curve is its first knot's value, plus a ramp for the rise to each next knot."""

@@ -1,41 +1,97 @@
 """What the first gradient says about a column, before any step is fitted."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 import plugboost as pb
 from plugboost_smooth.basis import dense
-from plugboost_smooth.rows import row_weights
+from plugboost_smooth.rows import Rows
 
 MIN_LEVEL_ROWS = 3
+# Rarer levels may be ids. A model names them only if together they differ by more than chance,
+# by this many standard deviations.
+COMMON_LEVEL_ROWS = 10
+SIGNIFICANT = 4
+FEW_LEVELS = 20  # So few rare levels are no ids, and too few to judge together.
+N_SLIPS = 4  # How many mistyped targets on either side make no difference.
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How far the gradient differs between groups of rows.
+
+    Attributes:
+        share: About the largest share of its variance that the groups may hold.
+        score: By how many standard deviations they differ more than chance would have it.
+    """
+
+    share: float
+    score: float
 
 
 class Evidence:
-    """What the first gradient says about groups of rows, by a one-way analysis of variance."""
+    """A one-way analysis of variance of the first gradient.
 
-    def __init__(self, data: pb.Data) -> None:
-        self.data, self.weight, total = data, row_weights(data), data.team.sum
-        self.n_rows = total(len(self.weight))
-        size = np.max(data.team.gather(np.abs(data.gradient).max(axis=0, initial=1e-300)), axis=0)
-        gradient = data.gradient / size
-        gradient -= self.weight[:, None] * total(gradient.sum(axis=0)) / self.n_rows
-        self.gradient = gradient / np.sqrt(total((gradient**2).sum(axis=0)) / self.n_rows + 1e-300)
+    Attributes:
+        weight: The rows' `Rows.capped` weights.
+        gradient: Without the weights; outliers are drawn in, and each output is standardised.
+    """
 
-    def between(self, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, float]:
-        """Each group's rows, and about the largest share of variance that the groups may hold."""
-        parts = [None, self.weight, *self.gradient.T]
-        table = np.array([np.bincount(groups, part, n_groups) for part in parts], dtype=np.float64)
-        counts, mass, *sums = self.data.team.sum(table)
-        freedom = max(int(np.count_nonzero(counts)) - 1, 1)
-        seen = (np.square(sums) / np.maximum(mass, 1e-300)).sum() / len(sums)
-        return counts, (max(seen - freedom, 0) + np.sqrt(2 * freedom)) / self.n_rows
+    def __init__(self, rows: Rows) -> None:
+        self.data, self.weight, team = rows.data, rows.capped, rows.data.team
+        gradient = _draw_in(self.data.gradient / np.maximum(rows.weight, 1e-300)[:, None], team)
+        gradient /= np.max(team.gather(np.abs(gradient).max(axis=0, initial=1e-300)), axis=0)
+        weight = self.weight[:, None]
+        gradient -= team.sum((weight * gradient).sum(axis=0)) / rows.count
+        variance = team.sum(((weight * gradient) ** 2).sum(axis=0)) / team.sum((weight**2).sum())
+        self.gradient = gradient / np.sqrt(variance + 1e-300)
+
+    def between(self, groups: np.ndarray, n_groups: int) -> Contrast:
+        return _contrast(self._totals(groups, n_groups))
 
     def levels(self, column: int) -> tuple[np.ndarray, np.ndarray, float]:
-        """A category's levels, but for the rarest, their counts, and the share of `between`."""
+        """The levels that are worth a value of their own, their counts, and the column's share."""
         n_levels = self.data.levels[column]
         codes = np.nan_to_num(dense(self.data.X[:, [column]])[:, 0], nan=n_levels).astype(np.intp)
-        counts, share = self.between(codes, n_levels + 1)
-        common = np.flatnonzero(counts[:-1] >= MIN_LEVEL_ROWS)
-        return common, counts[common], share
+        totals = self._totals(codes, n_levels + 1)
+        counts = totals[0, :-1]
+        is_rare = counts < COMMON_LEVEL_ROWS
+        rare_differ = _contrast(totals[:, :-1][:, is_rare]).score > SIGNIFICANT
+        least = MIN_LEVEL_ROWS if rare_differ or is_rare.sum() <= FEW_LEVELS else COMMON_LEVEL_ROWS
+        kept = np.flatnonzero(counts >= least)
+        return kept, counts[kept], _contrast(totals).share
+
+    def _totals(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
+        """Each group's rows, weight and squared weight, then its sum of each output's gradient."""
+        parts = [None, self.weight, self.weight**2, *(self.weight * self.gradient.T)]
+        totals = np.array([np.bincount(groups, part, n_groups) for part in parts], np.float64)
+        return self.data.team.sum(totals)
+
+
+def _contrast(totals: np.ndarray) -> Contrast:
+    """By chance alone, a group's squared sum is its squared weight on average."""
+    counts, mass, squared, *sums = totals[:, totals[2] > 0]
+    freedom = max(len(counts) - 1, 1)
+    excess, chance = (np.square(sums) / squared).sum() / len(sums) - freedom, np.sqrt(2 * freedom)
+    effective_rows = max((mass**2 / squared).sum(), 1)
+    return Contrast((max(excess, 0) + chance) / effective_rows, excess / chance)
+
+
+@np.errstate(over="ignore")  # A bound that overflows is no bound.
+def _draw_in(values: np.ndarray, team: pb.Team) -> np.ndarray:
+    """Each column, held to within one range of its values but for the most extreme few."""
+    n = N_SLIPS + 1
+    ends = values
+    if len(values) > 2 * n:
+        parted = np.partition(values, [n - 1, -n], axis=0)
+        ends = np.concatenate([parted[:n], parted[-n:]])
+    ends = np.sort(np.concatenate(team.gather(ends)), axis=0)
+    if len(ends) < 2 * n:
+        return values
+    low, high = ends[n - 1], ends[-n]
+    margin = np.where(high > low, high - low, np.inf)
+    return np.clip(values, low - margin, high + margin)
 
 
 def shrink_levels(share: float) -> float:

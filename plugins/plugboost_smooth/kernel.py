@@ -9,9 +9,11 @@ import plugboost as pb
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
 from plugboost_smooth.evidence import Evidence
-from plugboost_smooth.knots import blend, place_knots
+from plugboost_smooth.knots import blend, outline, place_knots
 from plugboost_smooth.landmarks import MAX_LANDMARKS, SHAPES, Landmarks, distances, similarity
+from plugboost_smooth.placing import make_up, secret_generator
 from plugboost_smooth.projection import Projection, precision
+from plugboost_smooth.rows import Rows
 
 MAX_CELLS = 64_000_000
 MAX_INPUTS = 256
@@ -28,7 +30,7 @@ class Kernel(pb.Learner):
 
     Args:
         shape: ``"gaussian"``, ``exp(-d**2)``, or the rougher ``"laplace"``, ``exp(-d)``.
-        n_landmarks: How many training rows the function is built on: at most half the rows,
+        n_landmarks: How many made-up points the function is built on: at most half the rows,
             and above 125,000 rows fewer, to bound the memory. Neither limit goes below 64.
         width: The kernel's width, relative to the typical distance between two rows.
         l2: The penalty on the function's norm, in average rows.
@@ -51,40 +53,43 @@ class Kernel(pb.Learner):
 
     @serial_blas()
     def prepare(self, data: pb.Data) -> pb.Proposer:
-        n_rows, rng = data.X.shape[0], np.random.default_rng(data.seed)
+        rows, n_rows = Rows(data), data.X.shape[0]
         n_landmarks = min(self.n_landmarks, max(n_rows // 2, 64), max(MAX_CELLS // n_rows, 64))
-        rows = rng.permutation(n_rows)[: max(METRIC_ROWS, n_landmarks)]
-        weight = None if data.weight is None else data.weight[rows]
-        few = replace(data, X=data.X[rows], gradient=data.gradient[rows], weight=weight)
+        rng = np.random.default_rng(pb.spawn_seed(data.seed, "metric rows"))
+        some = rng.permutation(rows.sample(max(METRIC_ROWS, n_landmarks)))
+        weight = None if data.weight is None else data.weight[some]
+        few = Rows(replace(data, X=data.X[some], gradient=data.gradient[some], weight=weight))
         evidence = Evidence(few)
         inputs, embedding = _inputs(few, evidence)
-        features = inputs.features(few.X)
+        features = inputs.features(few.data.X)
         Z = features @ embedding
-        # Every row's features sum to the number of columns, so this shifts all rows alike.
-        embedding, Z = embedding - Z.mean(axis=0) / len(inputs.columns), Z - Z.mean(axis=0)
-        metric = _learn_metric(Z, evidence, self.metric_passes) / self.width
-        points = np.unique(Z[:n_landmarks], axis=0) @ metric
-        basis = Landmarks(inputs, embedding @ metric, points, self.shape)
+        metric = _learn_metric(Z - Z.mean(axis=0), evidence, self.metric_passes) / self.width
+        points = make_up(Z, metric, n_landmarks, secret_generator(data.seed, features.indices))
+        # Distances round least near the origin. Every row's features sum to the number of columns,
+        # so this shifts all rows alike.
+        centre = points.mean(axis=0)
+        embedding, points = embedding - centre / len(inputs.columns), (points - centre) @ metric
+        basis = Landmarks(inputs, embedding @ metric, points, self.shape, made_up=True)
         penalty = self.l2 * similarity(distances(points, points), self.shape)
         dtype = precision(n_rows * len(points))
-        return Projection(data, basis, penalty, dtype, max_joint=len(points))
+        return Projection(rows, basis, penalty, dtype, max_joint=len(points))
 
 
-def _inputs(data: pb.Data, evidence: Evidence) -> tuple[Curves, np.ndarray]:
+def _inputs(rows: Rows, evidence: Evidence) -> tuple[Curves, np.ndarray]:
     """Curves, and a matrix that takes their features to coordinates of about unit spread."""
-    knots, maps, shares = [], [], []
+    data, knots, maps, shares = rows.data, [], [], []
     for column, x in enumerate(data.X.T):
         if data.levels[column]:
             codes, counts, share = evidence.levels(column)
             own = np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]])
             coordinates = np.eye(len(own) + 1)[:, : max(len(own), 1)]
         else:
-            ordered = np.sort(x)
+            ordered = outline(x) if rows.is_tiny else np.sort(x)
             own = place_knots(ordered, N_KNOTS)
-            coordinates = np.zeros((len(own) + 1, 1 + np.isnan(ordered[-1])))
+            coordinates = np.zeros((len(own) + 1, 1 + np.isnan(x).any()))
             coordinates[:-1, 0] = blend(own, ordered) if len(own) > 1 else 0
             coordinates[-1, 1:] = 1
-            share = evidence.between(np.searchsorted(own[::2], x), len(own) + 1)[1]
+            share = evidence.between(np.searchsorted(own[::2], x), len(own) + 1).share
         knots.append(own)
         maps.append(coordinates)
         shares.append(share)
@@ -108,7 +113,7 @@ def _learn_metric(Z: np.ndarray, evidence: Evidence, passes: int) -> np.ndarray:
     metric = normalised(np.eye(Z.shape[1]))
     Z = Z.astype(np.float32)
     root = np.sqrt(evidence.weight).astype(np.float32)[:, None]
-    target = evidence.gradient.astype(np.float32) / np.maximum(root, 1e-15)
+    target = evidence.gradient.astype(np.float32) * root
     m = min(METRIC_LANDMARKS, len(Z))
     for _ in range(passes):
         placed = Z @ metric.astype(np.float32)

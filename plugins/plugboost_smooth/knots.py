@@ -3,12 +3,32 @@
 import numpy as np
 
 from plugboost_smooth.basis import LARGEST
+from plugboost_smooth.rows import CROWD
+
+
+def round_out(least: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """Ranges widened to multiples of about a quarter of their size; (0, 0) if they have none."""
+    step = np.ldexp(1.0, np.frexp(most / 4 - least / 4)[1].clip(-1000))
+    with np.errstate(over="ignore"):
+        ends = np.array([np.floor(least / step), np.ceil(most / step)]) * step
+    return np.where(most > least, ends.clip(-LARGEST / 2, LARGEST / 2), 0.0)
+
+
+def outline(x: np.ndarray) -> np.ndarray:
+    """What stands in for a column of a tiny table: five even values over its rounded range."""
+    x = x[np.abs(x) < LARGEST].astype(np.float64)
+    return np.linspace(*round_out(x.min(), x.max()), 5) if len(x) else x
 
 
 def place_knots(x: np.ndarray, n_knots: int) -> np.ndarray:
     """Quantiles, closer in rank towards the ends, where values lie further apart."""
     x = np.sort(x[np.abs(x) < LARGEST]).astype(np.float64)
+    # A few values far from all others may be slips, and their knots would spell their rows out.
+    if len(x) >= 2 * CROWD and (margin := x[-CROWD] / 2 - x[CROWD - 1] / 2) > 0:
+        x = x[(x / 2 >= x[CROWD - 1] / 2 - margin) & (x / 2 <= x[-CROWD] / 2 + margin)]
     distinct = np.unique(x)
+    if len(distinct) == 1:  # The curve is flat, so the value need not be stored.
+        return np.zeros(1)
     if len(distinct) <= n_knots:
         return distinct
     even = np.linspace(0, 1, n_knots)

@@ -36,12 +36,17 @@ def similarity(squared: np.ndarray, shape: str) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Landmarks(Basis):
-    """Each row's `similarity` to some `points`, at its place ``inputs.features(X) @ embedding``."""
+    """Each row's `similarity` to some `points`, at its place ``inputs.features(X) @ embedding``.
+
+    Attributes:
+        made_up: False if the points are training rows, as those of release 0.1.0 are.
+    """
 
     inputs: Curves
     embedding: np.ndarray
     points: np.ndarray
     shape: str
+    made_up: bool = False
     kind = "landmarks"
 
     @property
@@ -54,6 +59,9 @@ class Landmarks(Basis):
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
         return self.inputs.reads(self.embedding)
+
+    def reads_levels(self, coef: np.ndarray, column: int) -> np.ndarray:
+        return self.inputs.reads_levels(self.embedding, column)
 
     def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
         Z, points = self.inputs.to_onnx(graph, X, self.embedding), self.points
@@ -68,7 +76,7 @@ class Landmarks(Basis):
 
     def to_data(self) -> dict[str, Any]:
         data = {"embedding": self.embedding, "points": self.points, "shape": self.shape}
-        return data | {"inputs": self.inputs.to_data()}
+        return data | {"inputs": self.inputs.to_data(), "made_up": self.made_up}
 
     @classmethod
     def from_data(cls, record: "pb.Record") -> Self:
@@ -77,4 +85,11 @@ class Landmarks(Basis):
         embedding = record.array("embedding", np.float64, (len(inputs.knots), None))
         points = record.array("points", np.float64, (None, embedding.shape[1]))
         record.check(max(points.shape) <= MAX_LANDMARKS, "a kernel is too large")
-        return cls(inputs, embedding, points, shape)
+        made_up = record.has("made_up") and record.get("made_up", bool)
+        if not made_up:
+            record.warn(
+                "has a kernel that plugboost 0.1.0 fitted. Its landmarks are training rows, which "
+                "anyone can read from the file or from its ONNX graph. Refit the model, without a "
+                "warm start, before you share it."
+            )
+        return cls(inputs, embedding, points, shape, made_up)

@@ -1,5 +1,6 @@
 """The learner ``linear``: ridge regression, which carries a trend beyond the training rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,15 @@ import plugboost as pb
 from plugboost_smooth.basis import LARGEST, blocks, dense
 from plugboost_smooth.curves import Curves
 from plugboost_smooth.evidence import Evidence, shrink_levels
+from plugboost_smooth.knots import round_out
 from plugboost_smooth.lines import Lines
 from plugboost_smooth.projection import Projection
-from plugboost_smooth.rows import SAMPLE_ROWS, row_weights, some_rows
+from plugboost_smooth.rows import SAMPLE_ROWS, Rows
 
 SURVEY_ROWS = 16_384
-WILD = 100
+# A column that is mostly zero is searched for slips from this share of nonzero values on, which
+# keeps the search short on a wide sparse table.
+SEARCHED_SHARE = 0.01
 
 
 @dataclass(eq=False, repr=False)
@@ -25,60 +29,98 @@ class Linear(pb.Learner):
         l2: The penalty on standardised slopes, as a share of the rows.
         reach: How far a line goes on beyond its column's training values, as a multiple of their
             range, before it turns flat. By default it has no end.
+        fence: A training value is taken for a code or a slip if it lies this many ranges outside
+            the middle 96% of its column. The line then turns flat at the last value before it.
+        damping: A further penalty on each slope, as a share of its column's own sum of squares.
+            Without it, columns that move together get large slopes that cancel only while they do.
     """
 
     l2: float = 1e-4
     reach: float | None = None
+    fence: float = 100.0
+    damping: float = 0.0
     takes = frozenset({"missing", "infinity", "categories", "weights", "sparse", "cluster"})
 
     def __post_init__(self) -> None:
         pb.check_number("l2", self.l2, 0)
+        pb.check_number("fence", self.fence, 0, above=True)
+        pb.check_number("damping", self.damping, 0)
         if self.reach is not None:
             pb.check_number("reach", self.reach, 0)
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
-        evidence, columns = Evidence(data), np.flatnonzero(data.levels)
+        rows = Rows(data)
+        evidence, columns = Evidence(rows), np.flatnonzero(data.levels)
         found = [evidence.levels(column) for column in columns.tolist()]
         categories = Curves.at(columns, data.levels, [codes for codes, _, _ in found])
-        basis = self._lines(data, categories, evidence.n_rows)
+        basis, mass = self._lines(rows, categories)
         penalty = np.concatenate(
-            [np.full(len(basis.numbers) + len(basis.gapped), self.l2 * float(evidence.n_rows))]
+            [self.l2 * rows.count + self.damping * np.append(mass, np.zeros(len(basis.gapped)))]
             + [np.full(len(codes) + 1, shrink_levels(share)) for codes, _, share in found]
         )
         matrix = sparse.diags_array(penalty, format="csr")
-        return Projection(data, basis, matrix, np.float64)
+        return Projection(rows, basis, matrix, np.float64)
 
     @np.errstate(over="ignore")  # A bound that overflows is no bound.
-    def _lines(self, data: pb.Data, categories: Curves, n_rows: int) -> Lines:
-        weight = row_weights(data)
+    def _lines(self, rows: Rows, categories: Curves) -> tuple[Lines, np.ndarray]:
+        """The basis, and about each of its numbers' sum of squares."""
+        data, weight, n_rows = rows.data, rows.capped, rows.count
         missing, nonzero, size, least, most = _survey(data, weight)
         is_number, is_full = data.levels == 0, nonzero > 0.5001 * (n_rows - missing)
         full = np.flatnonzero(is_number & is_full)
         centre, scale = np.zeros(len(size)), np.where(size > 0, size, 1.0)
         low, high = np.full(len(size), -LARGEST), np.full(len(size), LARGEST)
 
-        # A value a hundred ranges out is a code or a slip, and would flatten the line.
-        rows = some_rows(len(weight), max(SAMPLE_ROWS * len(weight) // n_rows, 1), data.seed)
-        sample = np.concatenate(data.team.gather(np.sort(dense(data.X[rows][:, full]), axis=0)))
-        for column, x in zip(full, sample.T, strict=True):
-            x = np.sort(x[np.abs(x) < LARGEST]).astype(np.float64)
-            if len(x) < 10:
-                continue
-            first, last = x[len(x) // 50 + 1], x[-2 - len(x) // 50]
-            margin = WILD * (last - first) or np.inf
-            x = x[(x >= first - margin) & (x <= last + margin)]
-            if least[column] < first - margin:
-                least[column] = low[column] = x[0]
-            if most[column] > last + margin:
-                most[column] = high[column] = x[-1]
+        thin = np.flatnonzero(is_number & ~is_full & (nonzero >= SEARCHED_SHARE * n_rows))
+        for column, x in _sampled_values(rows, full, thin):
+            is_thin = not is_full[column]
+            x, below, above = self._inside_fence(x, is_thin)
+            if least[column] < below:
+                least[column] = low[column] = x.min()
+            if most[column] > above:
+                most[column] = high[column] = x.max()
+            if is_thin and (low[column] > -LARGEST or high[column] < LARGEST):
+                scale[column] = np.abs(x).mean()
 
         centre[full], scale[full] = _moments(data, weight, full, least[full], most[full])
+        if rows.is_tiny:
+            least, most = round_out(least, most)
+            centre[full], scale = (least + most)[full] / 2, (most - least) / 4
+            low, high = np.where(low > -LARGEST, least, low), np.where(high < LARGEST, most, high)
         if self.reach is not None:
             low = np.maximum(low, least - self.reach * (most - least))
             high = np.minimum(high, most + self.reach * (most - least))
+        is_flat = least >= most  # Its feature is 0, so the value need not be stored.
+        centre[is_flat], scale[is_flat], low[is_flat], high[is_flat] = 0, 1, 0, 0
         at = np.concatenate([full, np.flatnonzero(is_number & ~is_full)])
         gapped = np.flatnonzero(is_number & (missing > 0))
-        return Lines(at, centre[at], scale[at], low[at], high[at], len(full), gapped, categories)
+        basis = Lines(at, centre[at], scale[at], low[at], high[at], len(full), gapped, categories)
+        return basis, np.where(is_full, n_rows - missing, nonzero)[at]
+
+    def _inside_fence(self, x: np.ndarray, with_zero: bool) -> tuple[np.ndarray, float, float]:
+        """Those of a column's values that are no slips, and the fence below and above them."""
+        x = np.sort(x[np.abs(x) < LARGEST]).astype(np.float64)
+        if len(x) < 10:
+            return x, -np.inf, np.inf
+        first, last = x[len(x) // 50 + 1], x[-2 - len(x) // 50]
+        if with_zero:
+            first, last, x = min(first, 0), max(last, 0), np.append(x, 0)
+        margin = self.fence * (last - first) or np.inf
+        return x[(x >= first - margin) & (x <= last + margin)], first - margin, last + margin
+
+
+def _sampled_values(
+    rows: Rows, full: np.ndarray, thin: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each column and its values in a sample of all processes' rows; a `thin` one without zeros."""
+    data = rows.data
+    X = data.X[rows.sample(max(SAMPLE_ROWS * len(rows.weight) // rows.count, 1))]
+    stored = sparse.csc_array(X[:, thin])
+    nonzero = (x[x != 0] for x in np.split(stored.data, stored.indptr[1:])[:-1])
+    # Sorted, so that values travel but no row does.
+    parts = data.team.gather([np.sort(x) for x in (*dense(X[:, full]).T, *nonzero)])
+    for column, *values in zip([*full, *thin], *parts, strict=True):
+        yield column, np.concatenate(values)
 
 
 def _survey(data: pb.Data, weight: np.ndarray) -> tuple[np.ndarray, ...]:

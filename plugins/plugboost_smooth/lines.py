@@ -69,6 +69,9 @@ class Lines(Basis):
         numbers = np.append(self.numbers[slopes.any(axis=1)], self.gapped[jumps.any(axis=1)])
         return np.union1d(numbers, self.categories.reads(levels))
 
+    def reads_levels(self, coef: np.ndarray, column: int) -> np.ndarray:
+        return self.categories.reads_levels(self._split(coef)[2], column)
+
     def _split(self, coef: np.ndarray) -> list[np.ndarray]:
         """The coefficients of the numbers, of the flags and of the levels."""
         return np.split(coef, np.cumsum([len(self.numbers), len(self.gapped)]))

@@ -13,13 +13,14 @@ from scipy import linalg, sparse
 import plugboost as pb
 from plugboost_smooth.basis import Basis, blocks
 from plugboost_smooth.blas import serial_blas
-from plugboost_smooth.rows import row_weights
+from plugboost_smooth.rows import Rows
 from plugboost_smooth.steps import Expansion
 
 MAX_JOINT = 1024
 MAX_ITERATIONS = 8
 LANES = 8
 SMALL_CELLS = 100_000
+HEAVY = 1e4  # In average rows. Beside heavier ones, single precision would lose the others.
 
 
 def precision(n_cells: int) -> Any:
@@ -85,21 +86,22 @@ class Projection(pb.Proposer):
     @serial_blas()
     def __init__(
         self,
-        data: pb.Data,
+        rows: Rows,
         basis: Basis,
         penalty: Any,
         dtype: Any,
         max_joint: int = MAX_JOINT,
     ) -> None:
-        self.basis, self.penalty, self.team = basis, penalty, data.team
-        self.design = design = Design(basis, data.X, dtype, data.team)
-        self.weight = row_weights(data)
-        self.n_rows = data.team.sum(len(self.weight))
-        self.mean = design.dot(self.weight[:, None])[:, 0] / self.n_rows
+        self.basis, self.penalty, self.weight, team = basis, penalty, rows.weight, rows.data.team
+        heaviest = max(team.gather(self.weight.max(initial=0)))
+        design = Design(basis, rows.data.X, np.float64 if heaviest > HEAVY else dtype, team)
+        self.design, self.team, self.total = design, team, team.sum(self.weight.sum())
+        self.mean = design.dot(self.weight[:, None])[:, 0] / self.total
+        self.baseline = self._baseline(rows)
         self.joint: Any = slice(None)
         self.diagonal = None
         if len(self.mean) > max_joint:
-            mass = np.maximum(design.squares(self.weight) - self.n_rows * self.mean**2, 0)
+            mass = np.maximum(design.squares(self.weight) - self.total * self.mean**2, 0)
             self.joint = np.sort(np.argsort(-mass, kind="stable")[:max_joint])
             self.diagonal = mass + penalty.diagonal() + 1e-9
         self.system = design.gram(self.weight, self.mean, self.joint)
@@ -109,6 +111,14 @@ class Projection(pb.Proposer):
         self.system += own.toarray() if sparse.issparse(own) else own
         self.system[np.diag_indices_from(self.system)] += rounding
         self.factor = linalg.cho_factor(self.system, check_finite=False)
+
+    def _baseline(self, rows: Rows) -> np.ndarray:
+        """The `Expansion.mean` to store. Only exact contributions need one; it must show no row."""
+        if self.basis.source is None or rows.is_tiny:
+            return np.zeros(len(self.mean))
+        if rows.data.weight is None:
+            return self.mean
+        return self.design.dot(rows.capped[:, None])[:, 0] / rows.count
 
     @serial_blas()
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
@@ -120,14 +130,16 @@ class Projection(pb.Proposer):
             drawn = np.zeros((len(gradient), 1))
             drawn[sample.rows] = 1
             gradient, hessian = gradient * drawn, hessian * drawn
-        curvature = self.team.sum(hessian.sum(axis=0)) / self.n_rows
+        curvature = self.team.sum(hessian.sum(axis=0)) / self.total
         target = gradient / -np.where(curvature > 0, curvature, np.inf)
-        intercept = self.team.sum(target.sum(axis=0)) / self.n_rows
+        intercept = self.team.sum(target.sum(axis=0)) / self.total
         moments = self.design.dot(target - self.weight[:, None] * intercept)
         allowed = None
         if sample.columns is not None and self.basis.source is not None:
             allowed = np.isin(self.basis.source, sample.columns)
-        return Expansion(self.basis, self.mean, self._solve(moments, allowed), intercept)
+        coef = self._solve(moments, allowed)
+        intercept = intercept + (self.baseline - self.mean) @ coef
+        return Expansion(self.basis, self.baseline, coef, intercept)
 
     def _solve(self, moments: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
         joint, factor = self.joint, self.factor

@@ -1,21 +1,69 @@
-"""Which training rows a learner looks at, and how much each counts."""
+"""How much each training row counts: in a fit, and in the statistics that a model stores."""
+
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 import plugboost as pb
 
 SAMPLE_ROWS = 20_000  # Enough for the quantiles of a column.
+CROWD = 5  # What this many rows have in common is no longer about any one of them.
+# Five folds of a smaller table each leave out less than a crowd, and the difference between two
+# folds' statistics describes the rows left out.
+TINY_ROWS = 4 * CROWD
+NEGLIGIBLE = 0.01  # Of an average row's weight. All lighter rows together hold under 1% of it.
 
 
-def some_rows(n_rows: int, limit: int, seed: int) -> slice | np.ndarray:
-    """An index for all rows, or for a random `limit` of them."""
-    if n_rows <= limit:
-        return slice(None)
-    return np.sort(np.random.default_rng(seed).choice(n_rows, limit, replace=False))
+class Rows:
+    """One fold's rows, in all processes.
+
+    Attributes:
+        count: Their number.
+        weight: This process's sample weights, in average rows, so that a penalty can be.
+        capped: The same, but no row has over ``1 / sqrt(count)`` of the total, or over a fifth.
+            These have a mean of 1, so a few very heavy rows do not set what an average row is.
+    """
+
+    def __init__(self, data: pb.Data) -> None:
+        self.data, self.count = data, int(data.team.sum(data.X.shape[0]))
+        self.weight = self.capped = np.ones(data.X.shape[0])
+        if data.weight is not None:
+            capped = np.minimum(data.weight, self._cap(data.weight))
+            average = data.team.sum(capped.sum()) / self.count
+            self.weight, self.capped = data.weight / average, capped / average
+
+    def _cap(self, weight: np.ndarray) -> float:
+        """The weight at which a row has just its share of the total, once all are cut to it."""
+        fewest, cap, n_over = min(max(self.count**0.5, CROWD), self.count), np.inf, -1
+        while True:
+            is_over = weight > cap
+            now, rest = self.data.team.sum(np.array([is_over.sum(), weight[~is_over].sum()]))
+            if now <= n_over or now >= fewest:
+                return cap
+            cap, n_over = rest / (fewest - now), now
+
+    @cached_property
+    def is_tiny(self) -> bool:
+        """Whether exact means and quantiles of the columns would give single rows away."""
+        X, team = self.data.X, self.data.team
+        if self.count >= CROWD * TINY_ROWS or X.shape[1] == 1:
+            return False
+        if sparse.issparse(X):
+            X = X[:, np.union1d(X.indices, [0])].toarray()
+        n_distinct = team.sum(len(distinct(X)))
+        return bool(self.count / CROWD < n_distinct < TINY_ROWS)
+
+    def sample(self, limit: int) -> np.ndarray:
+        """The positions of up to `limit` random rows, but for those of negligible weight."""
+        rows = np.flatnonzero(self.capped >= NEGLIGIBLE)
+        if len(rows) <= limit:
+            return rows
+        return np.sort(np.random.default_rng(self.data.seed).choice(rows, limit, replace=False))
 
 
-def row_weights(data: pb.Data) -> np.ndarray:
-    """Sample weights with a mean of 1, so that a penalty counts in average rows."""
-    if data.weight is None:
-        return np.ones(data.X.shape[0])
-    return data.weight * (data.team.sum(len(data.weight)) / data.team.sum(data.weight.sum()))
+def distinct(X: np.ndarray) -> np.ndarray:
+    """The position of the first copy of each row."""
+    X = np.ascontiguousarray(X)
+    as_bytes = X.view(np.dtype((np.void, X.itemsize * X.shape[1])))
+    return np.sort(np.unique(as_bytes, return_index=True)[1])

@@ -8,9 +8,9 @@ from scipy import sparse
 import plugboost as pb
 from plugboost_smooth.curves import Curves
 from plugboost_smooth.evidence import Evidence, shrink_levels
-from plugboost_smooth.knots import blend, place_knots
+from plugboost_smooth.knots import blend, outline, place_knots
 from plugboost_smooth.projection import Projection, precision
-from plugboost_smooth.rows import SAMPLE_ROWS, some_rows
+from plugboost_smooth.rows import SAMPLE_ROWS, Rows
 
 KNOTS_IN_ALL = 512
 
@@ -33,8 +33,8 @@ class Spline(pb.Learner):
         pb.check_number("smoothing", self.smoothing, 0)
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
-        n_rows, width = data.X.shape
-        rows, evidence = some_rows(n_rows, SAMPLE_ROWS, data.seed), Evidence(data)
+        rows, width = Rows(data), data.X.shape[1]
+        some, evidence = rows.sample(SAMPLE_ROWS), Evidence(rows)
         n_numbers = int(np.count_nonzero(data.levels == 0))
         n_knots = min(self.n_knots, max(KNOTS_IN_ALL // max(n_numbers, 1), 6))
         knots, penalties = [], []
@@ -43,13 +43,13 @@ class Spline(pb.Learner):
                 own, _, share = evidence.levels(column)
                 penalties.append(sparse.eye_array(len(own) + 1) * shrink_levels(share))
             else:
-                x = np.sort(data.X[rows, column])
+                x = (outline if rows.is_tiny else np.sort)(data.X[some, column])
                 own = place_knots(x, n_knots)
                 penalties.append(sparse.coo_array(self._roughness(own, x)))
             knots.append(own)
         basis = Curves.at(np.arange(width), data.levels, knots)
         penalty = sparse.block_diag(penalties, format="csr")
-        return Projection(data, basis, penalty, precision(data.X.size // 10))
+        return Projection(rows, basis, penalty, precision(data.X.size // 10))
 
     def _roughness(self, knots: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The penalty on one curve's values at its knots, and on that for a missing value."""

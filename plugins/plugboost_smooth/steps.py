@@ -25,7 +25,8 @@ class Expansion(pb.Step):
     All steps of one learner and fold share their `basis` and `mean`.
 
     Attributes:
-        mean: Each feature's weighted mean over the training rows.
+        mean: What contributions are measured from: each feature's mean over the training rows,
+            with `Rows.capped` weights. Zeros for a kernel, and for a tiny table.
         coef: Of shape ``(features, outputs)``.
     """
 
@@ -55,6 +56,9 @@ class Expansion(pb.Step):
 
     def reads(self) -> np.ndarray:
         return self.basis.reads(self.coef)
+
+    def reads_levels(self, column: int) -> np.ndarray:
+        return self.basis.reads_levels(self.coef, column)
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         product = self.basis.to_onnx(graph, X, self.coef)
