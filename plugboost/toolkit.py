@@ -3,6 +3,9 @@
 from plugboost.base.component import keywords, parse
 from plugboost.base.files import write_whole
 from plugboost.losses.contract import defines
+from plugboost.table.cells import Cells
 from plugboost.table.column import Column
+from plugboost.table.frame import Frame
+from plugboost.table.readers import read_cells
 
-__all__ = ["Column", "defines", "keywords", "parse", "write_whole"]
+__all__ = ["Cells", "Column", "Frame", "defines", "keywords", "parse", "read_cells", "write_whole"]

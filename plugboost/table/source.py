@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from plugboost.table.cells import Cells
+from plugboost.table.frame import Frame
 from plugboost.table.readers import read_cells
 
 FEW_ROWS = 16
@@ -20,7 +21,7 @@ class Source:
     Attributes:
         labels: A frame's column names, or None.
         matrix: The array or CSR array, or None for a frame.
-        table: That matrix, a pandas frame, or any other frame through narwhals.
+        table: That matrix, a pandas frame, a `Frame`, or any other frame through narwhals.
     """
 
     def __init__(self, X: Any) -> None:
@@ -41,20 +42,24 @@ class Source:
             if len(set(self.labels)) < len(labels):
                 twice = sorted({name for name in self.labels if self.labels.count(name) > 1})
                 raise ValueError(f"X has several columns with the same name: {twice}.")
+        elif isinstance(X, Frame):
+            self.matrix, self.labels = None, list(X.columns)
+            self._cells = dict(enumerate(X.columns.values()))
 
     @property
     def frame(self) -> Any:
         """A frame through narwhals. pandas is read without it, which is quicker for one row."""
-        return nw.from_native(self.table)
+        table = self.table
+        return nw.from_native(table.to_pandas() if isinstance(table, Frame) else table)
 
     @property
     def native(self) -> Any:
         """The table in a container that users know."""
-        return self.frame.to_native() if self.matrix is None else self.matrix
+        return self.table.to_native() if isinstance(self.table, nw.DataFrame) else self.table
 
     def take(self, rows: np.ndarray) -> "Source":
-        if self.matrix is not None:
-            return Source(self.matrix[rows])
+        if self.matrix is not None or isinstance(self.table, Frame):
+            return Source(self.table[rows])
         if self._is_pandas:
             return Source(self.table.iloc[rows])
         # Arrow cannot take rows from string views, which this cast makes plain strings.
@@ -105,7 +110,7 @@ class Source:
 
     def few_rows(self) -> Sequence[Sequence[Any]] | None:
         """The rows as Python values, if so few that this beats reading each column."""
-        if self.shape[0] > FEW_ROWS:
+        if self.shape[0] > FEW_ROWS or isinstance(self.table, Frame):
             return None
         if self._is_pandas:
             return self.table.to_numpy(dtype=object).tolist()
@@ -115,7 +120,7 @@ class Source:
 
 
 def _as_table(X: Any) -> Any:
-    if type(X) is np.ndarray or isinstance(X, np.ma.MaskedArray):
+    if type(X) is np.ndarray or isinstance(X, np.ma.MaskedArray | Frame):
         return X
     if nw.dependencies.is_pandas_dataframe(X):
         return X
