@@ -3,14 +3,25 @@
 import csv
 import datetime as dt
 import io
+import json
 import shlex
+import subprocess
+import sys
+from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import plugboost as pb
 from plugboost.cli import main
+from plugboost.cli.reading import Reading
+from plugboost.cli.sheet import open_sheet
+from plugboost.cli.values import Text
 
 QUICK = "--rounds 8 --learner 'tree(min_samples_leaf=3)' --threads 1"
 
@@ -106,6 +117,10 @@ ORDINARY = {
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 9),
     "title": "sales,,,,,,\n,,,,,,\n" + CLEAN,
+    "title with separators": 'Shops, by sales; "March\t1 | 2\n\n' + CLEAN,
+    "title with the target": "Report, sales\n" + CLEAN,
+    "title with commas, over semicolons": "Sales, by shop, day\n" + text(delimiter=";"),
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
     "notes": "# Exported today\nsep=,\n" + CLEAN,
     "blank lines": with_line(3, "  ") + "\n,,,,,,\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -133,6 +148,16 @@ UNCLEAR = {
     "points": (text(**marked(",.3f", ".,")), "'price'", "--decimal ',' --thousands '.'"),
     "spaced": (text(**marked(",.3f", "\xa0,")), "'price'", "--decimal ',' --thousands ' '"),
     "error": (text(price=lambda value: value or "#DIV/0!"), "row 6", "--missing='#DIV/0!'"),
+    "stray quote": (
+        text(delimiter="\t").replace("\n", '\t"Big" Lake\n').replace('"Big" Lake', "note", 1),
+        "quote",
+        "--quote none",
+    ),
+    "ditto marks": (
+        text(delimiter="\t").replace("\n", '\t"\n').replace('"', "note", 1),
+        "quote",
+        "--quote none",
+    ),
     "totals": (CLEAN + "Total,,,,9,,9\n", "totals", "--footer 1"),
     "cp1252": (CLEAN.encode("cp1252"), "Cannot read", "--encoding cp1252"),
     "utf-16": (CLEAN.encode("utf-16"), "Cannot read", "--encoding utf-16"),
@@ -152,6 +177,16 @@ def test_an_unclear_form_names_the_flag_that_settles_it(run, reference, tmp_path
         assert (status, out, error.count("\n")) == (1, "", 1)
         assert flags.split()[0] in error and cause in error
     assert_same(run, reference, "data.csv", flags)
+    if form != "totals":  # The model remembers, and still reads a clean file or says why not.
+        expected = run(f"predict m data.csv {flags}")[1]
+        assert run("predict m data.csv")[:2] == (0, expected)
+        (tmp_path / "clean.csv").write_text(CLEAN.replace("\n", ",note\n"), encoding="utf-8")
+        status, out, error = run("predict m clean.csv")
+        if form not in ("points", "spaced"):
+            assert (status, out) == (0, expected)
+        else:
+            assert status == 1 and "--decimal '.'" in error
+            assert run("predict m clean.csv --decimal .")[1] == expected
 
 
 @pytest.mark.parametrize(
@@ -226,3 +261,203 @@ def test_an_unclosed_quote_far_down_never_swallows_the_rest(run, tmp_path, line)
     (tmp_path / "data.csv").write_text("y,a\n" + "1.5,x\n" * 30_000 + line + "\n2,y\n3,z\n")
     status, _, error = run("fit data.csv --target y --out m --rounds 1")
     assert status == 1 and "quote" in error
+
+
+def predictions(run, content, flags=""):
+    Path("new.csv").write_text(content, encoding="utf-8")
+    status, out, error = run(f"predict m new.csv {flags}")
+    return [float(line) for line in out.split()[1:]] if status == 0 else error
+
+
+def fit(run, content, flags=""):
+    Path("data.csv").write_text(content, encoding="utf-8")
+    status, _, error = run(f"fit data.csv --target y --out m {QUICK} {flags}")
+    assert status == 0, error
+    return pb.load("m")
+
+
+def test_points_between_thousands_are_remembered_and_never_guessed(run):
+    rows = "".join(f"{n}.200;{n},5\n" for n in range(1, 30))
+    model = fit(run, "area;y\n" + rows, "--thousands .")
+    expected = model.predict([[2200], [25200]]).tolist()
+    assert predictions(run, "id;area\na;2.200\nb;25.200\n") == expected
+    assert predictions(run, "area\n2.200\n25.200\n") == expected
+    assert predictions(run, "id,area\na,2200\nb,25200.0\n") == expected
+    assert "--thousands ." in predictions(run, "id,area\na,2.200\nb,25.200\n")
+    assert predictions(run, "id;area\na;25.200\n", "--decimal .") == expected[:1]
+
+    Path("data.csv").write_text("area;y\n" + rows.replace(",5", ""))
+    assert "ambiguous number" in run("fit data.csv --target y --out m")[2]
+    fit(run, "area,y\n" + "".join(f"{n}200,{n}.5\n" for n in range(1, 30)))
+    assert "ambiguous number" in predictions(run, "id;area\na;2.200\nb;25.200\n")
+
+
+def test_what_the_training_file_proved_settles_a_later_one(run):
+    days = pd.date_range("2024-01-01", periods=90, freq="4D")
+    rows = "".join(f"{day:%d/%m/%Y},{i / 4},{i}.5\n" for i, day in enumerate(days))
+    model = fit(run, "day,x,y\n" + rows)
+    later = pd.DataFrame({"day": pd.to_datetime(["2024-11-02", "2024-01-12"]), "x": [951, 3.446]})
+    expected = model.predict(later).tolist()
+    assert predictions(run, "day,x\n02/11/2024,951\n12/01/2024,3.446\n") == expected
+    american = "day,x\n11/02/2024,951\n01/12/2024,3.446\n"
+    assert predictions(run, american + "01/31/2024,1\n")[:2] == expected
+    assert predictions(run, american, "--date-format %m/%d/%Y") == expected
+    assert "--date-format" in predictions(run, american.replace(",", "\t"))
+
+
+def test_missing_markers_add_up_and_quoted_labels_are_known(run):
+    names = ['"Big" Lake', "Ford"]
+    rows = "".join(f"{names[i % 2]}\t{i if i % 5 else -99}\t{i % 2 + i / 40}\n" for i in range(60))
+    model = fit(run, "place\tx\ty\n" + rows, "--quote none --missing=-99")
+    later = pd.DataFrame({"place": names, "x": np.nan})
+    expected = model.predict(later).tolist()
+    for separator in "\t,":
+        saved = later.assign(x=["-99", "lost"]).to_csv(sep=separator, index=False)
+        assert predictions(run, saved, "--missing lost") == expected
+
+
+@pytest.mark.parametrize(
+    "change", [{"thousands": "]|("}, {"missing": "x"}, {"forms": {"x": 1}}, {"separator": 3}]
+)
+def test_a_false_record_is_refused(run, change):
+    model = fit(run, "x,y\n1,1.5\n2,2.5\n")
+    model.metadata_["reading"] |= change
+    model.save("m")
+    assert "damaged" in predictions(run, "x\n1\n")
+
+
+@pytest.mark.parametrize("blank", ["", " ", '""'])
+def test_a_blank_row_of_a_one_column_file_keeps_its_place(run, blank):
+    model = fit(run, "x,y\n" + "".join(f"{i},{i}.5\n" for i in range(30)))
+    expected = model.predict([[np.nan], [1], [np.nan], [np.nan], [25]]).tolist()
+    content = f"Sizes, March\n\nx\n{blank}\n1\n{blank}\n{blank}\n25\n\n"
+    assert predictions(run, content) == expected
+    assert predictions(run, content + "Source: us\n", "--footer 1") == expected
+
+
+@pytest.mark.parametrize("width", [2, 3, 14, 300])
+@pytest.mark.parametrize("n_rows", [1, 4000])
+def test_a_title_is_skipped_at_any_size(width, n_rows):
+    names = [f"c{i}" for i in range(width)]
+    lines = ["Loans, c1", "a, b, c; d", ",".join(names), *[",".join("7" * width)] * n_rows]
+    for expected in [["c1"], ["misspelt"]][: 1 + (width > 3)]:
+        with open_sheet(Path("t"), "\n".join(lines).encode(), expected, Reading(), None) as sheet:
+            assert (list(sheet.columns), len(sheet.rows)) == (names, n_rows)
+
+
+@pytest.mark.parametrize("marks", [{}, {"decimal": ","}, {"thousands": "."}, {"thousands": " "}])
+def test_duckdb_reads_numbers_as_python_does(marks):
+    spellings = ["", " 7 ", "NA", "-99", "007", "+5", "-0", "951", "3.446", "0.1", "1e3", "1,5"]
+    spellings += [
+        "1 200",
+        "1.200,5",
+        "-inf",
+        "x",
+        ".5",
+        "5.",
+        str(2**53 + 1),
+        "0.30000000000000004",
+    ]
+    table = np.random.default_rng(0).choice(spellings, (2, 400))
+    names = [f"c{i}" for i in range(400)]
+    data = "\n".join(map("|".join, [names, *table])).encode()
+    with open_sheet(Path("t"), data, names, Reading(missing=["-99"], **marks), None) as sheet:
+        pairs = zip(sheet.fetch(names, numeric=names), sheet.fetch(names), strict=True)
+        pairs = [(quick, slow.guess()) for quick, slow in pairs if not isinstance(quick, Text)]
+    assert len(pairs) > 30
+    for quick, slow in pairs:
+        assert quick.values.dtype == slow.values.dtype
+        np.testing.assert_array_equal(quick.missing, slow.missing)
+        np.testing.assert_array_equal(quick.known, slow.known)
+
+
+def typed_table():
+    rng = np.random.default_rng(0)
+    n, absent = rng.integers(0, 40, (12, 200)), rng.random(200) < 0.1
+    columns = {
+        "grade": pa.array(np.array(["1", "2", "3+"])[n[0] % 3], mask=absent).dictionary_encode(),
+        "wait": pa.array(n[1], pa.duration("ms"), mask=absent),
+        "Wait": pa.array(n[2], pa.duration("ns")),
+        "at": pa.array(n[3] * 10**12, pa.timestamp("ns", "Asia/Tokyo"), mask=absent),
+        "day": pa.array(n[4].astype("M8[D]"), mask=absent),
+        "serial": pa.array(2**60 + n[5], mask=absent),
+        "cost": pa.array([Decimal(int(each)) / 100 for each in n[6]]),
+        "flag": pa.array(n[7] > 20, mask=absent),
+        "narrow": pa.array(n[8] / 7, mask=absent).cast(pa.float32()),
+        "clock": pa.array([dt.time(0, each) for each in n[9]]),
+        "bytes": pa.array([b"ab"[each % 2 :] for each in n[10]], mask=absent),
+        "nothing": pa.nulls(200),
+    }
+    return pa.table(columns), n.sum(axis=0) + 0.5
+
+
+@pytest.mark.parametrize("writer", ["arrow", "polars"])
+def test_parquet_keeps_every_type(run, writer):
+    X, y = typed_table()
+    table = X.append_column("y", [y]).append_column("nested", [[{"a": [1]}] * 200])
+    pq.write_table(table, "t.pq") if writer == "arrow" else pl.from_arrow(table).write_parquet(
+        "t.pq"
+    )
+    assert run("fit t.pq --target y --drop nested --out m --rounds 40")[0] == 0
+    expected = pb.BoostingRegressor(n_estimators=40, random_state=0).fit(X, y)
+    assert list(pb.load("m").schema_.columns) == list(expected.schema_.columns)
+    status, out, error = run("predict m t.pq --json --id serial,day,grade")
+    assert (status, error) == (0, "")
+    found = pd.DataFrame(json.loads(out), dtype=object)
+    np.testing.assert_allclose(found["prediction"].tolist(), expected.predict(X))
+    assert found["serial"].tolist() == X["serial"].to_pylist()
+    assert found["grade"].tolist() == X["grade"].to_pylist()
+    assert found["day"].tolist() == X["day"].cast(pa.string()).to_pylist()
+
+    assert run("fit t.pq --target y --drop nested --category flag,day,narrow --out m")[0] == 0
+    assert run("predict m t.pq")[::2] == (0, "")
+    Path("t.pq").write_bytes(Path("t.pq").read_bytes()[:-20])
+    assert "Cannot read t.pq" in run("predict m t.pq")[2]
+
+
+WITHOUT_FRAMES = """
+import sys
+
+class Refuse:
+    def find_spec(self, name, *_):
+        if name.partition(".")[0] in ("pyarrow", "pandas", "polars"):
+            return None
+        return next(filter(None, (each.find_spec(name, *_) for each in finders)), None)
+
+    def find_distributions(self, *args):
+        return finders[-1].find_distributions(*args)
+
+finders = [each for each in sys.meta_path if isinstance(each, type)]
+sys.meta_path = [each for each in sys.meta_path if each not in finders] + [Refuse()]
+
+from plugboost.cli import main
+
+for command in sys.argv[1:]:
+    assert main(command.split()) == 0, command
+assert not {"pyarrow", "pandas", "polars"} & sys.modules.keys()
+"""
+
+
+def test_no_frame_library_is_needed(run):
+    Path("t.csv").write_text(CLEAN, encoding="utf-8")
+    X, y = typed_table()
+    pq.write_table(X.append_column("sales", [y]), "t.pq")
+    commands = ["compare t.pq --target sales --rounds 2 --cv 2 --against lightgbm --threads 1"]
+    for name in "t.csv", "t.pq":
+        commands += [f"fit {name} --target sales --rounds 9 --out m{name} --threads 1"]
+        commands += [f"predict m{name} {name} --out {name}.out"]
+    done = subprocess.run([sys.executable, "-c", WITHOUT_FRAMES, *commands], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    for name in "t.csv", "t.pq":
+        assert Path(f"{name}.out").read_text() == run(f"predict m{name} {name}")[1]
+
+
+def test_a_pipeline_as_a_rival_picks_columns_by_name(run):
+    Path("t.csv").write_text(CLEAN, encoding="utf-8")
+    Path("own.py").write_text(
+        "from sklearn import compose, linear_model, pipeline, preprocessing\n"
+        "pick = compose.make_column_transformer((preprocessing.OneHotEncoder(), ['city']))\n"
+        "rival = pipeline.make_pipeline(pick, linear_model.Ridge())\n"
+    )
+    command = "compare t.csv --target sales --cv 2 --rounds 2 --against own.py:rival --json"
+    assert [each["loss"] > 0 for each in json.loads(run(command)[1]).values()] == [True, True]

@@ -6,15 +6,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import TimeSeriesSplit
 
 import plugboost as pb
 from plugboost.cli.code import component
-from plugboost.cli.output import check_destination, tell
-from plugboost.cli.problem import read_problem, read_sheet
-from plugboost.cli.sheet import Sheet
+from plugboost.cli.output import check_destination, csv_lines, tell
+from plugboost.cli.setup import read_setup
 
 
 def run(args: Namespace) -> int:
@@ -25,15 +23,16 @@ def run(args: Namespace) -> int:
         raise ValueError("--target needs a file to take the column from.")
     if args.file is not None and not args.target:
         raise ValueError(f"Name the column of {args.file} to predict, with --target COL.")
-    problem = read_problem(_example(args) if args.file is None else read_sheet(args), args)
+    data = _example(args) if args.file is None else args.file.read_bytes()
+    setup = read_setup(args.file or Path("diabetes"), data, args)
     result = pb.compare(
-        problem.model,
-        problem.X,
-        problem.y,
+        setup.model,
+        setup.X,
+        setup.y,
         against=_rivals(args.against),
         cv=TimeSeriesSplit(args.cv) if args.time else args.cv,
-        sample_weight=problem.weight,
-        metrics=problem.model.eval_metric,
+        sample_weight=setup.weight,
+        metrics=setup.model.eval_metric,
         random_state=args.seed,
         verbose=sys.stderr.isatty(),
     )
@@ -46,8 +45,8 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _example(args: Namespace) -> Sheet:
-    """The bundled data. Its settings go into `args`, wherever the user gave none."""
+def _example(args: Namespace) -> bytes:
+    """The bundled data as CSV. Its settings go into `args`, wherever the user gave none."""
     tell("No file given: the diabetes study (Efron and others, 2004) that scikit-learn bundles.")
     args.target = ["progression"]
     if args.loss is None:
@@ -59,8 +58,8 @@ def _example(args: Namespace) -> Sheet:
     if args.rounds is None and args.early_stopping is None and not args.auto:
         args.rounds, args.early_stopping = 300, 20
     data = load_diabetes(scaled=False)
-    table = pa.table([*data.data.T, data.target], [*data.feature_names, *args.target])
-    return Sheet(Path("diabetes"), table)
+    columns = dict(zip(data.feature_names, data.data.T.tolist(), strict=True))
+    return "".join(csv_lines(columns | {"progression": data.target.tolist()})).encode()
 
 
 def _rivals(named: list[str]) -> list[Any]:

@@ -5,13 +5,14 @@ from argparse import Namespace
 from collections import Counter
 
 from plugboost.cli.output import check_destination, show_json
-from plugboost.cli.problem import read_problem, read_sheet
+from plugboost.cli.setup import read_setup
 
 
 def run(args: Namespace) -> None:
     check_destination(args.out, args.file)
-    problem = read_problem(read_sheet(args), args)
-    model = problem.model.fit(problem.X, problem.y, sample_weight=problem.weight)
+    setup = read_setup(args.file, args.file.read_bytes(), args)
+    model = setup.model.fit(setup.X, setup.y, sample_weight=setup.weight)
+    model.metadata_ = setup.reading.record()
     model.save(args.out)
     scores = {
         name: float(curve[model.n_rounds_])
@@ -20,7 +21,7 @@ def run(args: Namespace) -> None:
     }
     steps = Counter(model.learners_)
     if args.json:
-        summary = {"model": str(args.out), "task": problem.task, "rows": len(problem.y)}
+        summary = {"model": str(args.out), "task": setup.task, "rows": len(setup.y)}
         summary |= {"features": model.schema_.names, "rounds": model.n_rounds_}
         show_json(summary | {"learners": steps, "scores": scores})
         return

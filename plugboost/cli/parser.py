@@ -9,6 +9,7 @@ from plugboost.cli.output import tell
 
 TASKS = ("regression", "classification", "ranking")
 CHECKED_KINDS = ("loss", "learner", "line-searcher", "metric")
+DECIMALS, THOUSANDS, QUOTES = (".", ","), (",", ".", " ", "'"), ('"', "'", "none")
 
 
 class Parser(argparse.ArgumentParser):
@@ -116,12 +117,17 @@ def _add_problem(parser: Parser, needs_target: bool) -> None:
     _add_reading(parser)
 
 
+def _with_tabs(text: str) -> str:
+    return text.replace("\\t", "\t")
+
+
 def _add_reading(parser: Parser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
-    add("--separator", metavar="CHAR", help="between fields (default: detected)")
-    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
-    add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark, '.' or ','")
-    add("--thousands", choices=[*",. '"], metavar="CHAR", help="the mark between thousands")
+    add("--separator", type=_with_tabs, metavar="CHAR", help="between fields (default: detected)")
+    add("--quote", choices=QUOTES, metavar="CHAR", help="around fields: \" (default), ' or none")
+    add("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    add("--decimal", choices=DECIMALS, metavar="CHAR", help="the decimal mark, '.' or ','")
+    add("--thousands", choices=THOUSANDS, metavar="CHAR", help="the mark between thousands")
     add("--date-format", metavar="FORMAT", help="as for strptime, such as %%d/%%m/%%Y")
     add("--missing", **_many("TEXT", "text that stands for a missing value"))
     add("--footer", type=int, metavar="N", help="rows at the end that are not data")

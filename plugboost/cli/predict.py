@@ -5,24 +5,34 @@ import math
 import re
 import sys
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
+import numpy as np
 
 import plugboost as pb
-from plugboost.cli.output import check_destination, csv_lines
-from plugboost.cli.sheet import ADVICE, Sheet
-from plugboost.cli.values import Text, is_text
-from plugboost.toolkit import Column, write_whole
+from plugboost.cli.delimited import ADVICE
+from plugboost.cli.output import check_destination, csv_lines, tell
+from plugboost.cli.reading import Reading
+from plugboost.cli.sheet import Sheet, open_sheet
+from plugboost.cli.values import Text
+from plugboost.toolkit import Cells, Column, Frame, write_whole
 
 
 def run(args: Namespace) -> None:
     check_destination(args.out, args.model, args.file)
     model = pb.load(args.model, args.trust).set_params(n_jobs=args.threads)
-    sheet = Sheet.read(args.file, [*model.schema_.names, *args.id], args)
-    ids = {name: sheet.table[name].to_pylist() for name in sheet.names(args.id, "--id")}
-    answers = _answers(model, _features(sheet, model.schema_, list(ids), args))
+    reading = Reading.given(args, Reading.recorded(model.metadata_))
+    expected = [*model.schema_.names, *args.id]
+    with open_sheet(args.file, args.file.read_bytes(), expected, reading, args.footer) as sheet:
+        for flag in ("encoding", "quote", "decimal", "thousands"):
+            if (value := getattr(sheet.reading, flag)) and not getattr(args, flag):
+                tell(f"Reading with --{flag} {value!r}, as in training.")
+        names = sheet.names(args.id, "--id")
+        ids = dict(zip(names, map(_as_written, sheet.fetch(names, as_text=names)), strict=True))
+        X = _features(sheet, model.schema_, names)
+    answers = _answers(model, X)
     if taken := ids.keys() & answers.keys():
         raise ValueError(f"The output has a column {taken.pop()!r} of its own; rename that --id.")
     lines = (_json_lines if args.json else csv_lines)(ids | answers)
@@ -32,12 +42,19 @@ def run(args: Namespace) -> None:
         sys.stdout.writelines(lines)
 
 
-def _features(sheet: Sheet, schema: Any, ids: list[str], args: Namespace) -> pa.Table:
+def _as_written(column: Text | Cells) -> list[Any]:
+    if isinstance(column, Text):
+        return [column.written[position] for position in column.rows.tolist()]
+    values = column.as_objects() if column.kind == "category" else column.values
+    return np.ma.array(values, mask=column.missing).tolist()
+
+
+def _features(sheet: Sheet, schema: Any, ids: list[str]) -> Frame:
     """The columns that the model needs, each read as the kind that it was in training."""
     needed = [schema.columns[position] for position in sorted([*schema.features, *schema.offset])]
     names: list[Any] = [sheet.find(column.name) for column in needed]
     if not schema.named and None in names:
-        names = [name for name in sheet.table.column_names if name not in ids]
+        names = [name for name in sheet.columns if name not in ids]
         numbered = names == [str(position) for position in range(len(names))]
         if not numbered and all(re.fullmatch(r"[-+.\deE]*\d", name) for name in names):
             raise ValueError(f"{sheet.path} needs a header: its first row holds numbers.")
@@ -49,22 +66,25 @@ def _features(sheet: Sheet, schema: Any, ids: list[str], args: Namespace) -> pa.
     if missing := [column.name for column, name in zip(needed, names, strict=True) if not name]:
         raise ValueError(
             f"{sheet.path} lacks columns that the model needs: {', '.join(map(repr, missing))}."
-            + f" {ADVICE}" * (sheet.table.num_columns == 1 < len(missing))
+            + (ADVICE if len(missing) == len(needed) else "")
         )
-    pairs = zip(needed, names, strict=True)
-    return pa.table({column.name: _read(sheet.table[name], column, args) for column, name in pairs})
+    having = defaultdict(set)
+    for column, name in zip(needed, names, strict=True):
+        having[column.kind].add(name)
+    pairs = zip(needed, sheet.fetch(names, having["category"], having["number"]), strict=True)
+    return Frame({column.name: _read(found, column) for column, found in pairs})
 
 
-def _read(cells: Any, column: Column, args: Namespace) -> Any:
-    if not is_text(cells) or column.kind == "empty":
-        return cells
-    text = Text(column.name, cells, args)
-    if column.kind == "category":
-        return text.labels(column.levels)
-    return text.numbers() if column.kind == "number" else text.times()
+def _read(found: Text | Cells, column: Column) -> Cells:
+    if isinstance(found, Cells):
+        return found
+    found.name = column.name
+    if column.kind in ("category", "empty"):
+        return found.labels(column.levels)
+    return found.numbers() if column.kind == "number" else found.times()
 
 
-def _answers(model: Any, X: pa.Table) -> dict[str, list[Any]]:
+def _answers(model: Any, X: Frame) -> dict[str, list[Any]]:
     predictions = model.predict(X)
     if predictions.ndim == 2:
         return {f"prediction_{i}": column for i, column in enumerate(predictions.T.tolist())}
@@ -84,5 +104,5 @@ def _json_lines(columns: dict[str, list[Any]]) -> Iterator[str]:
     for position, row in enumerate(zip(*columns.values(), strict=True)):
         cells = [None if isinstance(c, float) and not math.isfinite(c) else c for c in row]
         record = json.dumps(dict(zip(columns, cells, strict=True)), default=str)
-        yield f"{',' * bool(position)}\n{record}"
+        yield f"{',' if position else ''}\n{record}"
     yield "\n]\n"

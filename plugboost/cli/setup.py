@@ -3,20 +3,20 @@
 import ast
 import sys
 from argparse import Namespace
-from collections import Counter
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 import plugboost as pb
 from plugboost.cli.code import component
 from plugboost.cli.output import tell
-from plugboost.cli.sheet import Sheet
-from plugboost.cli.values import Text, is_text
-from plugboost.toolkit import defines
+from plugboost.cli.reading import Reading
+from plugboost.cli.sheet import open_sheet
+from plugboost.cli.values import Text
+from plugboost.toolkit import Cells, Frame, defines
 
 MOST_NUMBERED_CLASSES = 20
 ROLES = ("target", "weight", "offset", "group", "extra", "drop", "time")
@@ -28,63 +28,65 @@ ESTIMATORS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Setup:
     task: str
     model: Any
-    X: pa.Table
+    X: Frame
     y: np.ndarray
     weight: np.ndarray | None
+    reading: Reading
 
 
-def read_sheet(args: Namespace) -> Sheet:
-    expected = [name for text in args.target for name in (text, *text.split(","))]
-    return Sheet.read(args.file, expected, args)
-
-
-def read_problem(sheet: Sheet, args: Namespace) -> Problem:
+def read_setup(path: Path, data: bytes, args: Namespace) -> Setup:
     """Type the columns, give them their roles, and say on standard error what was decided."""
-    named = {role: sheet.names(getattr(args, role, None), f"--{role}") for role in ROLES}
-    _check_roles(named)
-    if not len(sheet.table):
-        raise ValueError(f"{sheet.path} has a header but no rows.")
-    labels = sheet.names(args.category, "--category")
-    numbers = {*sheet.names(args.number, "--number"), *named["weight"], *named["offset"]}
+    expected = [name for text in args.target for name in (text, *text.split(","))]
+    with open_sheet(path, data, expected, Reading.given(args, Reading()), args.footer) as sheet:
+        named = {role: sheet.names(getattr(args, role, None), f"--{role}") for role in ROLES}
+        _check_roles(named)
+        if not len(sheet.rows):
+            raise ValueError(f"{path} has a header but no rows.")
+        labels = sheet.names(args.category, "--category")
+        numbers = {*sheet.names(args.number, "--number"), *named["weight"], *named["offset"]}
 
-    def read(name: str) -> Any:
-        column = sheet.table[name]
-        if not is_text(column):
-            return column.cast(pa.string()) if name in labels else column
-        text = Text(name, column, args)
-        if name in labels:
-            return text.labels()
-        if name in named["group"]:
-            return text.ids()
-        return text.numbers() if name in numbers else text.guess()
+        def read(name: str, column: Text | Cells) -> Cells:
+            if isinstance(column, Cells):
+                return _as_labels(column) if name in labels else column
+            if name in labels:
+                return column.labels()
+            if name in named["group"]:
+                return column.ids()
+            return column.numbers() if name in numbers else column.guess()
 
-    def needed(role: str) -> list[Any]:
-        return [_without_gaps(read(name), name, role) for name in named[role]]
+        used = [n for n in sheet.columns if n not in named["drop"] or n in named["time"]]
+        as_text = {*labels, *named["group"]}
+        numeric = (numbers if args.date_format else {*used}) - as_text
+        found = map(read, used, sheet.fetch(used, as_text, numeric))
+        columns = dict(zip(used, found, strict=True))
+
+    def needed(role: str) -> list[np.ndarray]:
+        return [_complete(columns[name], name, role) for name in named[role]]
 
     left_out = {*named["target"], *named["weight"], *named["drop"]}
-    X = pa.table({n: read(n) for n in sheet.table.column_names if n not in left_out})
-    if not X.num_columns:
-        raise ValueError(f"{sheet.path} has no column left to learn from.")
-    targets = [np.asarray(column) for column in needed("target")]
+    X = Frame({name: cells for name, cells in columns.items() if name not in left_out})
+    if not X.columns:
+        raise ValueError(f"{path} has no column left to learn from.")
+    targets = needed("target")
     y = targets[0] if len(targets) == 1 else np.column_stack(targets)
-    weight = np.asarray(needed("weight")[0]) if named["weight"] else None
+    weight = needed("weight")[0] if named["weight"] else None
     if named["time"]:
         (time,) = needed("time")
-        if is_text(time):
+        if time.dtype == object:
             raise ValueError(f"--time needs dates or numbers, but {named['time'][0]!r} is text.")
-        order = pc.sort_indices(time).to_numpy()
-        X, y, weight = X.take(order), y[order], None if weight is None else weight[order]
+        order = np.argsort(time, kind="stable")
+        X, y, weight = X[order], y[order], None if weight is None else weight[order]
 
     loss = args.loss and component(args.loss)
     metrics = [component(metric) for metric in args.metric]
     task, reason = (args.task, "as given") if args.task else _guess_task(y, loss, metrics, named)
     model = _make_model(task, loss, metrics, named, args)
     tell(f"Task: {task} of {', '.join(map(repr, named['target']))} ({reason}; --task sets it).")
-    _describe(X.drop_columns(list({*named["offset"], *named["group"], *named["extra"]})))
-    return Problem(task, model, X, y, weight)
+    _describe(X, {*named["offset"], *named["group"], *named["extra"]})
+    return Setup(task, model, X, y, weight, sheet.reading)
 
 
 def _check_roles(named: dict[str, list[str]]) -> None:
@@ -97,14 +99,23 @@ def _check_roles(named: dict[str, list[str]]) -> None:
                 raise ValueError(f"Column {both.pop()!r} cannot be both --{role} and --{apart}.")
 
 
-def _without_gaps(column: Any, name: str, role: str) -> Any:
-    gaps = np.flatnonzero(column.is_null(nan_is_null=True))
-    if len(gaps):
+def _as_labels(cells: Cells) -> Cells:
+    """Typed values as the labels that they are in a text file."""
+    found = cells.as_category()
+    spelt = [str(label).removesuffix(".0") for label in found.labels]
+    return cells if cells.kind == "category" else replace(found, labels=spelt)
+
+
+def _complete(cells: Cells, name: str, role: str) -> np.ndarray:
+    """The values of a column that may lack none."""
+    if len(missing := np.flatnonzero(cells.missing)):
         raise ValueError(
-            f"The {role} {name!r} is missing in {len(gaps):,} of {len(column):,} rows, first in "
-            f"row {gaps[0] + 1}. Fill in or remove those rows."
+            f"The {role} {name!r} is missing in {len(missing):,} of {len(cells):,} rows, first in "
+            f"row {missing[0] + 1}. Fill in or remove those rows."
         )
-    return column
+    if cells.kind not in ("number", "category") and role != "time":
+        raise ValueError(f"The {role} holds dates or durations; turn them into numbers first.")
+    return cells.as_objects() if cells.kind == "category" else cells.values
 
 
 def _guess_task(
@@ -112,12 +123,8 @@ def _guess_task(
 ) -> tuple[str, str]:
     if y.ndim == 2:
         return "regression", "several targets"
-    if y.dtype.kind in "Mm":
-        raise ValueError("The target holds dates or durations; turn them into numbers first.")
-    counts = Counter(y.tolist()).values()
-    n_values = len(counts)
-    if y.dtype == object and isinstance(y[0], str):
-        return "classification", f"{n_values:,} labels"
+    if y.dtype == object:
+        return "classification", f"{len(set(y)):,} labels"
     resolved = pb.registry.resolve("loss", loss)
     if getattr(resolved, "scope", None) == "group" and named["group"]:
         return "ranking", "the loss compares rows within groups"
@@ -131,6 +138,8 @@ def _guess_task(
     for metric in filter(_is_metric, metrics):
         if needed := getattr(pb.registry.resolve("metric", metric), "task", None):
             return needed, "as the metric needs"
+    counts = np.unique(y, return_counts=True)[1]
+    n_values = len(counts)
     # Small counts look like classes, but a thin tail, a loss or an offset speaks for numbers.
     few = n_values <= MOST_NUMBERED_CLASSES and min(counts) >= 5 and not (loss or named["offset"])
     task = "classification" if n_values <= 2 or few else "regression"
@@ -163,7 +172,7 @@ def _make_model(
         "n_jobs": args.threads,
         "verbose": args.command == "fit" and sys.stderr.isatty(),
     }
-    model = getattr(pb, ESTIMATORS[task] + "CV" * args.auto)()
+    model = getattr(pb, ESTIMATORS[task] + ("CV" if args.auto else ""))()
     model.set_params(**{name: value for name, value in given.items() if value is not None})
     return model.set_params(**dict(map(_setting, args.set)))
 
@@ -178,18 +187,14 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, {"true": True, "false": False}.get(value, value)
 
 
-def _describe(features: pa.Table) -> None:
-    kinds = {field.name: _kind(field.type) for field in features.schema}
+def _describe(X: Frame, with_roles: set[str]) -> None:
+    kinds = {"number": "numbers", "category": "labels"}
+    groups = defaultdict(list)
+    for name in (name for name in X.columns if name not in with_roles):
+        cells = X.columns[name]
+        groups["no values" if cells.is_blank else kinds.get(cells.kind, "times")].append(name)
     parts = []
-    for kind, count in Counter(kinds.values()).items():
-        names = [name for name in kinds if kinds[name] == kind]
-        shown = ", ".join(names[:8]) + ", ..." * (count > 8)
-        parts.append(f"{count:,} of {kind}" + f" ({shown})" * (kind != "numbers"))
-    tell(f"Data: {len(features):,} rows; columns: {', '.join(parts)}.")
-
-
-def _kind(type: pa.DataType) -> str:
-    if pa.types.is_temporal(type):
-        return "times"
-    numeric = pa.types.is_primitive(type) or pa.types.is_decimal(type)
-    return "numbers" if numeric else "labels"
+    for kind, names in groups.items():
+        shown = ", ".join(names if len(names) <= 8 else [*names[:8], "..."])
+        parts.append(f"{len(names):,} of {kind}" + ("" if kind == "numbers" else f" ({shown})"))
+    tell(f"Data: {len(X):,} rows; columns: {', '.join(parts)}.")
