@@ -52,11 +52,13 @@ class Links:
         self._outboxes: dict[int, asyncio.Queue[Any]] = {peer: asyncio.Queue() for peer in peers}
         self._comms: list[Comm] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._stopped = False
+        self._begun = self._stopped = False
         self._closing = asyncio.Event()
         internals.add_handler(worker, name, self._handle)
 
     def connect(self) -> None:
+        """Call the peers, as the task begins."""
+        self._begun = True
         for peer in self._inboxes:
             if peer > self.rank:
                 self._loop.call_soon_threadsafe(self._start, self._call(peer))
@@ -90,8 +92,10 @@ class Links:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._closing.wait(), CHECK_SECONDS)
                 arrived = internals.state_of(self.worker, self.key) != "absent"
-                # A task that has been seen is given up as soon as it is gone.
-                patience = 1 if arrived else patience - 1
+                if arrived:
+                    patience = 1  # From now on, give up as soon as it is gone.
+                else:
+                    patience = 0 if self._begun else patience - 1
         finally:
             self._close()
 
