@@ -48,5 +48,6 @@ nav:
   - Extending:
       - publishing.md
       - extending.md
+      - rounds.md
       - api.md
       - contributing.md

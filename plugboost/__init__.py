@@ -3,7 +3,7 @@
 import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
-from plugboost import cv, init, line_searchers, links, losses, pickles, registry
+from plugboost import cv, init, line_searchers, links, losses, pickles, registry, samplers
 from plugboost.base.checks import check_names, check_number, check_tree_size, require
 from plugboost.base.component import Component
 from plugboost.base.seeds import spawn_seed
@@ -20,6 +20,7 @@ from plugboost.line_searchers.contract import LineSearcher
 from plugboost.line_searchers.line import Line
 from plugboost.losses import Loss
 from plugboost.metrics.contract import Metric
+from plugboost.samplers import Sampler
 from plugboost.selectors import Selector
 from plugboost.table.view import View
 
@@ -56,6 +57,7 @@ __all__ = [
     "Proposer",
     "Record",
     "Sample",
+    "Sampler",
     "Selector",
     "Shared",
     "Step",
@@ -79,6 +81,7 @@ __all__ = [
     "plots",
     "registry",
     "require",
+    "samplers",
     "spawn_seed",
     "testing",
     "toolkit",

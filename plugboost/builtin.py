@@ -1,6 +1,6 @@
 """The core's own components, registered as any plugin's are."""
 
-from plugboost import line_searchers, losses, selectors
+from plugboost import line_searchers, losses, samplers, selectors
 from plugboost.hookspecs import hookimpl
 
 
@@ -27,3 +27,8 @@ def plugboost_selectors() -> dict[str, type]:
         "cycle": selectors.Cycle,
         "random": selectors.Random,
     }
+
+
+@hookimpl
+def plugboost_samplers() -> dict[str, type]:
+    return {"uniform": samplers.Uniform, "gradient": samplers.Gradient}

@@ -4,7 +4,7 @@ from plugboost.estimators.cross_validated import (
     BoostingClassifierCV,
     BoostingCV,
     BoostingRegressorCV,
-    default_mix,
 )
+from plugboost.estimators.defaults import default_mix
 
 __all__ = ["BoostingCV", "BoostingClassifierCV", "BoostingRegressorCV", "default_mix"]

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.base.arrays import Matrix
 from plugboost.base.team import Team
-from plugboost.learners.step import Step
+from plugboost.learners.step import Step, as_scores
 from plugboost.table.view import View
 
 BLOCK_ROWS = 8192
@@ -29,8 +30,8 @@ class Ensemble:
     """Raw scores as a sum of terms. It never changes, so threads can share it.
 
     Attributes:
-        start: The constant first guess, one value an output.
-        init: The terms of a first guess that is not constant.
+        start: The constant initial prediction, one value an output.
+        init: The terms of an initial prediction that is not constant.
         rounds: The terms of each kept round, one for each fold.
     """
 
@@ -69,7 +70,7 @@ class Ensemble:
             for (view, kind), terms in groups.items()
         ]
 
-    def predict(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
+    def predict(self, X: Matrix, n_jobs: int | None = 1) -> np.ndarray:
         """Raw scores, without the offset, for the matrix that the schema made of a table."""
         packed = self.packed
         raw = np.empty((X.shape[0], len(self.start)), order="F")
@@ -89,13 +90,15 @@ class Ensemble:
                 team.map(add, blocks)
         return raw
 
-    def stages(self, X: Any) -> Iterator[np.ndarray]:
-        """Raw scores after the first guess and after each round, each in a new array."""
+    def stages(self, X: Matrix) -> Iterator[np.ndarray]:
+        """Raw scores at the start and after each round, each in a new array."""
         seen = {view: view(X) for view in {term.view for term in self.terms}}
         raw = np.tile(self.start, (X.shape[0], 1))
         for terms in (self.init, *self.rounds):
             for term in terms:
-                raw += term.step.predict(seen[term.view]).reshape(raw.shape) * term.scale
+                raw += as_scores(
+                    term.step.predict(seen[term.view]), term.step, len(raw), term.scale
+                )
             yield raw.copy()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ HOOKS = {
     "line searcher": "plugboost_line_searchers",
     "metric": "plugboost_metrics",
     "selector": "plugboost_selectors",
+    "sampler": "plugboost_samplers",
     "backend": "plugboost_backends",
     "step": "plugboost_steps",
     "adapter": "plugboost_adapters",
@@ -44,6 +45,11 @@ def plugboost_selectors() -> None:
 
 
 @hookspec
+def plugboost_samplers() -> None:
+    """Subclasses of `Sampler`."""
+
+
+@hookspec
 def plugboost_backends() -> None:
     """Libraries that `compare` can run against."""
 
@@ -63,5 +69,5 @@ def plugboost_executors() -> None:
     """Classes that run an estimator on a kind of table, such as a distributed one.
 
     Each has the static methods ``claims(X) -> bool``, ``fit(model, X, y, eval_set,
-    sample_weight)`` and ``apply(model, method_name, X)``.
+    sample_weight)`` and ``apply(model, method_name, X)``. `eval_set` is None or a list of tuples.
     """

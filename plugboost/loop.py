@@ -1,38 +1,51 @@
 """Gradient boosting."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from plugboost.base.team import Team
 from plugboost.fold import Fold, Trial
+from plugboost.line_searchers.line import Line
 from plugboost.selectors import Selector
+
+Schedule = Callable[[int], float]  # From a round's number to its learning rate.
 
 
 def boost(
-    folds: Sequence[Fold], selector: Selector, learning_rate: float, rounds: range, team: Team
+    folds: Sequence[Fold], selector: Selector, schedule: Schedule, rounds: range, team: Team
 ) -> Iterator[Sequence[Trial]]:
     """Boost the folds in step. Each round yields the steps that it kept: one a fold, or none.
 
-    A plain fit has one fold. The caller stops early by no longer asking for rounds.
+    A plain fit has one fold and one learner. The caller stops early by no longer asking for rounds.
     """
-
-    def attempt(fold: Fold, learner: int, round: int) -> Trial:
-        sample = fold.sample(learner, round)
-        proposal = fold.proposers[learner].propose(fold.gradient, fold.hessian, sample)
-        proposal.take(fold.line_search(learner, proposal, sample))
-        proposal.take(learning_rate)
-        return fold.trial(round, learner, proposal, selector.judge)
-
     for round in rounds:
-        trials = {
-            learner: team.map(partial(attempt, learner=learner, round=round), folds)
-            for learner in selector.choose(round)
-        }
-        gains = {
-            learner: sum(trial.gain for trial in tried) / len(folds)
-            for learner, tried in trials.items()
-        }
+        candidates, learning_rate = selector.choose(round), schedule(round)
+        trials = team.map(partial(attempt, candidates, round, learning_rate, selector.judge), folds)
+        gains = {i: sum(tried[i].gain for tried in trials) / len(folds) for i in candidates}
         chosen = selector.keep(gains)
-        kept = [] if chosen is None else trials[chosen]
-        team.map(lambda trial: trial.fold.accept(trial), kept)
+        kept = [] if chosen is None else [tried[chosen] for tried in trials]
+        for fold, trial in zip(folds, kept, strict=False):
+            fold.accept(trial)
         yield kept
+
+
+def attempt(
+    candidates: Sequence[int], round: int, learning_rate: float, judge: str | None, fold: Fold
+) -> dict[int, Trial]:
+    """A step from each candidate learner, and what it would gain. No score changes yet."""
+    gradient, hessian = fold.derivatives(round)
+    rows = fold.sample_rows(gradient, hessian, round)
+    gradient, hessian = rows.weigh(gradient), rows.weigh(hessian)
+    trials = {}
+    for i in candidates:
+        learner = fold.learners[i]
+        sample = learner.sample_columns(rows)
+        proposal = learner.propose(gradient, hessian, sample)
+        line = Line(
+            fold.objective, fold.targets, fold.raw, gradient, hessian,
+            proposal, sample, learning_rate, fold.team,
+        )  # fmt: skip
+        proposal.take(learner.search(line))
+        proposal.shrink(learning_rate)
+        trials[i] = fold.trial(i, proposal, judge)
+    return trials

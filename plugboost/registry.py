@@ -6,13 +6,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any
+from typing import Any, TypeVar
 
 import pluggy
 
 from plugboost import hookspecs
 from plugboost.base.checks import check_names
 from plugboost.base.component import NAME, keywords, parse, takes_any_keyword
+
+T = TypeVar("T")
+# Every learner can be held to some columns and outputs, whether or not its constructor knows that.
+LEARNER_LIMITS = frozenset({"columns", "outputs"})
 
 
 @dataclass(frozen=True)
@@ -129,23 +133,26 @@ def resolve(kind: str, spec: Any) -> Any:
     name, given = parse(spec)
     cls = find(kind, name).cls
     known = keywords(cls)
-    # Every learner can be held to some columns, whether or not its constructor knows that.
-    held = kind == "learner" and "columns" in given and "columns" not in known
-    columns = given.pop("columns") if held else None
+    unknown = LEARNER_LIMITS - known.keys() if kind == "learner" else set()
+    limits = {name: given.pop(name) for name in unknown & given.keys()}
     if not takes_any_keyword(cls):
         check_names(given, known, f"keyword of the {kind} {name!r}")
     component = cls(**given)
-    if held:
-        component.columns = columns
+    for name, value in limits.items():
+        setattr(component, name, value)
     return component
 
 
-def build(kind: str, spec: Any, contract: type) -> Any:
-    """Like `resolve`, but a private copy, which must meet the `contract`."""
+def build(kind: str, spec: object, contract: type[T], earlier: T | None = None) -> T:
+    """Like `resolve`, but a private copy, which must meet the `contract`.
+
+    An `earlier` component of the same class and parameters is copied instead, with its state.
+    """
     component = resolve(kind, spec)
     if not isinstance(component, contract):
         raise TypeError(f"A {kind} is a name or a plugboost.{contract.__name__}, not {spec!r}.")
-    return copy.deepcopy(component)
+    same = type(earlier) is type(component) and repr(earlier) == repr(component)
+    return copy.deepcopy(earlier if earlier is not None and same else component)
 
 
 def label(kind: str, spec: Any) -> str:

@@ -1,11 +1,68 @@
-"""The stages of a fit, for tools that read a table, a loss or a metric exactly as a fit does."""
+"""The stages of a fit, for tools that read a table, a loss or a metric exactly as a fit does.
+
+The bundled comparison, plots, checks and command line use nothing else beyond ``plugboost``.
+"""
 
 from plugboost.base.component import keywords, parse
 from plugboost.base.files import write_whole
+from plugboost.base.seeds import read_seed
+from plugboost.explaining.explanation import explain
+from plugboost.learners.estimator import as_learner, capabilities, weight_keyword
 from plugboost.losses.contract import defines
+from plugboost.metrics.scorer import Scorer, metric_kind, read_metric, read_metrics
+from plugboost.objective.calibration import calibrate, sample_rows
+from plugboost.objective.objective import Objective
+from plugboost.objective.resolve import ResolvedLoss, check_targets, one_hot, resolve_loss
+from plugboost.objective.signature import WEIGHT_NAMES, bind
 from plugboost.table.cells import Cells
 from plugboost.table.column import Column
 from plugboost.table.frame import Frame
 from plugboost.table.readers import read_cells
+from plugboost.table.rows import Input, Rows
+from plugboost.table.schema import Schema, as_list
+from plugboost.table.source import Source
+from plugboost.table.splits import Splitting, check_apart
+from plugboost.table.targets import Targets, read_columns, read_offset
+from plugboost.training.plan import read_monotone
+from plugboost.training.stopping import EarlyStopping
 
-__all__ = ["Cells", "Column", "Frame", "defines", "keywords", "parse", "read_cells", "write_whole"]
+__all__ = [
+    "WEIGHT_NAMES",
+    "Cells",
+    "Column",
+    "EarlyStopping",
+    "Frame",
+    "Input",
+    "Objective",
+    "ResolvedLoss",
+    "Rows",
+    "Schema",
+    "Scorer",
+    "Source",
+    "Splitting",
+    "Targets",
+    "as_learner",
+    "as_list",
+    "bind",
+    "calibrate",
+    "capabilities",
+    "check_apart",
+    "check_targets",
+    "defines",
+    "explain",
+    "keywords",
+    "metric_kind",
+    "one_hot",
+    "parse",
+    "read_cells",
+    "read_columns",
+    "read_metric",
+    "read_metrics",
+    "read_monotone",
+    "read_offset",
+    "read_seed",
+    "resolve_loss",
+    "sample_rows",
+    "weight_keyword",
+    "write_whole",
+]

@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.utils import estimator_checks
 
 import plugboost as pb
-from plugboost.table.folds import cross_splits
+from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
 
 X, y = make_friedman1(400, n_features=6, noise=1, random_state=0)
@@ -52,9 +52,8 @@ def test_pure_noise_is_hardly_fitted():
 
 @pytest.mark.parametrize(("n_rows", "n_folds"), [(3, 3), (10_000, 5), (50_000, 2), (500_000, 1)])
 def test_folds_shrink_as_the_data_grows(n_rows, n_folds):
-    splits = cross_splits(
-        None, Targets(np.zeros(n_rows), range(n_rows)), n_rows, False, 0, pb.Team()
-    )
+    targets = Targets(np.zeros(n_rows), range(n_rows))
+    splits = Splitting(None, n_rows, targets, None, 0).folds(None, pb.Team())
     held = np.concatenate([held for _, held in splits])
     assert len(splits) == n_folds
     assert len(set(held)) == len(held) >= min(n_rows, 20_000)
@@ -64,7 +63,7 @@ def test_folds_shrink_as_the_data_grows(n_rows, n_folds):
 def test_groups_stay_whole(cv):
     group = np.arange(60) // 4
     targets = Targets(np.zeros(60), range(60), group=group)
-    splits = cross_splits(cv, targets, 60, False, 0, pb.Team())
+    splits = Splitting(X[:60], 60, targets, None, 0).folds(cv, pb.Team())
     assert [set(group[train]) & set(group[held]) for train, held in splits] == [set()] * 3
 
 

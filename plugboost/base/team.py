@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 import joblib
 import numpy as np
@@ -67,6 +67,17 @@ class Team:
         """Every process's small `item`, in order of rank."""
         return [item]
 
+    def max(self, values: np.ndarray) -> np.ndarray:
+        """The elementwise largest over all processes."""
+        return functools.reduce(np.maximum, self.gather(values))
+
+    def ratio(self, totals: Any, weight: float) -> Any:
+        """``sum(totals) / sum(weight)``, in one exchange."""
+        if self.is_local:
+            return totals / weight
+        both = self.sum(np.append(totals, weight))
+        return both[:-1] / both[-1]
+
     def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
         """Start `work` on another thread, when one is free."""
         return self._pool.submit(work, *args)
@@ -118,6 +129,10 @@ def chunks(n_rows: int, width: int = 1) -> tuple[slice, ...]:
     """Cache-sized runs of rows. They ignore the thread count, so sums over them do too."""
     count = max(-(-n_rows // max(CHUNK_CELLS // width, 4096)), 1)
     return tuple(slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count))
+
+
+def refuse_on_cluster(what: str, reason: str) -> NoReturn:
+    raise ValueError(f"{what} cannot be used on a cluster: {reason}.")
 
 
 def count_threads(n_jobs: int | None) -> int:

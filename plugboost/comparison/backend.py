@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.checks import check_names
+from plugboost import check_names
 from plugboost.comparison.task import Settings, Task
 
 

@@ -1,4 +1,4 @@
-"""Our models and backends as contenders: each turns a fold's training rows into an `Entry`."""
+"""Our models and backends as contenders: each is fitted to a fold's training rows."""
 
 import copy
 import time
@@ -10,21 +10,23 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from plugboost import registry
-from plugboost.base.team import count_threads
+from plugboost import Ensemble, Team, registry
 from plugboost.comparison.backend import Backend, Fitted
-from plugboost.comparison.folds import Fold
+from plugboost.comparison.folds import OuterFold
 from plugboost.comparison.matching import Match
 from plugboost.comparison.task import Task, bundled_loss
-from plugboost.ensemble import Ensemble
-from plugboost.metrics.scorer import read_metric
-from plugboost.objective.resolve import ResolvedLoss
-from plugboost.table.rows import Rows
-from plugboost.table.schema import Schema, as_list
-from plugboost.table.source import Source
-from plugboost.table.splits import hold_out
-from plugboost.table.targets import read_offset
-from plugboost.training.plan import read_monotone
+from plugboost.toolkit import (
+    ResolvedLoss,
+    Rows,
+    Schema,
+    Source,
+    Splitting,
+    as_list,
+    read_metric,
+    read_monotone,
+    read_offset,
+    read_seed,
+)
 
 WARM_UP_ROUNDS = 12
 CURVE_POINTS = 24
@@ -34,7 +36,7 @@ Stage = tuple[int, float, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class FittedContender:
     """A fitted contender.
 
     Attributes:
@@ -55,7 +57,7 @@ class Entry:
 
 
 class Contender:
-    def fit(self, fold: Fold) -> Entry:
+    def fit(self, fold: OuterFold) -> FittedContender:
         raise NotImplementedError
 
     def brief(self) -> "Contender | None":
@@ -97,7 +99,7 @@ class OwnModel(Contender):
         rounds = min(self.model.n_estimators or WARM_UP_ROUNDS, WARM_UP_ROUNDS)
         return replace(self, model=clone(self.model).set_params(n_estimators=rounds))
 
-    def fit(self, fold: Fold) -> Entry:
+    def fit(self, fold: OuterFold) -> FittedContender:
         train = fold.train
         model = clone(self.model).fit(train.X, train.y, sample_weight=train.weight)
 
@@ -113,7 +115,7 @@ class OwnModel(Contender):
                 raw, done = raw + more.predict(matrix), kept[mark]
                 yield mark, seconds[mark], rescored(raw, model.link_, fold.resolved)
 
-        return Entry(
+        return FittedContender(
             lambda X: rescored(model.predict_raw(X), model.link_, fold.resolved),
             (model.schema_, model.ensemble_),
             registry.label("loss", model.component("loss")),
@@ -134,7 +136,7 @@ class Library(Contender):
         backend.overrides = backend.overrides | {"n_estimators": 2}
         return replace(self, backend=backend)
 
-    def fit(self, fold: Fold) -> Entry:
+    def fit(self, fold: OuterFold) -> FittedContender:
         began = time.perf_counter()
         # Reading the table is part of every contender's time.
         schema, rows = fold.problem.read(fold.train)
@@ -164,7 +166,7 @@ class Library(Contender):
             unmatched.append(f"Set by you: {', '.join(f'{k}={v!r}' for k, v in given.items())}.")
         if len(fits) > 1:
             unmatched.append(f"It fits a model for each of the {len(fits)} outputs.")
-        return Entry(
+        return FittedContender(
             lambda X: next(scores(X, [n_rounds])),
             [fitted.model for fitted in fits],
             fits[0].objective,
@@ -176,21 +178,21 @@ class Library(Contender):
         )
 
     def _fit(
-        self, fold: Fold, schema: Schema, loss: ResolvedLoss, rows: Rows, whole: bool
+        self, fold: OuterFold, schema: Schema, loss: ResolvedLoss, rows: Rows, whole: bool
     ) -> tuple[Fitted, list[float]]:
         """Fit once; or stop early on the rows that the model holds out, and perhaps refit."""
         model, classes = fold.problem.model, fold.problem.classes
         settings = replace(
             self.match.settings,
-            n_threads=count_threads(model.n_jobs),
+            n_threads=Team(model.n_jobs).n_threads,
             seed=model.random_state,
             **self.backend.overrides,
         )
         monotone = read_monotone(model.monotone, schema, loss)
         if settings.patience is not None:
-            train, held = hold_out(
-                self.match.validation, rows.targets, len(rows), classes is not None, model._seed()
-            )
+            seed = read_seed(model.random_state)
+            splitting = Splitting(fold.train.X, len(rows), rows.targets, classes, seed)
+            train, held = splitting.hold_out(self.match.validation)
             scorer = None
             if whole and (followed := as_list(model.eval_metric)):
                 scorer = read_metric(followed[0], loss, rows.by_group().targets, classes)
@@ -203,7 +205,7 @@ class Library(Contender):
         return self.backend.fit(task), task.seconds
 
 
-def _separate(fold: Fold, rows: Rows) -> Iterator[tuple[ResolvedLoss, Rows]]:
+def _separate(fold: OuterFold, rows: Rows) -> Iterator[tuple[ResolvedLoss, Rows]]:
     """A loss whose outputs are independent, as one fit each: libraries have those built in."""
     loss, targets = fold.resolved, rows.targets
     name, params = bundled_loss(loss)

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from plugboost.base.team import Team
-from plugboost.objective.calibration import calibrate
-from plugboost.objective.resolve import ResolvedLoss
-from plugboost.table.targets import Targets
+from plugboost import Team
+from plugboost.toolkit import ResolvedLoss, Targets, calibrate
 
 # Rows nearer to their target than this share of the mean distance count as that far.
 NEAR = 0.3

@@ -9,18 +9,32 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.base import is_classifier
 
-from plugboost.base.checks import check_number
-from plugboost.base.team import Team
-from plugboost.metrics.scorer import read_metric
-from plugboost.objective.calibration import sample_rows
-from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import ResolvedLoss, check_targets, resolve_loss
-from plugboost.table.rows import Input, Rows
-from plugboost.table.schema import Schema
-from plugboost.table.source import Source
-from plugboost.table.targets import Targets, read_columns
+from plugboost import Team, check_number
+from plugboost.toolkit import (
+    Input,
+    Objective,
+    ResolvedLoss,
+    Rows,
+    Schema,
+    Source,
+    Splitting,
+    Targets,
+    check_apart,
+    check_targets,
+    read_columns,
+    read_metrics,
+    resolve_loss,
+    sample_rows,
+)
 
 Split = tuple[np.ndarray, np.ndarray]
+# By whether there are classes, and whether there are groups.
+KFOLDS = {
+    (False, False): model_selection.KFold,
+    (True, False): model_selection.StratifiedKFold,
+    (False, True): model_selection.GroupKFold,
+    (True, True): model_selection.StratifiedGroupKFold,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +79,7 @@ def group_order(targets: Targets) -> Any:
     return slice(None) if targets.group is None else np.argsort(targets.group, kind="stable")
 
 
-class Fold:
+class OuterFold:
     """One split, read once, with the loss and metrics that judge every contender on it."""
 
     def __init__(self, problem: Problem, split: Split, metrics: Sequence[Any] = ()) -> None:
@@ -74,7 +88,7 @@ class Fold:
         self.schema, rows = problem.read(self.train)
         self.resolved = problem.resolve_loss(rows.targets)
         grouped = rows.targets[group_order(rows.targets)]
-        self.scorers = [read_metric(m, self.resolved, grouped, problem.classes) for m in metrics]
+        self.scorers = read_metrics(metrics, self.resolved, grouped, problem.classes)
         given = Input.read(self.test.X, self.test.y, self.test.weight)
         self.targets = given.rows(self.schema, problem.classes).targets
         check_targets(self.resolved, self.targets)
@@ -106,47 +120,30 @@ def few_rows(targets: Targets, size: int) -> np.ndarray:
 
 
 def make_splits(
-    cv: Any, X: Any, given: Input, targets: Targets, groups: Any, stratify: bool, seed: int
+    cv: Any, X: Any, given: Input, targets: Targets, classes: Any, groups: Any, seed: int
 ) -> list[Split]:
     """The training and test rows of each fold, as positions among the rows of positive weight."""
-    kept = np.asarray(given.index)
-    ids = targets.group
+    ids = None
     if groups is not None:
         column = read_columns(groups, "groups", given.n_given)[0]
-        ids = column.take(kept).as_category().in_order().values
+        ids = column.take(np.asarray(given.index)).as_category().in_order().values
+    splitting = Splitting(X, given.n_given, targets, classes, seed).grouped_by(ids)
     if isinstance(cv, numbers.Number | str) or cv is None:
         check_number("cv", cv, 2, len(targets), integer=True)
-        kind = "Stratified" * stratify + "Group" * (ids is not None) + "KFold"
-        splitter = getattr(model_selection, kind)(cv, shuffle=True, random_state=seed)
-        splits = list(splitter.split(kept, targets.y, ids))
-    else:
-        # A splitter sees every row that the user gave, so that predefined positions hold.
-        places = np.full(given.n_given, -1)
-        places[kept] = np.arange(len(kept))
-        if groups is None and ids is not None and "Group" in type(cv).__name__:
-            groups = ids[places]
-        found = model_selection.check_cv(cv).split(X, given.y[places], groups)
-        splits = [tuple(rows[rows >= 0] for rows in (places[a], places[b])) for a, b in found]
-    if not splits:
-        raise ValueError(f"cv={cv!r} gives no split.")
-    for number, (train, test) in enumerate(splits, 1):
-        _check_split(number, train, test, targets, ids, stratify)
-    return splits
-
-
-def _check_split(
-    number: int, train: np.ndarray, test: np.ndarray, targets: Targets, ids: Any, stratify: bool
-) -> None:
-    if not len(train) or not len(test):
-        raise ValueError(f"Fold {number} has no rows to train on, or none to test on.")
-    for what, own in ("row", np.arange(len(targets))), ("group", ids), ("group", targets.group):
-        if own is not None and np.isin(own[test], own[train]).any():
-            raise ValueError(
-                f"Fold {number} has a {what} among both its training and its test rows. Give cv a "
-                "number, or a splitter that keeps them apart, such as GroupKFold."
-            )
-    if stratify and len(unseen := np.setdiff1d(targets.y[test], targets.y[train])):
-        raise ValueError(
-            f"Fold {number} tests a class (number {int(unseen[0])} in sorted order, from 0) that "
-            "its training rows lack, so no loss is finite. Drop or merge classes this rare."
+        group = splitting.targets.group
+        splitter = KFOLDS[classes is not None, group is not None](
+            cv, shuffle=True, random_state=seed
         )
+        splits = list(splitter.split(targets.y, targets.y, group))
+    else:
+        splits = splitting.by(cv)
+    for number, (train, test) in enumerate(splits, 1):
+        if not len(train) or not len(test):
+            raise ValueError(f"Fold {number} has no rows to train on, or none to test on.")
+        check_apart(train, test, targets.group, f"Fold {number}")
+        if classes is not None and len(unseen := np.setdiff1d(targets.y[test], targets.y[train])):
+            raise ValueError(
+                f"Fold {number} tests a class (number {int(unseen[0])} in sorted order, from 0) "
+                "that its training rows lack, so no loss is finite. Drop or merge rare classes."
+            )
+    return splits

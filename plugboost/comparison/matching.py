@@ -4,11 +4,11 @@ import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from plugboost import registry
-from plugboost.base.component import keywords
 from plugboost.comparison.task import Settings
-from plugboost.learners.estimator import as_learner
-from plugboost.table.schema import as_list
+from plugboost.toolkit import as_learner, as_list, keywords
 
 TREE_KEYWORDS = ("max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2")
 
@@ -49,9 +49,20 @@ def match(model: Any) -> Match:
         for name in ("init_estimator", "line_searcher")
         if getattr(model, name) is not None
     ]
+    if (
+        model.row_sampling < 1
+        and registry.label("sampler", model.component("sampler")) != "uniform"
+    ):
+        unmatched.append("The sampler is plugboost's alone; the backend draws rows uniformly.")
+    rate = model.learning_rate
+    if callable(rate):
+        rate = float(np.mean([rate(round) for round in range(max(model.n_estimators, 1))]))
+        unmatched.append(
+            f"The schedule is plugboost's alone; the backend has its mean, {rate:.3g}."
+        )
     settings = Settings(
         model.n_estimators,
-        model.learning_rate,
+        rate,
         model.row_sampling,
         model.col_sampling,
         patience=model.early_stopping_rounds,

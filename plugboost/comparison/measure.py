@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from plugboost.base.team import count_threads
+from plugboost import Team
 from plugboost.comparison.contenders import Contender
-from plugboost.comparison.folds import Fold, Problem, Split
+from plugboost.comparison.folds import OuterFold, Problem, Split
 
 CURVE_ROWS = 5000
 
@@ -24,7 +24,7 @@ _warm: deque[str] = deque(maxlen=64)
 
 
 @dataclass(frozen=True, eq=False)
-class Bout:
+class Measurement:
     """What is measured on one fold. `curve` has rows of round, seconds and test loss."""
 
     loss: float
@@ -42,7 +42,7 @@ class Bout:
 
 
 @dataclass(frozen=True)
-class Failure:
+class ContenderError:
     """A contender's error as plain data: one that cannot be pickled would hang a Dask worker.
 
     Attributes:
@@ -54,13 +54,13 @@ class Failure:
     kind: type[Exception]
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: Exception) -> "ContenderError":
         kinds = ValueError, TypeError, ImportError, MemoryError
         kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
         return cls(type(error).__name__, str(error), kind)
 
 
-def run_bout(
+def measure(
     contender: Contender,
     key: str,
     problem: Problem,
@@ -68,7 +68,7 @@ def run_bout(
     few: np.ndarray,
     metrics: Sequence[Any],
     with_curve: bool,
-) -> Bout | Failure:
+) -> Measurement | ContenderError:
     """The measurements, or the error that the contender raised.
 
     Args:
@@ -79,51 +79,51 @@ def run_bout(
         # A rare level that falls among the test rows is the folds' doing, not the user's.
         warnings.filterwarnings("ignore", message="Column .* categories that are unseen")
         try:
-            fold = Fold(problem, split, metrics)
+            fold = OuterFold(problem, split, metrics)
             if key not in _warm:
                 _warm_up(contender, problem, few)
                 _warm.append(key)
-            with threadpool_limits(count_threads(problem.model.n_jobs), "openmp"):
+            with threadpool_limits(Team(problem.model.n_jobs).n_threads, "openmp"):
                 return _measure(contender, fold, with_curve)
         except Exception as error:
-            return Failure.of(error)
+            return ContenderError.of(error)
 
 
 def _warm_up(contender: Contender, problem: Problem, rows: np.ndarray) -> None:
     # Whatever fails on a few rows for a real reason fails again in the fit, which reports it.
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         if (brief := contender.brief()) is not None:
-            fold = Fold(problem, (rows, rows))
+            fold = OuterFold(problem, (rows, rows))
             brief.fit(fold).predict(fold.test.X)
 
 
-def _measure(contender: Contender, fold: Fold, with_curve: bool) -> Bout:
+def _measure(contender: Contender, fold: OuterFold, with_curve: bool) -> Measurement:
     began = time.perf_counter()
-    entry = contender.fit(fold)
+    fitted = contender.fit(fold)
     fit_seconds = time.perf_counter() - began
-    raw = entry.predict(fold.test.X)
+    raw = fitted.predict(fold.test.X)
     began = time.perf_counter()
-    entry.predict(fold.test.X)
+    fitted.predict(fold.test.X)
     predict_seconds = time.perf_counter() - began
     if not np.isfinite(loss := fold.loss(raw)):
         raise ValueError(f"Its test loss is {loss}.")
     curve = []
     if with_curve:
         rows = fold.some_test_rows(CURVE_ROWS)
-        for mark, share, scores in entry.stages(fold.test[rows].X):
+        for mark, share, scores in fitted.stages(fold.test[rows].X):
             curve.append((int(mark), float(share * fit_seconds), fold.loss(scores, rows)))
-    return Bout(
+    return Measurement(
         loss,
         fold.metrics(raw),
         fit_seconds,
         predict_seconds,
-        _size(entry.stored),
-        entry.n_rounds,
-        entry.objective,
-        entry.same_loss,
-        entry.learners,
-        entry.params,
-        entry.unmatched,
+        _size(fitted.stored),
+        fitted.n_rounds,
+        fitted.objective,
+        fitted.same_loss,
+        fitted.learners,
+        fitted.params,
+        fitted.unmatched,
         curve,
     )
 

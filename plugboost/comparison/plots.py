@@ -45,8 +45,8 @@ def differences(ax: Any, rows: Rows) -> None:
     for position, (name, row) in enumerate(rows.items()):
         if row["difference"] is not None:
             height, colour = len(names), COLOURS[position % len(COLOURS)]
-            gaps = np.subtract(row["fold_losses"], rows["plugboost"]["fold_losses"])
-            ax.scatter(gaps, np.full(len(gaps), height + 0.2), s=14, color=colour, alpha=0.55)
+            by_fold = np.subtract(row["fold_losses"], rows["plugboost"]["fold_losses"])
+            ax.scatter(by_fold, np.full(len(by_fold), height + 0.2), s=14, color=colour, alpha=0.55)
             ax.plot(
                 row["interval"] or [], [height] * len(row["interval"] or []), color=colour, lw=2
             )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from plugboost.base.checks import require
+from plugboost import require
 from plugboost.comparison import plots
 
 if TYPE_CHECKING:

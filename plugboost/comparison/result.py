@@ -12,24 +12,24 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from plugboost.base.files import write_whole
-from plugboost.comparison.measure import Bout
+from plugboost.comparison.measure import Measurement
+from plugboost.toolkit import write_whole
 
 LEVEL = 0.95
-# Libraries round gradients to float32, so a steady gap this small says nothing of them.
+# Libraries round gradients to float32, so a steady difference this small says nothing of them.
 NEGLIGIBLE = 1e-6
 MEANS = ("loss", "fit_seconds", "predict_seconds", "model_bytes", "n_rounds")
 
 
-def corrected_interval(gaps: np.ndarray, test_over_train: float) -> tuple[float, float]:
+def corrected_interval(differences: np.ndarray, test_over_train: float) -> tuple[float, float]:
     """A t interval for the mean of per-fold differences, widened as the folds share rows.
 
     The variance of the mean is ``(1 / k + n_test / n_train) * var``: Nadeau and Bengio,
     "Inference for the Generalization Error" (2003).
     """
-    error = np.sqrt((1 / len(gaps) + test_over_train) * gaps.var(ddof=1))
-    half = stats.t.ppf((1 + LEVEL) / 2, len(gaps) - 1) * error
-    return float(gaps.mean() - half), float(gaps.mean() + half)
+    error = np.sqrt((1 / len(differences) + test_over_train) * differences.var(ddof=1))
+    half = stats.t.ppf((1 + LEVEL) / 2, len(differences) - 1) * error
+    return float(differences.mean() - half), float(differences.mean() + half)
 
 
 def _mean(values: Sequence[Any]) -> float | None:
@@ -38,38 +38,52 @@ def _mean(values: Sequence[Any]) -> float | None:
     return float(np.mean(values))
 
 
-def _summarise(bouts: Sequence[Any], metrics: Sequence[str]) -> dict[str, Any]:
-    errors = [(i, bout) for i, bout in enumerate(bouts, 1) if not isinstance(bout, Bout)]
+def _summarise(measurements: Sequence[Any], metrics: Sequence[str]) -> dict[str, Any]:
+    errors = [
+        (i, measured)
+        for i, measured in enumerate(measurements, 1)
+        if not isinstance(measured, Measurement)
+    ]
     error = None
     if errors:
-        where = "" if len(errors) == len(bouts) else f" (in fold {errors[0][0]})"
+        where = "" if len(errors) == len(measurements) else f" (in fold {errors[0][0]})"
         error = f"{errors[0][1].name}: {' '.join(errors[0][1].message.split())}{where}"
-        bouts = []
-    curve = [point for bout in bouts for point in bout.curve if np.isfinite(point[2])]
-    return {name: _mean([getattr(bout, name) for bout in bouts]) for name in MEANS} | {
-        "metrics": {name: _mean([bout.metrics[name] for bout in bouts]) for name in metrics},
-        "fold_losses": [bout.loss for bout in bouts],
+        measurements = []
+    curve = [
+        point for measured in measurements for point in measured.curve if np.isfinite(point[2])
+    ]
+    return {
+        name: _mean([getattr(measured, name) for measured in measurements]) for name in MEANS
+    } | {
+        "metrics": {
+            name: _mean([measured.metrics[name] for measured in measurements]) for name in metrics
+        },
+        "fold_losses": [measured.loss for measured in measurements],
         "difference": None,
         "interval": None,
         "verdict": "failed" if errors else None,
-        "objective": bouts[0].objective if bouts else None,
-        "params": json.loads(json.dumps(dict(bouts[0].params), default=str)) if bouts else {},
-        "same_loss": all(bout.same_loss for bout in bouts),
-        "unmatched": list(dict.fromkeys(note for bout in bouts for note in bout.unmatched)),
-        "learners": dict(sum((Counter(bout.learners) for bout in bouts), Counter())),
+        "objective": measurements[0].objective if measurements else None,
+        "params": json.loads(json.dumps(dict(measurements[0].params), default=str))
+        if measurements
+        else {},
+        "same_loss": all(measured.same_loss for measured in measurements),
+        "unmatched": list(
+            dict.fromkeys(note for measured in measurements for note in measured.unmatched)
+        ),
+        "learners": dict(sum((Counter(measured.learners) for measured in measurements), Counter())),
         "curve": {key: [p[i] for p in curve] for i, key in enumerate(("round", "seconds", "loss"))},
         "error": error,
     }
 
 
 def _judge(name: str, row: dict[str, Any], own: dict[str, Any], test_over_train: float) -> None:
-    gaps = np.subtract(row["fold_losses"], own["fold_losses"])
-    row["difference"] = float(gaps.mean())
-    if len(gaps) < 2:
+    differences = np.subtract(row["fold_losses"], own["fold_losses"])
+    row["difference"] = float(differences.mean())
+    if len(differences) < 2:
         row["verdict"] = "one fold cannot tell"
         return
-    low, high = row["interval"] = list(corrected_interval(gaps, test_over_train))
-    if low <= 0 <= high or abs(gaps.mean()) <= NEGLIGIBLE * abs(own["loss"]):
+    low, high = row["interval"] = list(corrected_interval(differences, test_over_train))
+    if low <= 0 <= high or abs(differences.mean()) <= NEGLIGIBLE * abs(own["loss"]):
         row["verdict"] = "no clear difference"
     else:
         row["verdict"] = f"{'plugboost' if low > 0 else name} is better"
@@ -97,7 +111,7 @@ class Comparison:
     @classmethod
     def of(
         cls,
-        bouts: dict[str, Sequence[Any]],
+        measurements: dict[str, Sequence[Any]],
         loss: str,
         metrics: dict[str, bool],
         sizes: Sequence[tuple[int, int]],
@@ -105,8 +119,8 @@ class Comparison:
         n_threads: int,
         shared: bool,
     ) -> "Comparison":
-        """From each contender's bouts or errors, and each fold's training and test size."""
-        rows = {name: _summarise(own, list(metrics)) for name, own in bouts.items()}
+        """From each contender's measurements or errors, and each fold's training and test size."""
+        rows = {name: _summarise(own, list(metrics)) for name, own in measurements.items()}
         n_train, n_test = np.sum(sizes, axis=0)
         for name, row in rows.items():
             if name != "plugboost" and not row["error"] and not rows["plugboost"]["error"]:
@@ -157,7 +171,7 @@ class Comparison:
     @property
     def heading(self) -> str:
         folds = f"mean of {self.n_folds} folds" if self.n_folds > 1 else "one fold"
-        threads = f"{self.n_threads} thread{'s' * (self.n_threads > 1)}"
+        threads = f"{self.n_threads} threads" if self.n_threads > 1 else "1 thread"
         return f"Test loss: {self.loss} (lower is better); {folds}, {self.n_rows:,} rows, {threads}"
 
     def table(self) -> list[list[str]]:

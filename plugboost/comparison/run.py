@@ -7,22 +7,16 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils import check_random_state
 
-from plugboost import registry
-from plugboost.base.team import count_threads
+from plugboost import Model, Team, registry
 from plugboost.comparison.backend import Backend
 from plugboost.comparison.contenders import Contender, Library, OwnModel
 from plugboost.comparison.folds import Problem, few_rows, group_order, make_splits
 from plugboost.comparison.matching import match
-from plugboost.comparison.measure import Failure, run_bout
+from plugboost.comparison.measure import ContenderError, measure
 from plugboost.comparison.result import Comparison
-from plugboost.comparison.sklearn_contender import Outsider
-from plugboost.estimators.model import Model
-from plugboost.metrics.scorer import read_metric
-from plugboost.objective.resolve import ResolvedLoss
-from plugboost.table.rows import Input
-from plugboost.table.schema import as_list
+from plugboost.comparison.sklearn_contender import SklearnContender
+from plugboost.toolkit import Input, ResolvedLoss, as_list, read_metrics, read_seed
 
 WARM_UP_ROWS = 600
 
@@ -74,8 +68,8 @@ def compare(
     if metrics is None:
         metrics = reference.eval_metric or _usual_metrics(loss, targets.y)
     metrics = as_list(metrics)
-    scorers = [read_metric(m, loss, targets[group_order(targets)], classes) for m in metrics]
-    splits = make_splits(cv, X, given, targets, groups, classes is not None, seed)
+    scorers = read_metrics(metrics, loss, targets[group_order(targets)], classes)
+    splits = make_splits(cv, X, given, targets, classes, groups, seed)
 
     few = few_rows(targets, WARM_UP_ROWS)
     if classes is not None:
@@ -84,7 +78,7 @@ def compare(
     # Fold by fold, so that a machine whose speed drifts slows all contenders alike.
     pairs = [(name, fold) for fold in range(len(splits)) for name in contenders]
     jobs = (
-        joblib.delayed(run_bout)(
+        joblib.delayed(measure)(
             contenders[name], token + name, problem, splits[fold], few, metrics, fold == 0
         )
         for name, fold in pairs
@@ -94,26 +88,28 @@ def compare(
         from tqdm.auto import tqdm
 
         outcomes = list(tqdm(outcomes, "Comparing", len(pairs), unit="fit", leave=False))
-    bouts = {name: outcomes[i :: len(contenders)] for i, name in enumerate(contenders)}
-    errors = [[bout for bout in own if isinstance(bout, Failure)] for own in bouts.values()]
+    measurements = {name: outcomes[i :: len(contenders)] for i, name in enumerate(contenders)}
+    errors = [
+        [measured for measured in own if isinstance(measured, ContenderError)]
+        for own in measurements.values()
+    ]
     if all(errors):
         raise errors[0][0].kind(errors[0][0].message)
     return Comparison.of(
-        bouts,
+        measurements,
         loss.name,
         {scorer.name: scorer.higher_is_better for scorer in scorers},
         [(len(train), len(test)) for train, test in splits],
         len(targets),
-        count_threads(reference.n_jobs),
+        Team(reference.n_jobs).n_threads,
         shared=joblib.effective_n_jobs(n_jobs) > 1,
     )
 
 
 def _read_seed(state: Any) -> int:
-    if isinstance(state, np.random.Generator):
-        return int(state.integers(2**31))
-    drawn = check_random_state(state).randint(2**31 - 1)
-    return int(state) % 2**31 if isinstance(state, int | np.integer) else int(drawn)
+    """A number stays itself, so that folds and rivals are those that it gives in scikit-learn."""
+    drawn = read_seed(state)
+    return int(state) % 2**31 if isinstance(state, int | np.integer) else drawn
 
 
 def _named(specs: Any) -> Iterator[tuple[str | None, Any]]:
@@ -149,7 +145,7 @@ def _read_contender(spec: Any, first: Any, seed: int) -> tuple[str, Contender]:
     if isinstance(spec, type) or not (hasattr(spec, "fit") and hasattr(spec, "get_params")):
         raise TypeError(f"A contender is a backend's name or an estimator, not {spec!r}.")
     if not isinstance(spec, Model):
-        return type(spec).__name__, Outsider(spec)
+        return type(spec).__name__, SklearnContender(spec)
     if is_classifier(spec) != is_classifier(first):
         raise TypeError("compare cannot set a classifier against a regressor.")
     model: Any = clone(spec)

@@ -11,15 +11,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from plugboost.base.team import count_threads
-from plugboost.comparison.contenders import Contender, Entry, from_predictions, rescored
-from plugboost.comparison.folds import Fold, group_order
-from plugboost.estimators.model import Model
-from plugboost.learners.estimator import capabilities, weight_keyword
-from plugboost.table.schema import Schema
-from plugboost.table.source import Source
-from plugboost.table.targets import read_offset
-from plugboost.table.view import View
+from plugboost import Model, Team, View
+from plugboost.comparison.contenders import Contender, FittedContender, from_predictions, rescored
+from plugboost.comparison.folds import OuterFold, group_order
+from plugboost.toolkit import Schema, Source, capabilities, read_offset, weight_keyword
 
 # For the libraries that take pandas categories: what to set where the user has not.
 BOOSTERS: dict[str, dict[str, Any]] = {
@@ -36,19 +31,19 @@ SAME_AS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Outsider(Contender):
+class SklearnContender(Contender):
     estimator: Any
 
-    def fit(self, fold: Fold) -> Entry:
+    def fit(self, fold: OuterFold) -> FittedContender:
         model, loss = fold.problem.model, fold.resolved
         estimator = clone(self.estimator)
         chain = _chain(estimator)
-        _fill_in(chain, count_threads(model.n_jobs), model.random_state)
+        _fill_in(chain, Team(model.n_jobs).n_threads, model.random_state)
         keyword = weight_keyword(next(each for each in chain if not _is_search(each)))
         if isinstance(chain[-1], Model):
             weights = {} if fold.train.weight is None else {keyword: fold.train.weight}
             estimator.fit(fold.train.X, fold.train.y, **weights)
-            return Entry(lambda X: rescored(*_raw_of(estimator, X), loss), estimator)
+            return FittedContender(lambda X: rescored(*_raw_of(estimator, X), loss), estimator)
 
         schema, rows = fold.problem.read(fold.train)
         train, targets, unmatched = (
@@ -95,7 +90,7 @@ class Outsider(Contender):
             return raw if offset is None else raw + offset
 
         stored = getattr(estimator, "best_estimator_", estimator)
-        return Entry(predict, stored, unmatched=unmatched)
+        return FittedContender(predict, stored, unmatched=unmatched)
 
 
 def _is_search(estimator: Any) -> bool:
@@ -162,7 +157,7 @@ def _table_for(
         "missing" not in takes
         and np.isnan(matrix.data if sparse.issparse(matrix) else matrix).any()
     ):
-        unmatched.append("Gaps were filled with the mean, and flagged, for it.")
+        unmatched.append("Missing values were filled with the mean, and flagged, for it.")
     return lambda X: view(schema.matrix(Source(X))), {}
 
 
@@ -172,13 +167,13 @@ def _drop_roles(schema: Schema, source: Source) -> Any:
     return source.frame[:, list(schema.features)].to_native()
 
 
-def _as_pandas(schema: Schema, matrix: np.ndarray, gap_is_level: bool) -> Any:
+def _as_pandas(schema: Schema, matrix: np.ndarray, missing_is_level: bool) -> Any:
     import pandas as pd
 
     columns: dict[str, Any] = {}
     for name, n_levels, values in zip(schema.names, schema.levels, matrix.T, strict=True):
         if n_levels:
-            codes = np.nan_to_num(values, nan=n_levels if gap_is_level else -1).astype(int)
-            values = pd.Categorical.from_codes(codes, range(n_levels + gap_is_level))
+            codes = np.nan_to_num(values, nan=n_levels if missing_is_level else -1).astype(int)
+            values = pd.Categorical.from_codes(codes, range(n_levels + missing_is_level))
         columns[name] = values
     return pd.DataFrame(columns)

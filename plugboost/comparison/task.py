@@ -7,15 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from plugboost import registry
-from plugboost.base.checks import check_number
-from plugboost.base.team import Team
+from plugboost import Team, check_number, check_tree_size, registry
 from plugboost.comparison.custom import CustomObjective
-from plugboost.metrics.scorer import Scorer
-from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import ResolvedLoss
-from plugboost.table.rows import Rows
-from plugboost.table.schema import Schema
+from plugboost.toolkit import EarlyStopping, Objective, ResolvedLoss, Rows, Schema, Scorer
 
 
 @dataclass(frozen=True)
@@ -42,14 +36,11 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        least = {"n_estimators": 0, "max_leaves": 2, "max_depth": 1, "min_samples_leaf": 0}
-        for name, low in (least | {"max_bins": 2}).items():
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), low, integer=True)
+        check_tree_size(self)
+        check_number("n_estimators", self.n_estimators, 0, integer=True)
         check_number("learning_rate", self.learning_rate, 0, above=True)
         check_number("row_sampling", self.row_sampling, 0, 1, above=True)
         check_number("col_sampling", self.col_sampling, 0, 1, above=True)
-        check_number("l2", self.l2, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +48,7 @@ class Part:
     """The training rows or the held-out ones.
 
     Attributes:
-        X: A float matrix or a CSR array. A gap is NaN, and a category is its code, from 0.
+        X: A float matrix or a CSR array. A missing value is NaN, and a category is its code.
         y: In a classifier, each label's position among the sorted classes.
         offset: Of shape ``(rows, outputs)``, or None.
         group_sizes: The length of each run of rows that is one group, or None.
@@ -105,7 +96,7 @@ class Task:
         self.link, self.n_outputs, self.n_classes = loss.link.name, loss.n_outputs, loss.n_classes
         self.train = self._part(self._train)
         self.held = None if self._held is None else self._part(self._held)
-        self.best_round, self._best = 0, np.inf
+        self.best_round, self._stopping = 0, EarlyStopping(settings.patience)
         self.seconds: list[float] = []
 
     def _part(self, rows: Rows) -> Part:
@@ -172,9 +163,9 @@ class Task:
             value = Objective(self._loss).mean(targets, raw, self._team)
         else:
             value = self._scorer.score(targets, raw) * (-1 if self._scorer.higher_is_better else 1)
-        if value < self._best or not self.best_round:
-            self.best_round, self._best = len(self.seconds), value
-        return len(self.seconds) - self.best_round >= (self.settings.patience or np.inf)
+        self._stopping.record(value)
+        self.best_round = self._stopping.best + 1
+        return self._stopping.is_stale
 
 
 def bundled_loss(loss: ResolvedLoss) -> tuple[str | None, dict[str, Any]]:

@@ -3,32 +3,40 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils import check_random_state
 
-from plugboost import registry
+from plugboost import boundary, registry
 from plugboost.base.checks import check_number
-from plugboost.base.team import Team
+from plugboost.base.seeds import read_seed
+from plugboost.base.team import Team, refuse_on_cluster
+from plugboost.estimators import cluster
+from plugboost.estimators.callbacks import CallbackSupport, Report
 from plugboost.estimators.model import Model, executor_for
 from plugboost.line_searchers.contract import LineSearcher
+from plugboost.loop import Schedule
 from plugboost.metrics.pooled import pooled
-from plugboost.metrics.scorer import Scorer, read_metric
+from plugboost.metrics.scorer import Scorer, read_metrics
 from plugboost.objective.resolve import ResolvedLoss, check_targets, resolve_loss
+from plugboost.samplers import Sampler
 from plugboost.selectors import Cycle, Selector
-from plugboost.table.rows import Input, Rows, read_eval_sets
-from plugboost.table.schema import Schema, as_list
+from plugboost.table.rows import Input, Rows, split_eval_set
+from plugboost.table.schema import Schema
 from plugboost.table.sharing import shared_sample
+from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
 from plugboost.training.background import summarise
 from plugboost.training.balance import balanced
+from plugboost.training.history import join_histories
 from plugboost.training.plan import Plan, check_offset, read_members, read_monotone
-from plugboost.training.progress import Callbacks, progress_bar
-from plugboost.training.run import Run, Watch, join_histories
+from plugboost.training.progress import progress_bar
+from plugboost.training.run import Run, Watch
+
+Fitted = dict[str, Any]  # An estimator's fitted attributes, by name.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,25 +45,31 @@ class Job:
 
     Attributes:
         rows: The rows of positive weight, with each group's together.
-        n_given: How many rows the user gave, those of weight zero included.
         resumes: Whether to continue the fitted model.
     """
 
     plan: Plan
     rows: Rows
-    n_given: int
+    splitting: Splitting
     classes: np.ndarray | None
     selector: Selector
     watch: Watch
     team: Team
     resumes: bool
 
+    def started_selector(self) -> Selector:
+        with boundary.Blame("selector", self.selector):
+            self.selector.start(len(self.plan.members), self.plan.seed)
+        return self.selector
 
-class BaseBoosting(CallbackSupportMixin, Model):
+
+class BaseBoosting(CallbackSupport, Model):
     """A model that can be fitted. Subclasses say which folds to boost, in `_train`."""
 
+    base_estimator: Any
     init_estimator: Any
     line_searcher: Any
+    sampler: Any = None  # For pickles from before there were samplers.
     eval_metric: Any
     offset: Any
     extra: Any
@@ -63,7 +77,7 @@ class BaseBoosting(CallbackSupportMixin, Model):
     monotone: Any
     random_state: Any
     n_estimators: int
-    learning_rate: float
+    learning_rate: float | Schedule
     row_sampling: float
     col_sampling: float
     early_stopping_rounds: int | None
@@ -80,21 +94,25 @@ class BaseBoosting(CallbackSupportMixin, Model):
             sample_weight: A weight for each row. A row of weight 0 is as good as absent.
         """
         if (executor := executor_for(X)) is not None:
-            executor.fit(self, X, y, eval_set, sample_weight)
+            executor.fit(self, X, y, split_eval_set(eval_set) or None, sample_weight)
             return self
         with Team(self.n_jobs) as team:
             return self.fit_with(team, X, y, eval_set, sample_weight)
 
-    @with_callbacks
     def fit_with(self, team: Team, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> Self:
         """`fit` on this process's rows, as one of a `team`: an executor runs it on each worker."""
+        if not team.is_local:
+            self.check_cluster()
         job = self._read(team, X, y, eval_set, sample_weight)
-        context = self._init_callback_context(max_subtasks=self.n_estimators)
-        with Callbacks(self, context, X, y, sample_weight) as callbacks:
-            self._train(job, callbacks)
+        self._with_callbacks(partial(self._train, job), X, y, sample_weight)
         return self
 
-    def _train(self, job: Job, callbacks: Callbacks) -> None:
+    def check_cluster(self) -> None:
+        """Refuse, by name, a parameter that needs all rows in one process. It needs no data."""
+        for what, reason in cluster.obstacles(self):
+            refuse_on_cluster(what, reason)
+
+    def _train(self, job: Job, report: Report) -> None:
         raise NotImplementedError
 
     def _read(self, team: Team, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> Job:
@@ -104,8 +122,7 @@ class BaseBoosting(CallbackSupportMixin, Model):
         given = Input.read(X, y, sample_weight)
         if not team.sum(given.n_given):
             raise ValueError(f"X has 0 sample(s) (shape={given.source.shape}); a fit needs rows.")
-        resumes = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
-        if resumes:
+        if resumes := self._resumes():
             classes, schema = getattr(self, "classes_", None), self.schema_
         else:
             classes = given.classes(team) if is_classifier(self) else None
@@ -116,23 +133,24 @@ class BaseBoosting(CallbackSupportMixin, Model):
         moved = rows is not ungrouped or len(rows) < given.n_given
         loss, scorers = self._measures(rows.targets, classes, team)
         plan = self._plan(schema, loss, rows, team, rows_change=moved or eval_set is not None)
-        eval_sets = read_eval_sets(eval_set, schema, classes, loss, rows, team)
+        eval_sets = [_read_eval_set(t, plan, classes, rows, team) for t in split_eval_set(eval_set)]
         watch = Watch(eval_sets, scorers, self.early_stopping_rounds, began=began)
         selector = registry.build("selector", self.component("selection"), Selector)
-        selector = selector if len(plan.members) > 1 else self._lone_selector(selector)
-        return Job(plan, rows, given.n_given, classes, selector, watch, team, resumes)
+        # With one learner there is nothing to choose, and so no need to hold rows out.
+        selector = selector if len(plan.members) > 1 else Cycle()
+        splitting = Splitting(X, given.n_given, rows.targets, classes, plan.seed)
+        return Job(plan, rows, splitting, classes, selector, watch, team, resumes)
 
     def _measures(
         self, targets: Targets, classes: np.ndarray | None, team: Team
     ) -> tuple[ResolvedLoss, list[Scorer]]:
         """The loss and the metrics, which all processes must read from the same targets."""
         shared = shared_sample(targets, team, classes is not None)
-        loss = resolve_loss(
-            self.component("loss"), shared, None if classes is None else len(classes)
-        )
+        n_classes = None if classes is None else len(classes)
+        loss = resolve_loss(self.component("loss"), shared, n_classes)
         if shared is not targets:
             check_targets(loss, targets)
-        scorers = [read_metric(spec, loss, shared, classes) for spec in as_list(self.eval_metric)]
+        scorers = read_metrics(self.eval_metric, loss, shared, classes)
         return loss, [pooled(scorer, loss, shared, team) for scorer in scorers]
 
     def _plan(
@@ -148,40 +166,48 @@ class BaseBoosting(CallbackSupportMixin, Model):
         return Plan(
             schema,
             loss,
-            read_members(learners, is_tree, schema, monotone, rows, team),
+            read_members(learners, is_tree, schema, monotone, rows, loss.n_outputs),
             loss.traits.default_init_estimator if init is None else init,
             self.line_searcher,
+            registry.build("sampler", self.component("sampler"), Sampler),
             monotone,
-            self.learning_rate,
             self.row_sampling,
             self.col_sampling,
             seed=team.gather(self._seed())[0],
             rows_change=rows_change,
         )
 
-    def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> Any:
+    def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> object:
         """What `base_estimator` stands for on this table."""
         return self.component("base_estimator")
 
-    def _lone_selector(self, selector: Selector) -> Selector:
-        """With one learner there is nothing to choose, and so no need to hold rows out."""
-        return Cycle()
+    def _resumes(self) -> bool:
+        return False
 
     def _seed(self) -> int:
-        state = self.random_state
-        if state is None or isinstance(state, np.random.Generator):
-            return int(np.random.default_rng(state).integers(2**31))
-        return int(check_random_state(state).randint(2**31 - 1))
+        return read_seed(self.random_state)
+
+    def _rate(self, round: int) -> float:
+        """The schedule. It reads the parameter each round, since a callback may change it."""
+        if not callable(self.learning_rate):
+            check_number("learning_rate", self.learning_rate, 0, above=True)
+            return float(self.learning_rate)
+        with boundary.Blame("schedule", "in learning_rate", round):
+            rate: Any = self.learning_rate(round)
+            rate = rate[()] if isinstance(rate, np.ndarray) else rate  # np.where gives an array.
+            check_number(f"learning_rate({round})", rate, 0)
+        return float(rate)
 
     def _check_numbers(self) -> None:
         check_number("n_estimators", self.n_estimators, 0, integer=True)
-        check_number("learning_rate", self.learning_rate, 0, above=True)
+        if not callable(self.learning_rate):
+            self._rate(0)
         check_number("row_sampling", self.row_sampling, 0, 1, above=True)
         check_number("col_sampling", self.col_sampling, 0, 1, above=True)
         if self.early_stopping_rounds is not None:
             check_number("early_stopping_rounds", self.early_stopping_rounds, 1, integer=True)
 
-    def _fitted(self, job: Job, run: Run, balance: bool = False) -> dict[str, Any]:
+    def _fitted(self, job: Job, run: Run, balance: bool = False) -> Fitted:
         """The fitted attributes that a run stands for, with a `balanced` model if asked."""
         names, history, model, rows = run.learners, run.curves(), run.model(), job.rows
         if balance:
@@ -195,7 +221,7 @@ class BaseBoosting(CallbackSupportMixin, Model):
             "monotone_": job.plan.monotone,
             "metadata_": self.metadata_ if job.resumes else None,
             "learners_": names,
-            "n_rounds_": run.first + run.n_kept,
+            "n_rounds_": run.first + len(run.rounds),
             "history_": history,
             "ensemble_": model,
             "background_": summarise(model, rows.X, rows.targets.weight, job.plan.schema.levels),
@@ -203,22 +229,26 @@ class BaseBoosting(CallbackSupportMixin, Model):
         return fitted if job.classes is None else fitted | {"classes_": job.classes}
 
     def _boost(
-        self, job: Job, run: Run, selector: Selector, n_rounds: int, callbacks: Callbacks | None
+        self,
+        job: Job,
+        run: Run,
+        selector: Selector,
+        schedule: Schedule,
+        n_rounds: int,
+        report: Report | None = None,
     ) -> None:
-        """Run the loop, with the progress bar and scikit-learn's callbacks."""
-        title = type(self).__name__ if callbacks else "refit"
-        shown = self.verbose and not job.team.rank
-        with progress_bar(title, n_rounds - run.first, shown) as advance:
+        """Run the loop, with the progress bar. A run that does not `report` is a replay."""
+        title = type(self).__name__ if report else "refit"
+        with progress_bar(title, n_rounds - run.first, self.verbose and job.team.leads) as advance:
 
-            def report(run: Run) -> bool:
-                advance(run.followed, run.history[-1][run.followed])
-                return callbacks is not None and callbacks.round(lambda: self._fitted(job, run))
+            def after_round() -> bool:
+                advance(run.followed, run.latest(run.followed))
+                return report is not None and report(lambda: self._fitted(job, run))
 
-            run.watch = replace(run.watch, report=report)
-            run.boost(selector, n_rounds)
+            run.boost(selector, schedule, n_rounds, after_round)
 
     @contextmanager
-    def _keeping(self, fitted: Callable[[], dict[str, Any]]) -> Iterator[None]:
+    def _keeping(self, fitted: Callable[[], Fitted]) -> Iterator[None]:
         """Take on ``fitted()`` when the block ends, or is interrupted, but not if it fails."""
         try:
             yield
@@ -226,3 +256,20 @@ class BaseBoosting(CallbackSupportMixin, Model):
             self.__dict__.update(fitted())
             raise
         self.__dict__.update(fitted())
+
+
+def _read_eval_set(
+    table: tuple[Any, ...], plan: Plan, classes: np.ndarray | None, rows: Rows, team: Team
+) -> Rows:
+    """One ``(X, y)`` or ``(X, y, sample_weight)``, to match the training `rows`."""
+    try:
+        given = Input.read(*table)
+        if not team.sum(given.n_given):
+            raise ValueError("it has no rows.")
+        own = given.rows(plan.schema, classes, team=team).by_group()
+        if own.targets.y.shape[1:] != rows.targets.y.shape[1:]:
+            raise ValueError("y has other columns than the training target.")
+        check_targets(plan.loss, own.targets)
+    except ValueError as error:
+        raise ValueError(f"In eval_set: {error}") from error
+    return own

@@ -7,49 +7,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from plugboost.base.checks import check_number
+from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
+from plugboost.estimators import defaults
 from plugboost.estimators.base import BaseBoosting, Job
+from plugboost.estimators.callbacks import Report
 from plugboost.estimators.tasks import Classification, Regression
 from plugboost.fold import Fold
-from plugboost.selectors import Selector
-from plugboost.table.folds import cross_splits, expand_counts
+from plugboost.loop import Schedule
 from plugboost.table.rows import Rows
-from plugboost.table.view import MAX_DENSE_CELLS
-from plugboost.training.progress import Callbacks
+from plugboost.training.prepare import prepare_fold
 from plugboost.training.run import Run
 
-THREADED_SCORES = 3_000
-CREEP = 4e-5  # A share of the loss, per round.
-SMOOTH_CELLS_A_SECOND = 2_000_000  # About how fast the smooth learners are prepared.
-
-
-def default_mix(n_rows: int, kinds: Any = ("tree", "linear", "spline", "kernel")) -> list[str]:
-    """The learners for a table of this many rows, of these `kinds` only."""
-
-    def tree(leaves: float, keywords: str) -> str:
-        return f"tree(max_leaves={min(round(leaves), 255)}, min_samples_leaf=2, {keywords})"
-
-    growth = max(n_rows / 10_000, 1) ** 0.5  # More rows bear out finer interactions.
-    extra_random = tree(100 * growth, "l2=2, random_thresholds=True")
-    if n_rows < 2000:  # A deep greedy tree or a rough kernel would spend the residuals on noise.
-        kernels = ["kernel"]
-        trees = [
-            tree(24, "l2=2, random_thresholds=True"),
-            extra_random,
-            tree(6, "l2=3, max_features=0.3"),
-        ]
-    else:
-        kernels = ["kernel", "kernel(shape='laplace', n_landmarks=256)"]
-        greedy = tree(48 * growth, f"l2=5, max_features={min(0.3 * growth**0.5, 0.6):.2g}")
-        trees = [extra_random, greedy, tree(4, "l2=1")]
-    mix = ["spline", *kernels, "linear(reach=0, fence=1, damping=0.03)", *trees]
-    return [f"plugboost:{spec}" for spec in mix if spec.partition("(")[0] in kinds]
-
-
-_DEFAULTS = {"base_estimator": tuple(default_mix(10_000)), "selection": "plugboost:held_out"}
+THREADED_SCORES = 3_000  # Smaller folds would only queue for the GIL.
+PREPARING_SHARE = 0.25  # Of a time limit. After it, no further fold is begun.
 
 
 class BoostingCV(BaseBoosting):
@@ -82,7 +55,7 @@ class BoostingCV(BaseBoosting):
         n_estimators: int = 2000,
         init_estimator: Any = None,
         line_searcher: Any = None,
-        learning_rate: float = 0.1,
+        learning_rate: float | Schedule = 0.1,
         row_sampling: float = 1.0,
         col_sampling: float = 1.0,
         eval_metric: Any = None,
@@ -93,6 +66,7 @@ class BoostingCV(BaseBoosting):
         group: Any = None,
         monotone: Any = None,
         selection: Any = "held_out",
+        sampler: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -114,6 +88,7 @@ class BoostingCV(BaseBoosting):
         self.group = group
         self.monotone = monotone
         self.selection = selection
+        self.sampler = sampler
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -124,82 +99,52 @@ class BoostingCV(BaseBoosting):
         if isinstance(self.cv, numbers.Real):
             check_number("cv", self.cv, 2, integer=True)
 
-    def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> Any:
+    def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> object:
         if self.base_estimator is not None:
             return self.base_estimator
-        n_rows, width = team.sum(len(rows)), rows.X.shape[1]
-        hurried = (
-            self.time_limit and n_rows * (width + 20) > SMOOTH_CELLS_A_SECOND * self.time_limit
-        )
-        if monotone.all() or hurried:
-            return default_mix(n_rows, ["tree"])
-        if not team.is_local or (
-            sparse.issparse(rows.X) and n_rows * width > MAX_DENSE_CELLS // 10
-        ):
-            return default_mix(n_rows, ["tree", "linear"])
-        return default_mix(n_rows)
+        return defaults.mix_for(rows, bool(monotone.all()), self.time_limit, team)
 
-    def _train(self, job: Job, callbacks: Callbacks) -> None:
+    def _train(self, job: Job, report: Report) -> None:
         folds = self._folds(job)
         patience = self.early_stopping_rounds or self.n_estimators + 1
         deadline = self.time_limit and job.watch.began + self.time_limit
-        watch = replace(job.watch, patience=patience, deadline=deadline)
+        watch = replace(job.watch, patience=patience, deadline=deadline, out_of_fold=True)
         team = copy.copy(job.team)
-        # Workers must make their sums in one order; and small folds would only queue for the GIL.
+        # Workers must make their sums in one order.
         if not team.is_local or folds[0].raw.size < THREADED_SCORES:
             team.n_threads = 1
-        run = _SettlingRun(folds, watch, team)
-        run.followed = f"validation_{watch.scorers[0].name if watch.scorers else 'loss'}"
+        run = Run(folds, watch, team)
         with self._keeping(lambda: self._fitted(job, run, balance=True) | {"n_folds_": len(folds)}):
-            self._boost(job, run, job.selector, self.n_estimators, callbacks)
+            self._boost(job, run, job.started_selector(), self._rate, self.n_estimators, report)
 
     def _folds(self, job: Job) -> list[Fold]:
-        rows, team, stratify = job.rows, job.team, job.classes is not None
-        splits = cross_splits(self.cv, rows.targets, job.n_given, stratify, job.plan.seed, team)
-        alone = team.is_local
+        rows, team, alone = job.rows, job.team, job.team.is_local
+        splits = job.splitting.folds(self.cv, team)
         # Threads gain more from a fold each than from sharing small sums.
         own_team = Team(1) if alone and len(splits) >= min(team.n_threads, 3) else team
 
         def prepare(position: int) -> Fold | None:
             spent = time.perf_counter() - job.watch.began
-            if position and alone and self.time_limit and spent > self.time_limit / 4:
+            if position and alone and spent > PREPARING_SHARE * (self.time_limit or np.inf):
                 return None
-            seed = (job.plan.seed + 7919 * position) % 2**31
-            plan = replace(job.plan, rows_change=True, seed=seed)
-            train, held = (expand_counts(rows[p]) if alone else rows[p] for p in splits[position])
-            return Fold(plan, train, held, own_team)
+            plan = replace(
+                job.plan, rows_change=True, seed=spawn_seed(job.plan.seed, "fold", position)
+            )
+            train, held = (rows[p].expand_counts() if alone else rows[p] for p in splits[position])
+            return prepare_fold(plan, train, held, own_team)
 
         places = range(len(splits))
         folds = team.map(prepare, places) if alone else map(prepare, places)
         return [fold for fold in folds if fold is not None]
 
 
-class _SettlingRun(Run):
-    """Also stops when the loss only creeps, as it can for ever once harmful steps are dropped."""
-
-    def boost(self, selector: Selector, n_rounds: int) -> None:
-        report = self.watch.report
-        self.watch = replace(self.watch, report=lambda run: report(run) or self._has_settled())
-        super().boost(selector, n_rounds)
-
-    def _has_settled(self) -> bool:
-        done, window = len(self.history) - 1, self.watch.patience
-        if window is None or done <= window:
-            return False
-        early, before, now = (
-            self.history[i]["validation_loss"] for i in (done // 8, done - window, done)
-        )
-        # A loss may hold any constant, so its size alone is no measure of what is left to gain.
-        return before - now < CREEP * window * min(abs(now), 10 * (early - now))
-
-
 class BoostingRegressorCV(Regression, BoostingCV):
     """A regressor that needs no tuning: see `BoostingCV`."""
 
-    _defaults = _DEFAULTS | {"loss": "plugboost:l2"}
+    _defaults = defaults.CROSS_VALIDATED | defaults.REGRESSION
 
 
 class BoostingClassifierCV(Classification, BoostingCV):
     """A classifier that needs no tuning: see `BoostingCV`."""
 
-    _defaults = _DEFAULTS | {"loss": "plugboost:log_loss"}
+    _defaults = defaults.CROSS_VALIDATED | defaults.CLASSIFICATION

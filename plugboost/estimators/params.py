@@ -5,9 +5,9 @@ from typing import Any
 
 from plugboost import registry
 from plugboost.base.checks import check_names
-from plugboost.base.component import parse
 from plugboost.learners.contract import Learner
 from plugboost.learners.estimator import EstimatorLearner
+from plugboost.metrics.scorer import metric_kind
 
 KINDS = {
     "loss": "loss",
@@ -16,6 +16,7 @@ KINDS = {
     "line_searcher": "line searcher",
     "eval_metric": "metric",
     "selection": "selector",
+    "sampler": "sampler",
 }
 
 
@@ -44,10 +45,9 @@ def set_nested(kind: str, spec: Any, key: str, value: Any) -> Any:
     if isinstance(spec, list | tuple):
         return _set_in_members(kind, list(spec), key, value)
     component = copy.deepcopy(_resolve(kind, spec))
-    if kind == "learner" and key == "columns" and not isinstance(component, Learner):
-        return EstimatorLearner(component, columns=value)
-    if kind == "learner" and key == "columns":  # Its constructor need not know of them.
-        component.columns = value
+    if kind == "learner" and key in registry.LEARNER_LIMITS:
+        component = component if isinstance(component, Learner) else EstimatorLearner(component)
+        setattr(component, key, value)
     elif hasattr(component, "set_params"):
         component.set_params(**{key: value})
     else:
@@ -71,7 +71,4 @@ def _set_in_members(kind: str, members: list[Any], key: str, value: Any) -> list
 
 
 def _resolve(kind: str, spec: Any) -> Any:
-    if kind == "metric" and isinstance(spec, str):  # Any loss is a metric too.
-        name = parse(spec)[0]
-        kind = "loss" if registry.claims("loss", name) and not registry.claims(kind, name) else kind
-    return registry.resolve(kind, spec)
+    return registry.resolve(metric_kind(spec) if kind == "metric" else kind, spec)

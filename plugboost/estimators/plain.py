@@ -1,8 +1,7 @@
 """The plain estimators: one ensemble, and the rounds that you ask for."""
 
-import copy
 import numbers
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,19 +9,18 @@ from typing import Any
 import numpy as np
 
 from plugboost.base.checks import check_names, check_number
-from plugboost.ensemble import Ensemble
-from plugboost.estimators.base import BaseBoosting, Job
+from plugboost.estimators import defaults
+from plugboost.estimators.base import Fitted, Job
+from plugboost.estimators.callbacks import Report
 from plugboost.estimators.tasks import Classification, Regression
-from plugboost.fold import Fold
-from plugboost.selectors import Replay, Selector
-from plugboost.table.splits import hold_out
-from plugboost.training.progress import Callbacks
-from plugboost.training.run import Run, Watch
-
-_DEFAULTS = {"base_estimator": "plugboost:tree", "selection": "plugboost:held_out"}
+from plugboost.estimators.warm_start import WarmStart
+from plugboost.loop import Schedule
+from plugboost.selectors import Replay
+from plugboost.training.prepare import State, prepare_fold
+from plugboost.training.run import Round, Run, Watch
 
 
-class Boosting(BaseBoosting):
+class Boosting(WarmStart):
     """Gradient boosting with any loss and any weak learners.
 
     A *component* is a registered name, a name with literal keywords, or an object.
@@ -35,9 +33,10 @@ class Boosting(BaseBoosting):
         base_estimator_is_tree: Search a value for each leaf of a regressor that is not recognised
             as a tree, but whose ``apply`` names leaves.
         n_estimators: The number of rounds. A dropped step counts as a round.
-        init_estimator: An estimator that makes the first guess, in place of the best constant.
+        init_estimator: An estimator that predicts the start, in place of the best constant.
         line_searcher: A component. By default, what suits the loss and the learner.
-        learning_rate: The share of each step that is taken.
+        learning_rate: The share of each step that is taken; or a schedule, which is a function
+            from the round's number, counted from 0, to that share.
         row_sampling: The share of rows that each round learns from.
         col_sampling: The share of columns that each round may use.
         eval_metric: A component, a loss or a function of ``(y_true, y_pred)``, or a list of them.
@@ -50,6 +49,8 @@ class Boosting(BaseBoosting):
         group: The column of X with query or cluster ids.
         monotone: A dict from column to 1 (predictions never fall as it rises) or -1.
         selection: The component that picks a learner from a mix each round.
+        sampler: The component that draws each round's `row_sampling` share of the rows. By
+            default ``"uniform"``.
         validation: The share of rows, or a splitter whose last split, is held out when that is
             needed: to choose within a mix, or to stop early without an ``eval_set``.
         refit: After holding rows out, replay the chosen rounds on all rows.
@@ -57,12 +58,6 @@ class Boosting(BaseBoosting):
         n_jobs: The number of threads. By default, the cores that this process may use.
         verbose: Show a progress bar with the current metric.
     """
-
-    # What a warm start needs to go on as one long fit would have. A refitted model has seen the
-    # held-out rows, so choosing goes on from the `_chooser`, the model that has not.
-    _chooser: Ensemble | None = None
-    _last_selector: tuple[Any, Selector] | None = None
-    _last_seed: int | None = None
 
     def __init__(
         self,
@@ -72,7 +67,7 @@ class Boosting(BaseBoosting):
         n_estimators: int = 100,
         init_estimator: Any = None,
         line_searcher: Any = None,
-        learning_rate: float = 0.1,
+        learning_rate: float | Schedule = 0.1,
         row_sampling: float = 1.0,
         col_sampling: float = 1.0,
         eval_metric: Any = None,
@@ -84,6 +79,7 @@ class Boosting(BaseBoosting):
         group: Any = None,
         monotone: Any = None,
         selection: Any = "held_out",
+        sampler: Any = None,
         validation: Any = 0.2,
         refit: bool = True,
         warm_start: bool = False,
@@ -107,6 +103,7 @@ class Boosting(BaseBoosting):
         self.group = group
         self.monotone = monotone
         self.selection = selection
+        self.sampler = sampler
         self.validation = validation
         self.refit = refit
         self.warm_start = warm_start
@@ -120,126 +117,95 @@ class Boosting(BaseBoosting):
         if isinstance(self.validation, numbers.Real):
             check_number("validation", self.validation, 0, 0.99)
 
-    def _seed(self) -> int:
-        """A warm start keeps its seed, and so its held-out rows, unless it is given another."""
-        keeps = self.warm_start and not isinstance(self.random_state, numbers.Integral)
-        return self._last_seed if keeps and self._last_seed is not None else super()._seed()
-
-    def _train(self, job: Job, callbacks: Callbacks) -> None:
-        setting = repr(job.selector), tuple(member.name for member in job.plan.members)
+    def _train(self, job: Job, report: Report) -> None:
         if job.resumes:
             self._check_resumable(job)
-        if job.resumes and self._last_selector and self._last_selector[0] == setting:
-            watch = replace(job.watch, selector_resumes=True)
-            job = replace(job, selector=copy.deepcopy(self._last_selector[1]), watch=watch)
-        memory = {"_last_seed": job.plan.seed, "_last_selector": (setting, job.selector)}
-
+        selector, memory = self._start_selector(job)
         stops_itself = job.watch.patience is not None and not job.watch.eval_sets
-        holds_out = job.selector.judge == "held_out" or stops_itself
-        runs = [self._run_holding_out(job) if holds_out else self._run_on_all(job, job.watch)]
-        with self._keeping(lambda: self._outcome(job, *runs) | memory):
-            self._boost(job, runs[0], job.selector, self.n_estimators, callbacks)
+        holds_out = selector.judge == "held_out" or stops_itself
+        run = self._run_holding_out(job) if holds_out else self._run_on_all(job, job.watch)
+
+        def outcome(run: Run) -> Fitted:
+            states = {holds_out: State.of(run.folds[0])}
+            return self._fitted(job, run) | memory | {"_chooser": None, "_last_states": states}
+
+        try:
+            self._boost(job, run, selector, self._rate, self.n_estimators, report)
+        except KeyboardInterrupt:
+            self.__dict__.update(outcome(run))
+            raise
+        fitted, chosen = outcome(run), run.rounds
+        del run  # Its fold's memory is free for the refit.
+        with self._keeping(lambda: fitted):
             if holds_out and self.refit:
-                runs.append(self._refit(job, runs[0]))
+                fitted = self._refit(job, chosen, fitted)
 
     def _run_on_all(self, job: Job, watch: Watch) -> Run:
-        model, first = (self.ensemble_, self.n_rounds_) if job.resumes else (None, 0)
-        return Run([Fold(job.plan, job.rows, None, job.team, model)], watch, job.team, first)
+        resumed = self._resumed(self.ensemble_, holds_out=False) if job.resumes else None
+        fold = prepare_fold(job.plan, job.rows, None, job.team, resumed)
+        return Run([fold], watch, job.team, self.n_rounds_ if job.resumes else 0)
 
     def _run_holding_out(self, job: Job) -> Run:
-        rows, team, stratify = job.rows, job.team, job.classes is not None
-        train, held = hold_out(self.validation, rows.targets, job.n_given, stratify, job.plan.seed)
+        rows, team = job.rows, job.team
+        train, held = job.splitting.hold_out(self.validation)
         if not team.sum(len(train)) or not team.sum(len(held)):
             raise ValueError(
                 f"With n_samples={len(rows)}, validation={self.validation!r} leaves no rows to "
                 "hold out or to train on. A mix and early stopping need both; or use "
                 "selection='cycle'."
             )
-        fold = partial(Fold, replace(job.plan, rows_change=True), rows[train], rows[held], team)
+        plan = replace(job.plan, rows_change=True)
+        prepare = partial(prepare_fold, plan, rows[train], rows[held], team)
         if not job.resumes:
-            return Run([fold(None)], job.watch, team)
-        model = self._chooser or self._replayed_chooser(job, fold) or self.ensemble_
-        return Run([fold(model)], job.watch, team, self.n_rounds_)
+            return Run([prepare()], job.watch, team)
+        return Run([prepare(self._resumed_chooser(job, prepare))], job.watch, team, self.n_rounds_)
 
-    def _replayed_chooser(self, job: Job, fold: Callable[[None], Fold]) -> Ensemble | None:
-        """The `_chooser` that a model file lacks, if these rows are the ones that made it."""
-        places = {member.name: place for place, member in enumerate(job.plan.members)}
-        names = self.history_["learner"][1 : self.n_rounds_ + 1]
-        if not self.refit or "validation_loss" not in self.history_:
-            return None
-        run = Run([fold(None)], Watch(), job.team)
-        run.boost(Replay(dict(enumerate(map(places.get, names)))), len(names))
-        then, now = self.history_["validation_loss"][len(names)], run.history[-1]["validation_loss"]
-        return run.model() if np.isclose(now, then, rtol=1e-4, atol=0) else None
+    def _refit(self, job: Job, chosen: Sequence[Round], first: Fitted) -> Fitted:
+        """Replay the chosen rounds on all rows, to the end. An eval_set then picks its best.
 
-    def _refit(self, job: Job, choosing: Run) -> Run:
-        """Replay the chosen rounds on all rows, to the end. An eval_set then picks its best."""
-        choices = dict(enumerate(choosing.choices[: choosing.n_kept], choosing.first))
-        choosing.release()
+        Returns the fitted attributes: the replay's model, with the `first` run's history.
+        """
         watch = Watch()
         if job.watch.eval_sets:
-            patience = job.watch.patience and len(choices) + 1
-            watch = replace(job.watch, patience=patience, selector_resumes=False)
+            watch = replace(job.watch, patience=job.watch.patience and len(chosen) + 1)
         run = self._run_on_all(job, watch)
-        self._boost(job, run, Replay(choices), run.first + len(choices), None)
-        return run
+        by_round = dict(enumerate(chosen, run.first))
+        replay = Replay({round: each.learner for round, each in by_round.items()})
+        self._boost(job, run, replay, lambda i: by_round[i].learning_rate, run.first + len(chosen))
 
-    def _outcome(self, job: Job, run: Run, refit: Run | None = None) -> dict[str, Any]:
-        """The fitted attributes: the refit's model, if any, with the first run's history."""
-        first = self._fitted(job, run)
-        if refit is None:
-            return first | {"_chooser": None}
-        final = self._fitted(job, refit, balance=job.selector.judge == "held_out")
-        history = first["history_"]
+        final = self._fitted(job, run, balance=job.selector.judge == "held_out")
+        history, chooser = first["history_"], first["ensemble_"]
         for key, curve in final["history_"].items():
             if key.startswith("eval"):  # An eval_set's curves describe the model that is kept.
                 history[key] = curve + [np.nan] * (len(history["round"]) - len(curve))
-        rounds = first["ensemble_"].rounds[: len(final["learners_"])]
-        return final | {"history_": history, "_chooser": replace(first["ensemble_"], rounds=rounds)}
-
-    def _check_resumable(self, job: Job) -> None:
-        loss = job.plan.loss
-        if self.n_estimators < self.n_rounds_:
-            raise ValueError(
-                f"With warm_start, n_estimators={self.n_estimators} must be at least the "
-                f"{self.n_rounds_} rounds already fitted."
-            )
-        if not self.schema_.has_roles(self.offset, self.extra, self.group):
-            raise ValueError("With warm_start, offset, extra and group must stay as they were.")
-        if ((job.plan.monotone != 0) & (job.plan.monotone != self.monotone_)).any():
-            raise ValueError(
-                "With warm_start, monotone cannot add or turn a constraint: the rounds already "
-                "fitted do not keep it."
-            )
-        if (loss.link, loss.n_outputs) != (self.link_, len(self.ensemble_.start)):
-            raise ValueError(
-                f"With warm_start, the loss must keep the model's {self.link_.name} link and its "
-                f"{len(self.ensemble_.start)} output(s), which {loss.name} does not."
-            )
+        final["history_"] = history
+        final["_chooser"] = replace(chooser, rounds=chooser.rounds[: len(final["learners_"])])
+        final["_last_states"] = first["_last_states"] | {False: State.of(run.folds[0])}
+        return first | final
 
 
 class BoostingRegressor(Regression, Boosting):
     """Boosting for numbers, counts, quantiles, distributions and survival: see `Boosting`."""
 
-    _defaults = _DEFAULTS | {"loss": "plugboost:l2"}
+    _defaults = defaults.PLAIN | defaults.REGRESSION
 
 
 class BoostingClassifier(Classification, Boosting):
     """Boosting for two classes or many, with any labels: see `Boosting`."""
 
-    _defaults = _DEFAULTS | {"loss": "plugboost:log_loss"}
+    _defaults = defaults.PLAIN | defaults.CLASSIFICATION
 
 
 class BoostingRanker(Boosting):
     """Boosting for the order of rows within each `group`: see `Boosting`. Higher ranks first."""
 
-    _defaults = _DEFAULTS | {"loss": "plugboost:lambdarank"}
+    _defaults = defaults.PLAIN | defaults.RANKING
 
-    def _train(self, job: Job, callbacks: Callbacks) -> None:
+    def _train(self, job: Job, report: Report) -> None:
         if job.rows.targets.group is None:
             raise ValueError("BoostingRanker needs group=, the column of X with the query ids.")
-        super()._train(job, callbacks)
+        super()._train(job, report)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean NDCG@10 of the groups."""
-        return self.evaluate(X, y, "plugboost:ndcg(k=10)", sample_weight)
+        return self.evaluate(X, y, defaults.RANKING_SCORE, sample_weight)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
+from plugboost.estimators import defaults
 from plugboost.estimators.model import Model
 from plugboost.metrics.scorer import label_positions
 
@@ -25,7 +26,7 @@ class Regression(RegressorMixin, Model):
         """R²: of the middle one of several quantiles. For time and event, the concordance."""
         predicted, shape = self.predict(X), np.asarray(y).shape
         if predicted.ndim == 1 and shape[1:] == (2,):
-            return self.evaluate(X, y, "plugboost:c_index", sample_weight)
+            return self.evaluate(X, y, defaults.SURVIVAL_SCORE, sample_weight)
         if predicted.ndim == 2 and shape[1:] in ((), (1,)) and self.link_.orders_outputs:
             predicted = np.median(predicted, axis=1)
         return float(r2_score(y, predicted, sample_weight=sample_weight))

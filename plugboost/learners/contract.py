@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.base.arrays import Matrix, read_only
 from plugboost.base.component import Component
 from plugboost.base.team import Team
 from plugboost.learners.step import Step
@@ -13,11 +14,11 @@ from plugboost.learners.step import Step
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """One fold's training rows, as one learner sees them. Treat the arrays as read-only.
+    """One fold's training rows, as one learner sees them. The arrays are read-only.
 
     Attributes:
-        X: A float32 or float64 matrix in any memory order, or a CSR array. A gap is NaN, and a
-            category is its code, from 0.
+        X: A float32 or float64 matrix in any memory order, or a CSR array. A missing value is
+            NaN, and a category is its code, from 0.
         levels: For each column, its number of category levels, or 0 for a number.
         monotone: For each column, 1, -1, or 0 where it is free.
         weight: Positive sample weights, or None. Gradients and hessians already include them.
@@ -29,7 +30,7 @@ class Data:
         team: Threads, and sums across a cluster.
     """
 
-    X: Any
+    X: Matrix
     levels: np.ndarray
     monotone: np.ndarray
     weight: np.ndarray | None
@@ -49,19 +50,36 @@ class Sample:
         columns: Sorted positions of the sampled columns, or None for all.
         seed: For whatever the round draws at random; below 2**31.
         round: The round's number, from 0.
+        weight: The sampler's weight for each of all rows, or None. The derivatives that a learner
+            gets already include it.
     """
 
     rows: np.ndarray | None = None
     columns: np.ndarray | None = None
     seed: int = 0
     round: int = 0
+    weight: np.ndarray | None = None
+
+    def weigh(self, values: np.ndarray) -> np.ndarray:
+        """An array of shape ``(rows, outputs)``, times the sampler's weights."""
+        return values if self.weight is None else read_only((values.T * self.weight).T)
 
 
 class Proposal:
-    """A step, and its `direction`: its output on all training rows, sampled or not."""
+    """A step, and its `direction`: its output on all training rows, sampled or not.
 
-    def __init__(self, step: Step, direction: np.ndarray) -> None:
-        self.step = step
+    Args:
+        newton: Whether the step is already a Newton step, whose length a search should keep. A
+            learner with a penalty of its own needs this: the search knows only the loss.
+
+    Attributes:
+        scale: For each output, what the step is multiplied by: its length and the learning rate.
+    """
+
+    newton = False
+
+    def __init__(self, step: Step, direction: np.ndarray, newton: bool = False) -> None:
+        self.step, self.newton = step, newton
         self._direction = direction if direction.ndim == 2 else direction[:, None]
         self.shape = self._direction.shape
         self.scale = np.ones(self.shape[1])
@@ -76,6 +94,10 @@ class Proposal:
     def take(self, values: Any) -> None:
         """Apply a line searcher's answer: a step length, or one for each output."""
         self.scale = self.scale * values
+
+    def shrink(self, learning_rate: float | np.ndarray) -> None:
+        """Take only this share of the step."""
+        self.take(learning_rate)
 
     def add_to(self, raw: np.ndarray, rows: slice) -> None:
         """Move a run of the training rows' scores."""
@@ -150,7 +172,15 @@ class Proposer:
         """
         raise NotImplementedError(f"{type(self).__name__} must define propose().")
 
-    def watch(self, X: Any) -> Callable[[Any], np.ndarray]:
+    def accepted(self, proposal: Proposal) -> None:
+        """Told that its latest proposal was kept. A dropped step gets no call.
+
+        The model gains ``proposal.step`` times ``proposal.scale``, which on the training rows is
+        ``proposal.direction()``. A warm start first reports the learner's earlier steps in order,
+        each as a plain `Proposal`: keep state from those three alone, and it goes on where it was.
+        """
+
+    def watch(self, X: Matrix) -> Callable[[Any], np.ndarray]:
         """A function from a step to its output on `X`. Override it to prepare `X` only once."""
         return lambda step: step.predict(X)
 
@@ -161,15 +191,17 @@ class Learner(Component):
 
     Attributes:
         columns: Names (positions, in an array) of the only columns that it may use.
+        outputs: Positions of the only outputs that it may move, and the only ones that it sees.
         takes: What it handles itself, and so what its view of the table holds. Without
-            ``"missing"`` gaps are filled and flagged; without ``"infinity"`` infinite values
-            become the column's extremes; without ``"categories"`` they are one-hot encoded;
-            without ``"sparse"`` a small sparse table is made dense and a large one refused;
-            without ``"monotone"`` it is kept off constrained columns. Without ``"weights"`` or
-            ``"cluster"`` it is refused for sample weights, or on a cluster.
+            ``"missing"`` missing values are filled and flagged; without ``"infinity"`` infinite
+            values become the column's extremes; without ``"categories"`` they are one-hot
+            encoded; without ``"sparse"`` a small sparse table is made dense and a large one
+            refused; without ``"monotone"`` it is kept off constrained columns. Without
+            ``"weights"`` or ``"cluster"`` it is refused for weights, or on a cluster.
     """
 
     columns: Sequence[str | int] | None = field(default=None, kw_only=True)
+    outputs: Sequence[int] | None = field(default=None, kw_only=True)
     takes = frozenset({"weights"})
 
     def prepare(self, data: Data) -> Proposer:

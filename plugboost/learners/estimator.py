@@ -108,9 +108,8 @@ class _Refitter(Proposer):
         mean = hessian.mean(axis=0)
         if weighted:
             # A row with almost no curvature would otherwise get an enormous target.
-            own = (
-                self.data.weight if self.data.weight is not None else np.ones(self.data.X.shape[0])
-            )
+            own = np.ones(self.data.X.shape[0]) if self.data.weight is None else self.data.weight
+            own = own if sample.weight is None else own * sample.weight
             own = (own if sample.rows is None else own[sample.rows])[:, None]
             hessian = np.maximum(hessian, 1e-4 * mean * own / own.mean())
         target = -gradient / (hessian if weighted else mean)
@@ -153,12 +152,19 @@ def capabilities(estimator: Any) -> frozenset[str]:
     return frozenset(name for name, yes in takes.items() if yes)
 
 
+def learner_name(spec: Any) -> str:
+    """What results and messages call a learner."""
+    if type(spec) is EstimatorLearner:
+        return type(spec.estimator).__name__
+    return registry.label("learner", spec)
+
+
 def as_learner(spec: Any, is_tree: bool = False) -> Learner:
     """A learner from a name, a learner or a regressor, which a plugin's adapter may claim."""
     found = registry.resolve("learner", spec)
     if type(found) is EstimatorLearner:
         learner = as_learner(found.estimator, is_tree or found.is_tree)
-        learner.columns = found.columns
+        learner.columns, learner.outputs = found.columns, found.outputs
         return learner
     if isinstance(found, Learner):
         return copy.copy(found)

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plugboost.base.arrays import Matrix
+from plugboost.base.checks import as_floats
+
 if TYPE_CHECKING:
     from plugboost.export.graph import Graph
     from plugboost.model_file.record import Record
@@ -18,7 +21,7 @@ class Step:
     returns.
     """
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         """Raw scores of shape ``(rows, outputs)``. May be called from several threads."""
         raise NotImplementedError(f"{type(self).__name__} must define predict(X).")
 
@@ -44,7 +47,7 @@ class Step:
         """The reverse of `to_data`. Files can lie, so check all that `predict` relies on."""
         raise NotImplementedError(f"{cls.__name__} must define from_data(record).")
 
-    def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    def contributions(self, X: Matrix, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Exact Shapley values, or None to have them estimated. May run on several threads.
 
         Columns with equal `sources` come from one column of the user's, as a category's one-hot
@@ -88,22 +91,10 @@ class Shared:
 
 
 @dataclass(eq=False)
-class Scaled(Step):
-    """A step that does not pack, times one factor per output."""
+class Wrapper(Step):
+    """A step that only rearranges what another predicts."""
 
     step: Step
-    scale: np.ndarray
-
-    def predict(self, X: Any) -> np.ndarray:
-        return np.reshape(self.step.predict(X), (X.shape[0], -1)) * self.scale
-
-    def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        found = self.step.contributions(X, sources)
-        return found and (found[0] * self.scale, found[1] * self.scale)
-
-    def importances(self, n_columns: int) -> np.ndarray | None:
-        found = self.step.importances(n_columns)
-        return None if found is None else found * np.mean(self.scale**2)
 
     def reads(self) -> np.ndarray | None:
         return self.step.reads()
@@ -111,13 +102,48 @@ class Scaled(Step):
     def reads_levels(self, column: int) -> np.ndarray | None:
         return self.step.reads_levels(column)
 
+
+def unwrapped(step: Step) -> Step:
+    return unwrapped(step.step) if isinstance(step, Wrapper) else step
+
+
+@dataclass(eq=False)
+class Scaled(Wrapper):
+    """A step that does not pack, times one factor per output."""
+
+    scale: np.ndarray
+
+    def predict(self, X: Matrix) -> np.ndarray:
+        return as_scores(self.step.predict(X), self.step, X.shape[0], self.scale)
+
+    def contributions(self, X: Matrix, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        found = self.step.contributions(X, sources)
+        return found and (found[0] * self.scale, found[1] * self.scale)
+
+    def importances(self, n_columns: int) -> np.ndarray | None:
+        found = self.step.importances(n_columns)
+        return None if found is None else found * np.mean(self.scale**2)
+
     def to_onnx(self, graph: "Graph", X: str) -> str | None:
         found = self.step.to_onnx(graph, X)
         return found and graph.op("Mul", found, self.scale)
 
 
+def as_scores(output: object, step: Step, n_rows: int, scale: np.ndarray) -> np.ndarray:
+    """What a step predicted, times its scale. With one output, it may have left that axis out."""
+    shape = n_rows, len(scale)
+    if not isinstance(output, np.ndarray) or output.dtype != np.float64:
+        output = as_floats(output, f"The prediction of the step {describe(step)}")
+    if output.shape != shape and (output.shape, 1) != (shape[:1], shape[1]):
+        raise ValueError(
+            f"The step {describe(step)} must predict shape {shape}, (rows, outputs), not "
+            f"{output.shape}."
+        )
+    return output.reshape(shape) * scale
+
+
 def describe(step: Step) -> str:
     """What messages call a step: its class, and the class of any estimator that it wraps."""
-    step = step.step if isinstance(step, Scaled) else step
+    step = unwrapped(step)
     inner = getattr(step, "estimators", [getattr(step, "estimator", None)])[0]
     return type(step).__name__ + ("" if inner is None else f"({type(inner).__name__})")

@@ -1,12 +1,21 @@
 """Line searchers: how far to go along a proposed step."""
 
-from plugboost.line_searchers.contract import (
-    Leaf,
-    LeafLineSearcher,
-    LineSearcher,
-    Newton,
-    NoSearch,
-    Scalar,
-)
+from plugboost.line_searchers.contract import LineSearcher, NoSearch
+from plugboost.line_searchers.exact import Leaf, LeafLineSearcher, Scalar
+from plugboost.line_searchers.line import Line
+from plugboost.line_searchers.newton import Newton
 
-__all__ = ["Leaf", "LeafLineSearcher", "LineSearcher", "Newton", "NoSearch", "Scalar"]
+__all__ = ["Leaf", "LeafLineSearcher", "Line", "LineSearcher", "Newton", "NoSearch", "Scalar"]
+
+# The learning rate swamps a rough search's error, but on few rows precision is cheap.
+FEW_ROWS, FINE, COARSE = 1000, 1e-4, 0.04
+
+
+def automatic(line: Line) -> object:
+    """What ``line_searcher=None`` means for this loss and this kind of step."""
+    own = line.objective.loss.traits.tree_line_searcher
+    if own is not None and line.has_leaves:
+        return own
+    if line.objective.calibration.curvature != "none":
+        return Newton()
+    return Leaf(tolerance=FINE if line.team.sum(len(line.raw)) <= FEW_ROWS else COARSE)

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from plugboost.base.arrays import Index, read_only
+from plugboost.base.checks import as_floats
 from plugboost.base.team import CHUNK_CELLS, Team, chunks
 from plugboost.learners.contract import LeafProposal, Proposal, Sample, spread
+from plugboost.line_searchers import safeguards
 from plugboost.objective.objective import Objective
 from plugboost.table.targets import Targets
 
-ROWS_PER_LEAF = 400
-MAX_HALVINGS = 20
+Values = float | np.ndarray
+
+ROWS_PER_LEAF = 400  # A rough search sees this many rows of a leaf: an error of a twentieth.
 # Drawing anew each round would cost more than the search, so rounds share these, at an offset.
 _DRAWS = np.random.default_rng(0).random(2 * CHUNK_CELLS)
+_DRAW_STRIDE = 7919  # Odd, so that the offsets of 65,536 rounds all differ.
 
 
 @dataclass(eq=False)
@@ -24,12 +29,14 @@ class Line:
 
     A searcher answers with *values*: one step length, one for each output, or, if the proposal
     `has_leaves`, an array ``[output, leaf]`` of new leaf values. The learning rate is applied
-    afterwards. Arrays by row cover all training rows; sums cover the round's `sample` of them.
+    afterwards. Arrays by row cover all training rows, and are read-only; sums cover the round's
+    `sample` of them.
 
     Attributes:
         raw: The current scores, of shape ``(rows, outputs)``.
-        gradient: Weighted, in the same shape.
-        hessian: Weighted and positive, in the same shape.
+        gradient: Weighted, by the sampler too, in the same shape.
+        hessian: Likewise, and positive.
+        learning_rate: This round's.
     """
 
     objective: Objective
@@ -54,67 +61,68 @@ class Line:
         return self.proposal
 
     @property
-    def rows(self) -> Any:
+    def rows(self) -> Index:
         """An index for the round's rows."""
         return slice(None) if self.sample.rows is None else self.sample.rows
 
     @cached_property
     def direction(self) -> np.ndarray:
         """The proposed change to `raw`."""
-        return self.proposal.direction()
+        return read_only(self.proposal.direction())
 
-    def _move(self, values: Any) -> np.ndarray:
-        if np.ndim(values) == 2:
-            return spread(values, self.leafy.leaves)
+    @cached_property
+    def weight(self) -> np.ndarray | None:
+        """What each row counts for: its sample weight times the sampler's. None for equal rows."""
+        drawn = self.sample.weight
+        return self.targets.weight if drawn is None else self.targets.weigh(drawn)
+
+    def checked(self, values: object) -> np.ndarray:
+        """Values as floats, if they have one of the shapes that this proposal takes."""
+        array, n_outputs = as_floats(values, "the values"), self.raw.shape[1]
+        if array.shape in ((), (1,), (n_outputs,)):
+            return array
+        by_leaf = self.leafy.values.shape if self.has_leaves else None
+        if array.shape != by_leaf:
+            leaves = f", or leaf values of shape {by_leaf}, (outputs, leaves)" if by_leaf else ""
+            raise ValueError(
+                f"the values have shape {array.shape}. Expected one step length, or one for each "
+                f"output, of shape {(n_outputs,)}{leaves}."
+            )
+        return array
+
+    def movable(self, values: np.ndarray) -> np.ndarray:
+        """The values, with zeros for the outputs that the learner may not move."""
+        return (values.T * (self.proposal.scale != 0)).T
+
+    def move(self, values: Values) -> np.ndarray:
+        """The change to `raw` if these values were taken, unshrunk."""
+        values = self.checked(values)
+        if values.ndim == 2:
+            return spread(self.movable(values), self.leafy.leaves)
         return self.direction * values
 
-    def loss(self, values: Any) -> float:
+    def loss(self, values: Values) -> float:
         """The mean loss if these values were taken, unshrunk."""
-        rows = self.rows if self.objective.scope == "row" else slice(None)
-        moved = self.raw + self._move(values)
-        return self.objective.mean(self.targets[rows], moved[rows], self.team)
+        objective, moved = self.objective, self.raw + self.move(values)
+        if objective.scope != "row":
+            return objective.mean(self.targets, moved, self.team)
+        rows, drawn = self.rows, self.sample.weight
+        extra = None if drawn is None else drawn[rows]
+        return objective.mean(self.targets[rows], moved[rows], self.team, extra)
 
-    @np.errstate(all="ignore")
     def safe(self, values: np.ndarray, share: float) -> np.ndarray:
         """The values, each halved until it is free of the faults that slopes do not show.
 
         Taking `share` of it must not raise the loss, as a leap onto a plateau does. And the
         shrunken step must take no row over halfway to where its loss is undefined.
         """
-        objective = self.objective
-        if not (objective.calibration.levels_off or objective.calibration.bounded):
-            return values
-
-        def raises_loss(values: np.ndarray) -> np.ndarray:
-            rows, moved = self.rows, self.raw + self._move(values * share)
-            targets = self.targets[rows]
-            change = targets.weigh(objective.change(targets, self.raw[rows], moved[rows]))
-            rise = self._blame(change, rows, values)
-            allowed = 0.01 * np.abs(rise[rise < 0].sum()) / len(values)
-            if values.ndim == 2:  # A leap must earn some of what its slope promised.
-                promised = self.sums(self.gradient, True) * values * share
-                length = np.abs(values) * share / objective.calibration.spread[:, None]
-                allowed = np.where(length > 1, 1e-3 * promised, allowed)
-                if objective.loss.value is None:  # An integral over a long leap is a guess.
-                    allowed[length > 8] = -np.inf
-            return ~(rise <= allowed)
-
-        def leaves_domain(values: np.ndarray) -> np.ndarray:
-            moved = self.raw + self._move(values * (2 * self.learning_rate))
-            outside = ~np.isfinite(objective.values(self.targets, moved))
-            return self._blame(outside * 1.0, slice(None), values) > 0
-
-        faults = [raises_loss] * objective.calibration.levels_off + [
-            leaves_domain
-        ] * objective.calibration.bounded
-        for fault in faults:
-            for halvings in range(1, MAX_HALVINGS + 1):
-                if not (bad := fault(values) & (values != 0)).any():
-                    break
-                values = np.where(bad, values / 2 * (halvings < MAX_HALVINGS), values)
+        if self.objective.calibration.levels_off:
+            values = safeguards.halved(values, partial(safeguards.raises_loss, self, share))
+        if self.objective.calibration.bounded:
+            values = safeguards.halved(values, partial(safeguards.leaves_domain, self))
         return values
 
-    def _blame(self, per_row: np.ndarray, rows: Any, values: np.ndarray) -> np.ndarray:
+    def by_value(self, per_row: np.ndarray, rows: Index, values: np.ndarray) -> np.ndarray:
         """For each value, the total of one number a row over the `rows` that it moves."""
         if values.ndim < 2:
             return np.full(values.shape, self.team.sum(per_row.sum()))
@@ -164,9 +172,10 @@ class Line:
         targets, raw = self.targets[rows], _take(self.raw, rows)
         basis = _take(self._basis(by_leaf), rows)
         basis = basis.astype(np.intp) if by_leaf else basis
-        weight = targets.weight if boost is None else targets.weigh(boost)
-        correction: Any = 0.0
+        weight = None if self.weight is None else self.weight[rows]
+        correction: Values = 0.0
         if boost is not None:
+            weight = boost if weight is None else boost * weight
             estimate = self._total(_take(self.gradient, rows) * boost[:, None], basis, outputs)
             correction = self.sums(self.gradient, by_leaf) - self.team.sum(estimate)
         parts = [
@@ -189,7 +198,9 @@ class Line:
 
         return slope
 
-    def _rows_to_search(self, moving: np.ndarray, outputs: list[int], exact: bool) -> Any:
+    def _rows_to_search(
+        self, moving: np.ndarray, outputs: list[int], exact: bool
+    ) -> tuple[Index, np.ndarray | None]:
         """Rows, and the inverse of each one's chance of being among them (None if certain)."""
         if self.objective.scope != "row":
             if self.sample.rows is None:
@@ -215,24 +226,24 @@ class Line:
                 own = self._mass(rows, k)
                 own *= rate.take(self.leafy.leaves[rows, k], mode="clip")
                 chance = own if chance is None else np.maximum(chance, own, out=own)
-            first = self.sample.round * 7919 % CHUNK_CELLS
+            first = self.sample.round * _DRAW_STRIDE % CHUNK_CELLS
             kept = np.flatnonzero(_DRAWS[first : first + len(chance)] < chance)
             return kept + part.start, 1 / np.minimum(chance[kept], 1)
 
         kept, boost = map(np.concatenate, zip(*self.team.map(draw, chunks(n_rows)), strict=True))
         return self._among_sampled(kept), boost
 
-    def _among_sampled(self, positions: Any) -> Any:
+    def _among_sampled(self, positions: Index) -> Index:
         return positions if self.sample.rows is None else self.sample.rows[positions]
 
-    def _mass(self, rows: Any, output: int) -> np.ndarray:
-        """How much rows may matter to a slope: by their pull now, and a usual one if they move."""
-        weight = 1.0 if self.targets.weight is None else self.targets.weight[rows]
+    def _mass(self, rows: Index, output: int) -> np.ndarray:
+        """How much rows may matter to a slope: by their gradient now, and a usual one later."""
+        weight = 1.0 if self.weight is None else self.weight[rows]
         mass = np.abs(self.gradient[rows, output])
         mass += self.objective.calibration.gradient_size[output] * weight
         return mass
 
 
-def _take(columns: np.ndarray, rows: Any) -> np.ndarray:
+def _take(columns: np.ndarray, rows: Index) -> np.ndarray:
     """``columns[rows]``, but quicker, and with each column still contiguous."""
     return columns[rows] if isinstance(rows, slice) else columns.T.take(rows, axis=1).T

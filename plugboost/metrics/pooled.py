@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.team import Team
+from plugboost.base.team import Team, refuse_on_cluster
 from plugboost.metrics.scorer import Scorer
 from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.targets import Targets
@@ -34,9 +34,10 @@ def pooled(scorer: Scorer, loss: ResolvedLoss, sample: Targets, team: Team) -> S
         mean = np.average(scores**power, weights=[size(sample[rows]) for rows in parts])
         if np.isclose(mean ** (1 / power), whole, rtol=1e-9, atol=0):
             return replace(scorer, score=partial(_pooled_score, scorer, power, size, team))
-    raise ValueError(
-        f"The metric {scorer.name} cannot be computed on a cluster: it is not a mean over rows, "
-        "or the root of one. Use one that is, such as a loss, rmse, mae, accuracy or brier."
+    refuse_on_cluster(
+        f"The metric {scorer.name}",
+        "it is not a mean over rows, or the root of one, as are any loss, rmse, mae, accuracy and "
+        "brier",
     )
 
 

@@ -1,14 +1,14 @@
 """Each form of metric behind one interface: a function of the targets and the raw scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from plugboost import registry
-from plugboost.base.checks import check_names
+from plugboost.base.checks import as_floats, check_names
 from plugboost.base.component import parse
 from plugboost.base.team import Team
 from plugboost.links import flat
@@ -19,6 +19,7 @@ from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import CLOSURE_ADVICE, ResolvedLoss, one_hot, resolve_loss
 from plugboost.objective.signature import Caller, optional_names
+from plugboost.table.schema import as_list
 from plugboost.table.targets import Targets
 
 NEEDS = ("predictions", "labels", "raw", "distribution")
@@ -41,18 +42,35 @@ class Scorer:
     score: Callable[[Targets, np.ndarray], float]
 
 
+def metric_kind(spec: object) -> str:
+    """Any loss is a metric too: ``"loss"`` for a name that only a loss has, else ``"metric"``."""
+    if not isinstance(spec, str):
+        return "metric"
+    name = parse(spec)[0]
+    return (
+        "loss"
+        if registry.claims("loss", name) and not registry.claims("metric", name)
+        else "metric"
+    )
+
+
+def read_metrics(
+    specs: object, loss: ResolvedLoss, targets: Targets, classes: np.ndarray | None
+) -> list[Scorer]:
+    """A scorer for each of one or more metrics, under a name that no other has, nor the loss."""
+    named: dict[str, Scorer] = {}
+    for number, spec in enumerate(as_list(specs), 1):
+        scorer = read_metric(spec, loss, targets, classes)
+        name = f"{scorer.name} #{number}" if scorer.name in (*named, "loss") else scorer.name
+        named[name] = replace(scorer, name=name)
+    return list(named.values())
+
+
 def read_metric(
     spec: Any, loss: ResolvedLoss, targets: Targets, classes: np.ndarray | None
 ) -> Scorer:
-    """A scorer from a metric, a loss or a function, for a model with the loss `loss`."""
-    kind = "metric"
-    if isinstance(spec, str):
-        name = parse(spec)[0]
-        known = {
-            k: [n for e in registry.entries(k) for n in (e.name, e.full_name)]
-            for k in ("metric", "loss")
-        }
-        kind = "loss" if name in known["loss"] and name not in known["metric"] else "metric"
+    """A scorer from a metric, a loss or a function, for a model with this `loss`."""
+    kind = metric_kind(spec)
     metric, name = registry.resolve(kind, spec), registry.label(kind, spec)
     if isinstance(metric, Loss | Function) or hasattr(metric, "gradient"):
         return _from_loss(resolve_loss(spec, targets, loss.n_classes), loss)
@@ -69,11 +87,18 @@ def read_metric(
             f"The metric {name} needs a distribution, which {loss.name} does not give."
         )
     call = Caller(metric.value, targets, f"The metric {name}", weighs=True)
-    return Scorer(
-        name,
-        metric.higher_is_better,
-        lambda targets, raw: float(call(targets.y, _answer(metric.needs, loss, raw), targets)),
-    )
+
+    def score(targets: Targets, raw: np.ndarray) -> float:
+        return _one_number(name, call(targets.y, _answer(metric.needs, loss, raw), targets))
+
+    return Scorer(name, metric.higher_is_better, score)
+
+
+def _one_number(name: str, answer: object) -> float:
+    number = as_floats(answer, f"The answer of the metric {name}")
+    if number.size != 1:
+        raise ValueError(f"The metric {name} must return one number, not shape {number.shape}.")
+    return number.item()
 
 
 def _answer(needs: str, loss: ResolvedLoss, raw: np.ndarray) -> Any:
@@ -81,7 +106,7 @@ def _answer(needs: str, loss: ResolvedLoss, raw: np.ndarray) -> Any:
         return label_positions(raw)
     if needs == "distribution":
         assert loss.link.distribution is not None
-        return loss.link.distribution(raw)
+        return loss.link.distribution(raw.copy())
     return flat(raw if needs == "raw" else loss.link.predict(raw)).copy()
 
 
@@ -133,7 +158,7 @@ def _from_function(
             failures.append(error)
             continue
         if isinstance(best, tuple) and len(best) == 3:
-            scorer = Scorer(str(best[0]), bool(best[2]), partial(_number, score, 1))
+            scorer = Scorer(str(best[0]), bool(best[2]), partial(_number, name, score, 1))
             if best[1] != worst[1] or needs == "labels" or not loss.n_classes:
                 return scorer
         elif len(sample) in np.shape(best[0] if isinstance(best, tuple) else best)[:1]:
@@ -141,7 +166,7 @@ def _from_function(
         elif np.size(best) != 1:
             raise ValueError(f"The metric {name} must return one number, not {best!r}.")
         elif best < worst or best > worst:
-            return Scorer(name, bool(best > worst), partial(_number, score, None))
+            return Scorer(name, bool(best > worst), partial(_number, name, score, None))
     if failures:
         # With probabilities and with labels: only the user knows which it takes.
         reasons = ". With labels: ".join(dict.fromkeys(str(e).strip(" .") for e in failures[:3:2]))
@@ -154,9 +179,11 @@ def _from_function(
     )
 
 
-def _number(score: Callable[..., Any], place: Any, targets: Targets, raw: np.ndarray) -> float:
+def _number(
+    name: str, score: Callable[..., Any], place: int | None, targets: Targets, raw: np.ndarray
+) -> float:
     answer = score(targets, raw)
-    return float(np.squeeze(answer if place is None else answer[place]))
+    return _one_number(name, answer if place is None else answer[place])
 
 
 def _varied_sample(targets: Targets, loss: ResolvedLoss) -> Targets:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-import plugboost
-from plugboost import links
+from plugboost import cv, estimators, links
 from plugboost.base.component import keywords
 from plugboost.ensemble import Ensemble, Term
 from plugboost.learners.step import Shared
@@ -20,12 +19,12 @@ from plugboost.table.schema import Schema
 from plugboost.table.view import GAP, VALUE, View
 from plugboost.training.levels import AbridgedColumn, needed_levels, placeholder
 
-ESTIMATORS = {
-    "regressor": "BoostingRegressor",
-    "classifier": "BoostingClassifier",
-    "ranker": "BoostingRanker",
-    "regressor_cv": "BoostingRegressorCV",
-    "classifier_cv": "BoostingClassifierCV",
+ESTIMATORS: dict[str, type] = {
+    "regressor": estimators.BoostingRegressor,
+    "classifier": estimators.BoostingClassifier,
+    "ranker": estimators.BoostingRanker,
+    "regressor_cv": cv.BoostingRegressorCV,
+    "classifier_cv": cv.BoostingClassifierCV,
 }
 COLUMN_KINDS = ("number", "category", "datetime", "zoned datetime", "duration", "empty")
 MAX_LABEL_CELLS = 2**24
@@ -33,8 +32,7 @@ MAX_LABEL_CELLS = 2**24
 
 def describe(model: Any) -> dict[str, Any]:
     """The manifest's ``model``."""
-    bases = [cls.__name__ for cls in type(model).__mro__ if cls.__module__.startswith("plugboost.")]
-    kinds = [kind for base in bases for kind, name in ESTIMATORS.items() if name == base]
+    kinds = [kind for kind, cls in ESTIMATORS.items() if isinstance(model, cls)]
     if not kinds:
         raise TypeError(f"Cannot save a {type(model).__name__}: it is no plugboost estimator.")
     schema, needed = model.schema_, needed_levels(model.schema_, model.ensemble_)
@@ -69,7 +67,7 @@ def describe(model: Any) -> dict[str, Any]:
 def rebuild(reader: Reader) -> Any:
     """The fitted estimator, every piece of it checked against the others."""
     record = Record(reader.model, reader)
-    cls = getattr(plugboost, ESTIMATORS[record.get("estimator", str)])
+    cls = ESTIMATORS[record.get("estimator", str)]
     given, known = record.get("parameters", dict), keywords(cls)
     model = cls(**{name: read_parameter(value) for name, value in given.items() if name in known})
     model.loss_ = record.get("loss", str) if record.has("loss") else None

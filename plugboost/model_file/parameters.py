@@ -76,8 +76,9 @@ def as_text(component: Any) -> str | None:
     for entry in registry.discover()[0]:
         if entry.cls is type(component) and hasattr(component, "get_params"):
             given = component.get_params(deep=False)
-            if getattr(component, "columns", None) is not None:
-                given["columns"] = component.columns
+            for limit in sorted(registry.LEARNER_LIMITS) if entry.kind == "learner" else ():
+                if getattr(component, limit, None) is not None:
+                    given[limit] = getattr(component, limit)
             plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in given.items()}
             text = f"{entry.full_name}({', '.join(f'{k}={v!r}' for k, v in plain.items())})"
             try:

@@ -1,12 +1,14 @@
 """Steps under the names that files know them by: the registered kinds, and the core's own."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from plugboost import links, registry
 from plugboost.learners.estimator import EstimatorLeaves, EstimatorStep
+from plugboost.learners.outputs import Placed
 from plugboost.learners.step import Step, describe
 from plugboost.model_file.container import ModelFileError
 from plugboost.model_file.record import Record
@@ -17,6 +19,8 @@ from plugboost.training.initial import Guess
 def write_step(step: Step) -> dict[str, Any]:
     """The step's kind and its data."""
     name = f"the step {describe(step)}"
+    if type(step) is Placed:
+        return {"kind": "placed", "data": {"outputs": step.outputs} | write_step(step.step)}
     if type(step) is Guess:
         data = {"link": step.link, "outputs": step.outputs, "floor": step.floor}
         return {"kind": "guess", "data": data | {"estimator": Foreign(step.estimator, name)}}
@@ -71,6 +75,13 @@ def _read_guess(record: Record) -> Step:
     return Guess(record.object("estimator"), link, outputs, record.get("floor", float))
 
 
+def _read_placed(record: Record) -> Step:
+    outputs, kind = record.indices("outputs", record.n_outputs), record.get("kind", str)
+    record.check(len(outputs) and (outputs[1:] > outputs[:-1]).all(), "outputs are not in order")
+    own = replace(record.record("data"), n_outputs=len(outputs))
+    return Placed(read_step(kind, own), outputs.astype(np.intp), record.n_outputs)
+
+
 def _read_object(record: Record) -> Step:
     step = record.object("step")
     record.check(isinstance(step, Step), f"a {type(step).__name__} stands in for a step")
@@ -82,4 +93,5 @@ _CORE: dict[str, Callable[[Record], Step]] = {
     "estimator_leaves": _read_leaves,
     "guess": _read_guess,
     "object": _read_object,
+    "placed": _read_placed,
 }

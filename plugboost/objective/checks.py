@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from plugboost.base.team import Team
+from plugboost.base.team import Team, refuse_on_cluster
 from plugboost.losses.contract import Loss
 from plugboost.objective.objective import KINKED_STEP, Objective, shifted
 from plugboost.objective.resolve import CLOSURE_ADVICE
@@ -56,10 +56,8 @@ def check_scope(objective: Objective, rows_change: bool) -> None:
 def check_cluster(objective: Objective, team: Team) -> None:
     """Refuse a loss that needs rows which another process holds."""
     if not team.is_local and objective.scope != "row":
-        raise ValueError(
-            f"The loss {objective.name} cannot be trained on a cluster: a row's value depends on "
-            "other rows, or on an array from outside. Only row-wise losses can."
-        )
+        reason = "a row's value depends on other rows, or on an array from outside"
+        refuse_on_cluster(f"The loss {objective.name}", reason)
 
 
 def check_defined(

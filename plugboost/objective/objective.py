@@ -66,7 +66,9 @@ class Objective:
 
     def __init__(self, loss: ResolvedLoss, calibration: Calibration | None = None) -> None:
         zeros, ones = np.zeros(loss.n_outputs), np.ones(loss.n_outputs)
-        self.calibration = calibration or Calibration(loss.traits.scope, zeros, *[ones] * 4)
+        self.calibration = calibration or Calibration(
+            loss.traits.scope, zeros, ones, ones, ones, ones
+        )
         self.loss, self.name, self.link = loss, loss.name, loss.link
         self.scope, self._chunked = self.calibration.scope, calibration is not None
 
@@ -229,23 +231,36 @@ class Objective:
         return team.map(work, self.parts(n_rows, group))
 
     def average(
-        self, per_row: Callable[[Targets, slice], Any], targets: Targets, team: Team
-    ) -> Any:
-        """The weighted mean of ``per_row(targets[rows], rows)`` over all processes' rows."""
+        self,
+        per_row: Callable[[Targets, slice], np.ndarray],
+        targets: Targets,
+        team: Team,
+        factor: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The mean of ``per_row(targets[rows], rows)`` over all processes' rows.
 
-        def total(rows: slice) -> Any:
+        A row counts by its weight, times any `factor`.
+        """
+
+        def total(rows: slice) -> np.ndarray:
             part = targets[rows]
             with np.errstate(all="ignore"):
-                return part.weigh(per_row(part, rows)).sum(axis=0)
+                found = part.weigh(per_row(part, rows))
+                return (found if factor is None else (found.T * factor[rows]).T).sum(axis=0)
 
         totals = sum(self.over(total, len(targets), team, targets.group))
-        return np.atleast_1d(team.sum(totals) / team.sum(targets.total_weight))
+        weight = targets.total_weight if factor is None else targets.weigh(factor).sum()
+        return np.atleast_1d(team.ratio(totals, weight))
 
-    def mean(self, targets: Targets, raw: np.ndarray, team: Team) -> float:
-        """The weighted mean loss: infinite if a row is outside a `bounded` loss's domain."""
-        if mean_formula := self._own_mean(targets, team):
+    def mean(
+        self, targets: Targets, raw: np.ndarray, team: Team, factor: np.ndarray | None = None
+    ) -> float:
+        """The `average` loss: infinite if a row is outside a `bounded` loss's domain."""
+        if factor is None and (mean_formula := self._own_mean(targets, team)):
             return float(self._call(mean_formula, targets, raw))
-        mean = self.average(lambda part, rows: self.values(part, raw[rows]), targets, team)[0]
+        (mean,) = self.average(
+            lambda part, rows: self.values(part, raw[rows]), targets, team, factor
+        )
         return math.inf if self.calibration.bounded and not math.isfinite(mean) else float(mean)
 
     def _own_mean(self, targets: Targets, team: Team) -> Formula | None:

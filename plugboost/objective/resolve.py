@@ -14,9 +14,8 @@ from plugboost.losses.contract import Loss, defines
 from plugboost.losses.functions import Function, TrainData
 from plugboost.losses.starboost import EQUIVALENTS
 from plugboost.objective.signature import WEIGHT_NAMES, Caller, bind, optional_names
-from plugboost.table.targets import Targets, refuse_rows
+from plugboost.table.targets import MAX_OUTPUTS, Targets, refuse_rows
 
-MAX_OUTPUTS = 2_000
 Formula = Callable[[np.ndarray, np.ndarray, Targets], Any]
 CLOSURE_ADVICE = (
     "If it uses an array from outside, with one entry a training row, put that column in X, list "
@@ -45,13 +44,17 @@ class ResolvedLoss:
     mean: Formula | None = None
 
 
+def as_loss(spec: object) -> Any:
+    """The object or function that a fit uses for `spec`."""
+    loss = registry.resolve("loss", spec)
+    return EQUIVALENTS[type(loss)]() if type(loss) in EQUIVALENTS else loss
+
+
 def resolve_loss(
     spec: Any, targets: Targets, n_classes: int | None, adapt: bool = True
 ) -> ResolvedLoss:
     """Tell which form a loss is in, and check that it suits the targets."""
-    loss = registry.resolve("loss", spec)
-    if type(loss) in EQUIVALENTS:
-        loss = EQUIVALENTS[type(loss)]()
+    loss = as_loss(spec)
     name = registry.label("loss", loss.function if isinstance(loss, Function) else spec)
     if isinstance(loss, Loss) and (defines(loss, "value") or defines(loss, "derivatives")):
         return _from_class(copy.copy(loss), name, targets, n_classes, adapt)

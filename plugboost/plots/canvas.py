@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plugboost.base.checks import check_names, require
+from plugboost import check_names, require
 
 MAX_LABEL = 40
 RISE, FALL, NEUTRAL = "#d55e00", "#0072b2", "#666666"

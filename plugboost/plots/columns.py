@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.checks import check_number
-from plugboost.estimators.model import Model
-from plugboost.explaining.explanation import explain
+from plugboost import Model, check_number
 from plugboost.plots.canvas import FALL, NEUTRAL, RISE, axes, literal, output_position
-from plugboost.table.source import Source
+from plugboost.toolkit import Source, explain
 
 
 def importance(model: Model, *, max_columns: int = 20, ax: Any = None) -> Any:
@@ -42,7 +40,7 @@ def explanation(
     source = Source(X)
     check_number("row", row, -source.shape[0], source.shape[0] - 1, integer=True)
     one = source.take(np.array([row % source.shape[0]]))
-    found = explain(model, one.native, None, 0)
+    found = explain(model, one.native, background=None, seed=0)
     values = found.values.reshape(len(found.feature_names), -1)
     base, offset = found.base_values.ravel(), found.offset.ravel()
     position, title = 0, "raw score"

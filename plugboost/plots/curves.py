@@ -4,14 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from plugboost import registry
-from plugboost.base.checks import check_names
-from plugboost.estimators.model import Model
+from plugboost import Model, check_names, registry
 from plugboost.losses import Loss
-from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import resolve_loss
 from plugboost.plots.canvas import NEUTRAL, axes, literal
-from plugboost.table.targets import Targets
+from plugboost.toolkit import Objective, Targets, resolve_loss
 
 N_POINTS = 400  # Even, so that no point falls on a kink in the middle.
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from plugboost import Model
 from plugboost import mix as parts
-from plugboost.estimators.model import Model
 from plugboost.plots.canvas import FALL, RISE, axes, literal, output_position
 
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plugboost.base.arrays import read_only
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells, distinct
 from plugboost.table.readers import UNITS, as_values
-from plugboost.table.targets import read_only, refuse_rows
+from plugboost.table.targets import refuse_rows
 
 _ADVICE = "Use BoostingRegressor for a quantity. If the numbers name classes, give them as text."
 

@@ -1,20 +1,22 @@
 """The user's input to `fit`, read and checked."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from plugboost.base.arrays import Matrix
 from plugboost.base.team import Team
-from plugboost.objective.resolve import MAX_OUTPUTS, ResolvedLoss, check_targets
 from plugboost.table.cells import Cells
 from plugboost.table.labels import Labels
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
 from plugboost.table.targets import (
+    MAX_OUTPUTS,
     Targets,
     as_numbers,
     as_plain,
@@ -23,12 +25,15 @@ from plugboost.table.targets import (
     read_weights,
 )
 
+FEW_ROWS = 500
+KEY_COLUMNS = 32  # Enough to tell rows apart, and few enough to make dense.
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """A feature matrix and its targets."""
 
-    X: Any
+    X: Matrix
     targets: Targets
 
     def __len__(self) -> int:
@@ -43,6 +48,21 @@ class Rows:
         if group is None or (np.diff(group) >= 0).all():
             return self
         return self[np.argsort(group, kind="stable")]
+
+    def expand_counts(self) -> "Rows":
+        """A small table of counts as the rows that it stands for, in an order of their own.
+
+        Leaf sizes, knots and landmarks go by rows, which on so few would misread such weights.
+        """
+        targets = self.targets
+        counts = np.ones(len(self)) if targets.weight is None else targets.weight
+        if targets.group is not None or counts.sum() > FEW_ROWS or (counts % 1).any():
+            return self
+        leading = self.X[:, :KEY_COLUMNS]
+        leading = leading.toarray() if sparse.issparse(leading) else leading
+        order = np.lexsort(np.column_stack([targets.y, leading]).T)
+        rows = self[np.repeat(order, counts[order].astype(np.intp))]
+        return Rows(rows.X, replace(rows.targets, weight=None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,40 +131,21 @@ class Input:
         return Rows(schema.matrix(self.source, fitting=fitting, team=team), targets)
 
 
-def read_eval_sets(
-    eval_set: Any,
-    schema: Schema,
-    classes: np.ndarray | None,
-    loss: ResolvedLoss,
-    rows: Rows,
-    team: Team,
-) -> list[Rows]:
-    """``(X, y)`` or ``(X, y, sample_weight)``, bare or in a list, to match the `rows`."""
+def split_eval_set(eval_set: object) -> list[tuple[Any, ...]]:
+    """``(X, y)`` or ``(X, y, sample_weight)``, bare or in a list, as a list of those."""
     if eval_set is None:
         return []
     problem = "eval_set must be (X, y), (X, y, sample_weight), or a list of those."
     if not isinstance(eval_set, list | tuple):
         raise TypeError(problem)
-    found = []
-    for parts in [eval_set] if eval_set and _depth(eval_set[0]) <= 2 else eval_set:
-        if not isinstance(parts, list | tuple) or len(parts) not in (2, 3):
-            raise ValueError(problem)
-        try:
-            given = Input.read(*parts)
-            if not team.sum(given.n_given):
-                raise ValueError("it has no rows.")
-            own = given.rows(schema, classes, team=team).by_group()
-            if own.targets.y.shape[1:] != rows.targets.y.shape[1:]:
-                raise ValueError("y has other columns than the training target.")
-            check_targets(loss, own.targets)
-            found.append(own)
-        except ValueError as error:
-            raise ValueError(f"In eval_set: {error}") from error
-    return found
+    tables = [eval_set] if eval_set and _depth(eval_set[0]) <= 2 else eval_set
+    if not all(isinstance(parts, list | tuple) and len(parts) in (2, 3) for parts in tables):
+        raise ValueError(problem)
+    return [tuple(parts) for parts in tables]
 
 
 def _depth(value: Any) -> int:
     """The number of dimensions, by first items alone."""
     if isinstance(value, list | tuple):
         return 1 + (_depth(value[0]) if value else 0)
-    return len(getattr(value, "shape", ()))
+    return getattr(value, "ndim", None) or len(getattr(value, "shape", ()))

@@ -1,81 +1,144 @@
-"""Which rows a fit holds out."""
+"""Which rows are held out: for a share, for a number of folds, or for a splitter."""
 
 import numbers
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from plugboost.base.team import Team
 from plugboost.table.targets import Targets
 
 Split = tuple[np.ndarray, np.ndarray]
 
+N_FOLDS, MAX_FOLDS = 5, 20
+ENOUGH_HELD_ROWS = 20_000  # More would hardly change which learner or round is chosen.
 
-def shuffled_ranks(targets: Targets, stratify: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's random rank among its peers, and how many they are.
 
-    Peers are the rows of a class, or all rows. With groups, whole groups are ranked.
+@dataclass(frozen=True, eq=False)
+class Splitting:
+    """Rows to be split. Each split is the positions among `targets` of training and held-out rows.
+
+    Attributes:
+        table: The user's X, for a splitter to read. It has the rows of weight zero too, so that
+            predefined positions mean what the user meant.
+        n_given: How many rows that has.
+        targets: The rows of positive weight.
+        classes: Those of a classifier, whose splits are stratified; or None.
     """
-    rng = np.random.default_rng(seed)
-    if targets.group is not None:
-        ids, group = np.unique(targets.group, return_inverse=True)
-        return rng.permutation(len(ids))[group], np.full(len(targets), len(ids))
-    strata = targets.y.astype(np.intp) if stratify else np.zeros(len(targets), dtype=np.intp)
-    order = rng.permutation(len(targets))
-    order = order[np.argsort(strata[order].astype(np.int16), kind="stable")]  # a radix sort
-    counts = np.bincount(strata)
-    ranks = np.empty(len(targets), dtype=np.intp)
-    ranks[order] = np.arange(len(targets)) - (np.cumsum(counts) - counts)[strata[order]]
-    return ranks, counts[strata]
 
+    table: Any
+    n_given: int
+    targets: Targets
+    classes: np.ndarray | None
+    seed: int
 
-def hold_out(validation: Any, targets: Targets, n_given: int, stratify: bool, seed: int) -> Split:
-    """The training and held-out rows for a fraction, or for a splitter's last split."""
-    if not isinstance(validation, numbers.Real):
-        return split_by(validation, targets, n_given)[-1]
-    ranks, counts = shuffled_ranks(targets, stratify, seed)
-    # Every class keeps a row to train on.
-    held = ranks < np.minimum(np.ceil(counts * validation), counts - 1)
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    def grouped_by(self, ids: np.ndarray | None) -> "Splitting":
+        """The same rows with other groups, if there are any."""
+        return self if ids is None else replace(self, targets=replace(self.targets, group=ids))
 
+    def hold_out(self, validation: Any) -> Split:
+        """For a share of the rows, or for a splitter's last split."""
+        if not isinstance(validation, numbers.Real):
+            return self.by(validation)[-1]
+        ranks, peers = self._shuffled_ranks()
+        # Every class keeps a row to train on.
+        held = ranks < np.minimum(np.ceil(peers * validation), peers - 1)
+        return np.flatnonzero(~held), np.flatnonzero(held)
 
-def split_by(splitter: Any, targets: Targets, n_given: int) -> list[Split]:
-    """All splits of a scikit-learn splitter, or of a list of ``(train, test)`` positions.
-
-    The splitter sees the user's `n_given` rows, those of weight zero included, so that
-    predefined positions mean what the user meant.
-    """
-    places = np.full(n_given, -1)
-    places[np.asarray(targets.index)] = np.arange(len(targets))
-    if hasattr(splitter, "split") and not isinstance(splitter, str):
-        # scikit-learn's splitters that ignore groups warn when they are given some.
-        cls = type(splitter)
-        ignores_groups = cls.__module__.startswith("sklearn") and "Group" not in cls.__name__
-        groups = (
-            {} if targets.group is None or ignores_groups else {"groups": targets.group[places]}
-        )
-        given = splitter.split(np.empty((n_given, 1)), targets.y[places], **groups)
-    elif isinstance(splitter, Iterable) and not isinstance(splitter, str):
-        given = splitter
-    else:
-        raise TypeError(f"Expected a number or a scikit-learn splitter, not {splitter!r}.")
-    splits = []
-    ids = np.arange(len(targets)) if targets.group is None else targets.group
-    for parts in given:
-        try:
-            train, test = (np.sort(found[found >= 0]) for found in (places[p] for p in parts))
-        except IndexError as error:
+    def folds(self, cv: Any, team: Team) -> list[Split]:
+        """For None, a number of folds, or a splitter."""
+        if cv is None or isinstance(cv, int | np.integer):
+            n_folds, n_used = (int(cv), int(cv)) if cv else _count(team.sum(len(self.targets)))
+            fold = self._deal(n_folds)
+            n_used = min(n_used, max(team.gather(fold.max(initial=0))) + 1)
+            splits = [(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in range(n_used)]
+        else:
+            splits = self.by(cv)
+        splits = [split for split in splits if all(team.sum(len(part)) for part in split)]
+        if not splits:
             raise ValueError(
-                f"The given splits are not positions among these {n_given:,} rows. Inside compare "
-                "or a search, a fit gets only some rows: use a number, or a splitter like KFold."
-            ) from error
-        if np.isin(ids[test], ids[train]).any():
-            what = "row" if targets.group is None else "group"
-            raise ValueError(
-                f"{type(splitter).__name__} puts a {what} on both sides of a split. Use a splitter "
-                "that keeps them apart, such as GroupKFold, or a number."
+                f"With n_samples={len(self.targets)}, cv={cv!r} leaves no rows to hold out or to "
+                "train on. It needs at least two rows, two groups, or two rows of one class."
             )
-        splits.append((train, test))
-    if not splits:
-        raise ValueError(f"{splitter!r} gives no split.")
-    return splits
+        return splits
+
+    def by(self, splitter: Any) -> list[Split]:
+        """All splits of a scikit-learn splitter, or of a list of ``(train, test)`` positions."""
+        targets, places = self.targets, np.full(self.n_given, -1)
+        places[np.asarray(targets.index)] = np.arange(len(targets))
+        if isinstance(splitter, str) or not (
+            hasattr(splitter, "split") or isinstance(splitter, Iterable)
+        ):
+            raise TypeError(f"Expected a number or a scikit-learn splitter, not {splitter!r}.")
+        splits = []
+        for parts in self._ask(splitter, places) if hasattr(splitter, "split") else splitter:
+            try:
+                train, test = (np.sort(found[found >= 0]) for found in (places[p] for p in parts))
+            except IndexError as error:
+                raise ValueError(
+                    f"The given splits are not positions among these {self.n_given:,} rows. Inside "
+                    "compare or a search, a fit gets only some rows: use a number, or a splitter "
+                    "like KFold."
+                ) from error
+            check_apart(train, test, targets.group, type(splitter).__name__)
+            splits.append((train, test))
+        if not splits:
+            raise ValueError(f"{splitter!r} gives no split.")
+        return splits
+
+    def _ask(self, splitter: Any, places: np.ndarray) -> Iterable[Split]:
+        y, group, cls = self.targets.y[places], self.targets.group, type(splitter)
+        # scikit-learn's splitters take only numbers and text for classes; others stay positions.
+        if self.classes is not None and isinstance(self.classes[0], str | numbers.Real):
+            y = self.classes[y.astype(np.intp)]
+        # scikit-learn's splitters that ignore groups warn when they are given some.
+        ignores_groups = cls.__module__.startswith("sklearn") and "Group" not in cls.__name__
+        groups = {} if group is None or ignores_groups else {"groups": group[places]}
+        return splitter.split(self.table, y, **groups)
+
+    def _shuffled_ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's random rank among its peers, and how many they are.
+
+        Peers are the rows of a class, or all rows. With groups, whole groups are ranked.
+        """
+        rng, targets = np.random.default_rng(self.seed), self.targets
+        if targets.group is not None:
+            ids, group = np.unique(targets.group, return_inverse=True)
+            return rng.permutation(len(ids))[group], np.full(len(targets), len(ids))
+        strata = (np.zeros(len(targets)) if self.classes is None else targets.y).astype(np.intp)
+        order = rng.permutation(len(targets))
+        order = order[np.argsort(strata[order].astype(np.int16), kind="stable")]  # a radix sort
+        counts = np.bincount(strata)
+        ranks = np.empty(len(targets), dtype=np.intp)
+        ranks[order] = np.arange(len(targets)) - (np.cumsum(counts) - counts)[strata[order]]
+        return ranks, counts[strata]
+
+    def _deal(self, n_folds: int) -> np.ndarray:
+        """The fold that holds each row out, with classes spread evenly and groups kept whole.
+
+        The only row of a class is in none, so that every fold learns of every class.
+        """
+        ranks, peers = self._shuffled_ranks()
+        if self.classes is not None and self.targets.group is None:
+            dealt = np.lexsort((ranks, self.targets.y, peers == 1))
+            ranks[dealt] = np.arange(len(ranks))
+        return np.where(peers > 1, ranks % n_folds, -1)
+
+
+def check_apart(train: np.ndarray, test: np.ndarray, group: np.ndarray | None, who: str) -> None:
+    """Refuse a split that has a row, or a group, on both sides."""
+    sides = (train, test) if group is None else (group[train], group[test])
+    if np.isin(sides[1], sides[0]).any():
+        what = "row" if group is None else "group"
+        raise ValueError(
+            f"{who} puts a {what} on both sides of a split, and a {what} among both training and "
+            "test rows flatters the model. Use a number, or a splitter such as GroupKFold."
+        )
+
+
+def _count(n_rows: int) -> tuple[int, int]:
+    """Into how many folds to cut the rows, and how many of those to hold out in turn."""
+    n_folds = int(np.clip(n_rows // ENOUGH_HELD_ROWS, N_FOLDS, MAX_FOLDS))
+    return n_folds, int(np.clip(round(ENOUGH_HELD_ROWS * n_folds / n_rows), 1, n_folds))

@@ -7,11 +7,14 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from plugboost.base.arrays import read_only
 from plugboost.table.cells import Cells
 from plugboost.table.column import Column
 from plugboost.table.readers import as_values, read_cells
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source, as_array
+
+MAX_OUTPUTS = 2_000  # Scores, gradients and hessians each take 8 bytes a row and output.
 
 
 @dataclass(eq=False)
@@ -73,8 +76,9 @@ def refuse_rows(bad: np.ndarray, index: range | np.ndarray, problem: str) -> Non
     if bad.any():
         rows = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
         shown = ", ".join(str(index[row]) for row in rows[:5])
+        noun = "rows" if len(rows) > 1 else "row"
         more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-        raise ValueError(f"{problem}: row{'s' * (len(rows) > 1)} {shown}{more} (counting from 0).")
+        raise ValueError(f"{problem}: {noun} {shown}{more} (counting from 0).")
 
 
 def read_columns(values: Any, what: str, n_rows: int) -> list[Cells]:
@@ -109,13 +113,6 @@ def as_numbers(columns: list[Cells], what: str, index: range | np.ndarray) -> np
     if not (finite := np.isfinite(array)).all():
         refuse_rows(~finite, index, f"{what} contains NaN or infinity")
     return read_only(array)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view through which a loss cannot change what may be the caller's memory."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

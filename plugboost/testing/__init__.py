@@ -9,5 +9,13 @@ from plugboost.testing.line_searchers import check_line_searcher
 from plugboost.testing.losses import check_loss
 from plugboost.testing.metrics import check_metric
 from plugboost.testing.report import CheckFailure
+from plugboost.testing.samplers import check_sampler
 
-__all__ = ["CheckFailure", "check_learner", "check_line_searcher", "check_loss", "check_metric"]
+__all__ = [
+    "CheckFailure",
+    "check_learner",
+    "check_line_searcher",
+    "check_loss",
+    "check_metric",
+    "check_sampler",
+]

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.estimators.plain import BoostingClassifier, BoostingRegressor
-from plugboost.objective.signature import WEIGHT_NAMES, bind
-from plugboost.table.targets import Targets
+from plugboost import BoostingClassifier, BoostingRegressor
+from plugboost.toolkit import WEIGHT_NAMES, Targets, bind
 
 N_ROWS, GROUP_SIZE = 240, 12
 

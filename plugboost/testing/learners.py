@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from plugboost.learners.contract import Data, LeafProposal, Learner, Proposal, Proposer, Sample
-from plugboost.learners.estimator import as_learner
+from plugboost import Data, LeafProposal, Learner, Proposal, Proposer, Sample
 from plugboost.testing.cases import cases
 from plugboost.testing.report import (
     Report,
@@ -20,6 +19,7 @@ from plugboost.testing.report import (
     expect_learning,
     unchanged,
 )
+from plugboost.toolkit import as_learner
 
 TOLERANCE = 1e-4  # A learner may work in float32.
 
@@ -37,12 +37,16 @@ def check_learner(learner: Any) -> list[str]:
         "on plain numbers": (plain, {}),
         "with several outputs": (known["three classes"], {}),
         "with sampled rows and columns": (plain, {"row_sampling": 0.6, "col_sampling": 0.75}),
-        "with gaps, infinities and a constant column": (replace(plain, X=awkward), {}),
+        "with missing values, infinities and a constant column": (replace(plain, X=awkward), {}),
         "with categories": (replace(plain, X=labelled), {}),
         "on a sparse table": (replace(plain, X=thin), {}),
     }
     if "weights" in learner.takes:
         trials["with sample weights"] = known["two classes"], {"weighted": True}
+        trials["with a sampler's weights"] = (
+            plain,
+            {"sampler": "plugboost:gradient", "row_sampling": 0.6},
+        )
     for text, (case, params) in trials.items():
         with report.claim(f"its steps are what it proposes, and lower the loss, {text}"):
             inspected = _Inspected(learner)
@@ -52,6 +56,12 @@ def check_learner(learner: Any) -> list[str]:
     with report.claim("one seed gives one model, on any number of threads"):
         one, two = (plain.fit(base_estimator=_Inspected(learner), n_jobs=n) for n in (1, 2))
         expect_close("The second fit", two.predict(plain.X), one.predict(plain.X), 0)
+    if inspected.keeps_state():
+        with report.claim("a warm start goes on as one long fit"):
+            short = plain.fit(base_estimator=learner, n_estimators=4, warm_start=True)
+            short.set_params(n_estimators=8).fit(plain.X, plain.y)
+            expected = plain.fit(base_estimator=learner, n_estimators=8).predict(plain.X)
+            expect_close("The prediction", short.predict(plain.X), expected, TOLERANCE)
     if "monotone" in learner.takes:
         with report.claim("it honours a monotone constraint"):
             model = plain.fit(base_estimator=_Inspected(learner), monotone={1: 1}, learning_rate=1)
@@ -73,15 +83,23 @@ class _Inspected(Learner, Proposer):
     """Stands in for a learner in one fit, and for its proposer."""
 
     def __init__(self, learner: Learner) -> None:
-        self.learner, self.takes = learner, learner.takes
-        # The fit works on a shallow copy of this object, which shares the list.
+        self.learner, self.takes, self.__name__ = learner, learner.takes, type(learner).__name__
+        # The fit works on a shallow copy of this object, which shares the lists.
         self.seen: list[tuple[Any, Any, np.ndarray]] = []
+        self.proposers: list[Proposer] = []
 
     def prepare(self, data: Data) -> Proposer:
         self.data = data
         with unchanged(**self._arrays(data.gradient, data.hessian)):
             self.proposer = self.learner.prepare(data)
+        self.proposers.append(self.proposer)
         return self
+
+    def accepted(self, proposal: Proposal) -> None:
+        self.proposer.accepted(proposal)
+
+    def keeps_state(self) -> bool:
+        return type(self.proposers[0]).accepted is not Proposer.accepted
 
     def _arrays(self, gradient: np.ndarray, hessian: np.ndarray) -> dict[str, np.ndarray]:
         X = self.data.X

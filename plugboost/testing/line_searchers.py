@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
-from plugboost.line_searchers.contract import LineSearcher
-from plugboost.line_searchers.line import Line
+from plugboost import Line, LineSearcher
 from plugboost.testing.cases import cases
 from plugboost.testing.report import Report, expect, expect_learning, unchanged
 
@@ -44,7 +43,7 @@ def check_line_searcher(
 
 class _Inspected(LineSearcher):
     def __init__(self, searcher: LineSearcher) -> None:
-        self.searcher = searcher
+        self.searcher, self.__name__ = searcher, type(searcher).__name__
 
     def search(self, line: Line) -> Any:
         arrays = {name: getattr(line, name) for name in ("raw", "gradient", "hessian", "direction")}

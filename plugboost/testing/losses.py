@@ -7,11 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeRegressor
 
-from plugboost import links
-from plugboost.losses.contract import Loss, defines
-from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import resolve_loss
-from plugboost.table.targets import Targets
+from plugboost import Loss, links
 from plugboost.testing.cases import Case, cases, extra_names
 from plugboost.testing.report import (
     Report,
@@ -19,6 +15,7 @@ from plugboost.testing.report import (
     expect_finite,
     expect_learning,
 )
+from plugboost.toolkit import Objective, Targets, defines, resolve_loss
 
 STEP = 1e-5
 

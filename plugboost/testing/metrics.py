@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.component import keywords
+from plugboost import Metric
 from plugboost.losses import from_function
-from plugboost.metrics.contract import Metric
-from plugboost.metrics.scorer import read_metric
-from plugboost.objective.resolve import one_hot, resolve_loss
-from plugboost.objective.signature import WEIGHT_NAMES
-from plugboost.table.targets import Targets
 from plugboost.testing.cases import Case, cases, extra_names
 from plugboost.testing.report import CheckFailure, Report, expect, expect_close
+from plugboost.toolkit import WEIGHT_NAMES, Targets, keywords, one_hot, read_metric, resolve_loss
 
 
 def check_metric(metric: Any) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from plugboost.ensemble import Ensemble
-from plugboost.learners.step import Step
+from plugboost.learners.step import Step, unwrapped
 
 N_ROWS = 64
 SAMPLE_ROWS = 4096
@@ -24,7 +24,9 @@ def summarise(
     its middle category, or NaN. Then each feature is shuffled on its own: a Latin hypercube.
     No row weighs more than a fifth of a slice.
     """
-    views = {term.view for term in ensemble.terms if not _explains_itself(type(term.step))}
+    views = {
+        term.view for term in ensemble.terms if not _explains_itself(type(unwrapped(term.step)))
+    }
     if not views or not X.shape[0]:
         return None
     rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""A start from the user's ``init_estimator``."""
+"""The initial prediction: the best constant, or that of the user's ``init_estimator``."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from plugboost import links
+from plugboost import boundary, links
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble, Term
 from plugboost.init import ConstantEstimator
@@ -53,13 +53,12 @@ class Guess(Step):
         return link.inverse(guess) * self.outputs
 
 
-def first_guess(
-    estimator: Any, plan: Plan, objective: Objective, start: np.ndarray, rows: Rows, team: Team
-) -> Ensemble:
-    """The model before its first round. `start` is the best constant."""
-    loss, targets = plan.loss, rows.targets
-    if not team.is_local:
-        raise ValueError(f"init_estimator {estimator!r} cannot be trained on a cluster.")
+def initial_model(plan: Plan, objective: Objective, rows: Rows, team: Team) -> Ensemble:
+    """The model before its first round."""
+    loss, targets, estimator = plan.loss, rows.targets, plan.init_estimator
+    start = objective.calibration.start
+    if estimator is None:
+        return Ensemble(start)
     y = one_hot(targets.y, loss.n_classes).reshape(len(rows), -1)
     if y.shape[1] not in (1, loss.n_outputs) or objective.scope != "row":
         raise ValueError(f"init_estimator cannot guess the raw scores of the loss {loss.name}.")
@@ -67,7 +66,7 @@ def first_guess(
     y, exposure = loss.link.without_offset(y, targets.offset)  # Or it would be counted twice.
     weight = targets.weight if exposure is None else targets.weigh(exposure / exposure.mean())
     if loss.link.is_identity and y.shape[1] == loss.n_outputs and not constant:
-        (member,) = read_members([estimator], False, plan.schema, plan.monotone, rows, team)
+        (member,) = read_members([estimator], False, plan.schema, plan.monotone, rows, y.shape[1])
         return _fit_as_learner(member, plan, rows, y, team)
     view, fitted = _fit(estimator, plan, rows, y, weight, constant)
     outputs = np.ones(loss.n_outputs)
@@ -129,5 +128,9 @@ def _fit_as_learner(member: Member, plan: Plan, rows: Rows, y: np.ndarray, team:
     hessian = targets.weigh(np.broadcast_to(1.0, y.shape))
     gradient = np.asfortranarray(-targets.weigh(y))
     view, data = view_for(member, plan, rows, hessian.mean(axis=0), (gradient, hessian), team)
-    proposal = member.learner.prepare(data).propose(gradient, hessian, Sample(seed=plan.seed))
+    with boundary.Blame("init_estimator", member.name):
+        if member.outputs is not None:
+            raise ValueError("it must predict all outputs.")
+        proposal = member.learner.prepare(data).propose(gradient, hessian, Sample(seed=plan.seed))
+        boundary.check_proposal(proposal, y.shape)
     return Ensemble(np.zeros(y.shape[1]), [Term(view, proposal.step, proposal.scale)])

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from plugboost import registry
+from plugboost.base.arrays import read_only
+from plugboost.base.checks import check_number
 from plugboost.base.team import Team
 from plugboost.learners.contract import Data, Learner
-from plugboost.learners.estimator import as_learner
+from plugboost.learners.estimator import as_learner, learner_name
 from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_keys, as_list
@@ -19,11 +19,12 @@ from plugboost.table.view import VALUE, View
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A learner of the mix, with the features that it may use."""
+    """A learner of the mix, with the features that it may use, and its outputs unless all."""
 
     name: str
     learner: Learner
     features: np.ndarray
+    outputs: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +40,13 @@ class Plan:
     loss: ResolvedLoss
     members: list[Member]
     init_estimator: Any
-    line_searcher: Any
+    line_searcher: object
+    sampler: object
     monotone: np.ndarray
-    learning_rate: float
     row_sampling: float
     col_sampling: float
     seed: int
     rows_change: bool
-
-    @cached_property
-    def is_monotone(self) -> bool:
-        return bool(self.monotone.any())
 
 
 def check_offset(schema: Schema, loss: ResolvedLoss) -> None:
@@ -82,21 +79,17 @@ def read_monotone(monotone: Any, schema: Schema, loss: ResolvedLoss) -> np.ndarr
 
 
 def read_members(
-    specs: Any, is_tree: bool, schema: Schema, monotone: np.ndarray, rows: Rows, team: Team
+    specs: object, is_tree: bool, schema: Schema, monotone: np.ndarray, rows: Rows, n_outputs: int
 ) -> list[Member]:
     """The learners, each refused by name if it cannot honour what this fit asks."""
     members: list[Member] = []
     for spec in as_list(specs):
         learner = as_learner(spec, is_tree)
-        name = registry.label("learner", spec)
-        if name == "EstimatorLearner":
-            name = type(spec.estimator).__name__
+        name = learner_name(spec)
         if any(member.name == name for member in members):
             name = f"{name} #{len(members) + 1}"
         if rows.targets.weight is not None and "weights" not in learner.takes:
             raise ValueError(f"The learner {name} does not take sample_weight.")
-        if not team.is_local and "cluster" not in learner.takes:
-            raise ValueError(f"The learner {name} cannot be trained on a cluster.")
         features = np.arange(len(schema.features))
         if learner.columns is not None:
             keys = as_keys(learner.columns)
@@ -108,21 +101,39 @@ def read_members(
                 f"The learner {name} has no column to use: it is held to none, or cannot honour "
                 "the monotone constraints on those that it has."
             )
-        members.append(Member(name, learner, features))
+        members.append(Member(name, learner, features, _read_outputs(learner, name, n_outputs)))
     if not members:
         raise ValueError("base_estimator is an empty list; a mix needs at least one learner.")
     return members
 
 
+def _read_outputs(learner: Learner, name: str, n_outputs: int) -> np.ndarray | None:
+    if learner.outputs is None:
+        return None
+    keys = as_keys(learner.outputs)
+    if not keys:
+        raise ValueError(f"The learner {name} has no output to move: its outputs are empty.")
+    for key in keys:
+        what = f"Each of the outputs of the learner {name}, a position among {n_outputs:,},"
+        check_number(what, key, -n_outputs, n_outputs - 1, integer=True)
+    outputs = np.unique(np.mod(keys, n_outputs))
+    return None if len(outputs) == n_outputs else outputs
+
+
 def view_for(
-    member: Member, plan: Plan, rows: Rows, unit: np.ndarray, derivatives: Any, team: Team
+    member: Member,
+    plan: Plan,
+    rows: Rows,
+    unit: np.ndarray,
+    derivatives: tuple[np.ndarray, np.ndarray],
+    team: Team,
 ) -> tuple[View, Data]:
     """A learner's view, and the rows as seen through it."""
     levels = plan.schema.levels
     view = View.learn(rows.X, levels, member.features, member.learner.takes, member.name, team)
     levels = np.where(view.level == VALUE, levels[view.source], 0)
     monotone = np.where(view.level == VALUE, plan.monotone[view.source], 0).astype(np.int8)
-    weight = rows.targets.weight
-    gradient, hessian = derivatives
-    data = Data(view(rows.X), levels, monotone, weight, unit, gradient, hessian, plan.seed, team)
-    return view, data
+    X, weight = view(rows.X), rows.targets.weight
+    X = read_only(X) if isinstance(X, np.ndarray) else X
+    weight = None if weight is None else read_only(weight)
+    return view, Data(X, levels, monotone, weight, read_only(unit), *derivatives, plan.seed, team)

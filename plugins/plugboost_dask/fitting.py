@@ -8,7 +8,7 @@ import dask
 from distributed import futures_of, get_client
 from sklearn.base import clone
 
-from plugboost_dask import partitions, refusals
+from plugboost_dask import partitions
 from plugboost_dask.errors import WorkerLost
 from plugboost_dask.partitions import Piece
 from plugboost_dask.tasks import Tasks
@@ -19,8 +19,7 @@ GRACE_SECONDS = 10
 
 
 def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
-    refusals.check(model)
-    eval_sets = _as_list(eval_set)
+    model.check_cluster()
     try:
         client = get_client()
     except ValueError:
@@ -31,7 +30,7 @@ def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
     with closing(Watch(client)) as watch:
         tasks = Tasks(watch)
         try:
-            tasks.start(model, _place(watch, (X, y, sample_weight), eval_sets))
+            tasks.start(model, _place(watch, (X, y, sample_weight), eval_set or []))
             vars(model).update(tasks.finish())
         except KeyboardInterrupt:
             vars(model).update(tasks.stop(GRACE_SECONDS))
@@ -42,16 +41,6 @@ def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
             raise
         finally:
             tasks.close()
-
-
-def _as_list(eval_set: Any) -> list[Any]:
-    if eval_set is None:
-        return []
-    nested = isinstance(eval_set, list | tuple) and all(isinstance(p, tuple) for p in eval_set)
-    tables = list(eval_set) if nested else [eval_set]
-    if not all(isinstance(table, list | tuple) and len(table) in (2, 3) for table in tables):
-        raise TypeError("eval_set must be (X, y), (X, y, sample_weight), or a list of those.")
-    return tables
 
 
 def _place(watch: Watch, table: Any, eval_sets: list[Any]) -> list[dict[str, list[Piece]]]:

@@ -1,0 +1,17 @@
+"""Arrays as components get them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+# A numpy array or a scipy CSR array. scipy has no types, so a union would say no more than this.
+Matrix: TypeAlias = Any
+# A run of rows, or their positions.
+Index: TypeAlias = slice | np.ndarray
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view through which a component cannot change the fit's memory, or the user's."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,91 @@
+"""Going on from a fitted model, as one long fit would have."""
+
+import copy
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plugboost.ensemble import Ensemble
+from plugboost.estimators.base import BaseBoosting, Job
+from plugboost.fold import Fold
+from plugboost.selectors import Replay, Selector
+from plugboost.training.prepare import Resumed, State
+from plugboost.training.run import Run, Watch
+
+
+class WarmStart(BaseBoosting):
+    """What a fit remembers for the next, and how that one takes it up."""
+
+    warm_start: bool
+    refit: bool
+
+    # A refitted model has seen the held-out rows, so choosing goes on from the model that has not.
+    _chooser: Ensemble | None = None
+    _last_selector: tuple[Any, Selector] | None = None
+    _last_seed: int | None = None
+    # The `State` of the run that held rows out (True), and of the run on all rows (False).
+    _last_states: dict[bool, State] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if not self.warm_start:  # A searcher may have kept rows, or something that has no pickle.
+            state.pop("_last_states", None)
+        return state
+
+    def _resumes(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
+
+    def _seed(self) -> int:
+        """A warm start keeps its seed, and so its held-out rows, unless it is given another."""
+        keeps = self.warm_start and not isinstance(self.random_state, numbers.Integral)
+        return self._last_seed if keeps and self._last_seed is not None else super()._seed()
+
+    def _start_selector(self, job: Job) -> tuple[Selector, dict[str, Any]]:
+        """The selector, ready for the next round; and what to remember of it and of the seed."""
+        setting = repr(job.selector), tuple(member.name for member in job.plan.members)
+        if job.resumes and self._last_selector and self._last_selector[0] == setting:
+            selector = copy.deepcopy(self._last_selector[1])
+        else:
+            selector = job.started_selector()
+        return selector, {"_last_seed": job.plan.seed, "_last_selector": (setting, selector)}
+
+    def _resumed(self, model: Ensemble, holds_out: bool) -> Resumed:
+        return Resumed(model, self.learners_, (self._last_states or {}).get(holds_out, State()))
+
+    def _resumed_chooser(self, job: Job, prepare: Callable[[], Fold]) -> Resumed:
+        """The model that has not seen the held-out rows, if there is one to be had."""
+        return self._resumed(self._chooser or self._replay(job, prepare) or self.ensemble_, True)
+
+    def _replay(self, job: Job, prepare: Callable[[], Fold]) -> Ensemble | None:
+        """The `_chooser` that a model file lacks, if these rows are the ones that made it."""
+        if not self.refit or "validation_loss" not in self.history_:
+            return None
+        places = {member.name: place for place, member in enumerate(job.plan.members)}
+        names = self.history_["learner"][1 : self.n_rounds_ + 1]
+        run = Run([prepare()], Watch(), job.team)
+        run.boost(Replay(dict(enumerate(map(places.get, names)))), self._rate, len(names))
+        then, now = self.history_["validation_loss"][len(names)], run.latest("validation_loss")
+        same = np.isclose(now, then, rtol=1e-4, atol=0) and run.learners == self.learners_
+        return run.model() if same else None
+
+    def _check_resumable(self, job: Job) -> None:
+        loss = job.plan.loss
+        if self.n_estimators < self.n_rounds_:
+            raise ValueError(
+                f"With warm_start, n_estimators={self.n_estimators} must be at least the "
+                f"{self.n_rounds_} rounds already fitted."
+            )
+        if not self.schema_.has_roles(self.offset, self.extra, self.group):
+            raise ValueError("With warm_start, offset, extra and group must stay as they were.")
+        if ((job.plan.monotone != 0) & (job.plan.monotone != self.monotone_)).any():
+            raise ValueError(
+                "With warm_start, monotone cannot add or turn a constraint: the rounds already "
+                "fitted do not keep it."
+            )
+        if (loss.link, loss.n_outputs) != (self.link_, len(self.ensemble_.start)):
+            raise ValueError(
+                f"With warm_start, the loss must keep the model's {self.link_.name} link and its "
+                f"{len(self.ensemble_.start)} output(s), which {loss.name} does not."
+            )

@@ -1,0 +1,97 @@
+"""The curves of one run: losses and metrics on the training, held-out and watched rows."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plugboost.base.team import Team
+from plugboost.fold import Fold, Trial
+from plugboost.metrics.scorer import Scorer
+from plugboost.objective.calibration import sample_rows
+from plugboost.objective.scores import Scores
+from plugboost.table.rows import Rows
+
+CURVE_ROWS = 2000  # The training curve is from this many rows, so that it costs little a round.
+
+Curves = dict[str, list[Any]]
+
+
+class History:
+    """Keeps the scores of all watched rows up to date, and a record of each round.
+
+    Attributes:
+        curves: What ``history_`` shows: an entry for the start, and one for each round.
+        watched: The rows that metrics are computed on, by the name that their curves begin with.
+            The held-out rows have a part for each fold.
+    """
+
+    def __init__(
+        self,
+        folds: Sequence[Fold],
+        eval_sets: Sequence[Rows],
+        scorers: Sequence[Scorer],
+        team: Team,
+        first_round: int,
+        began: float,
+    ) -> None:
+        self._folds, self._scorers, self._began = folds, scorers, began
+        fold, self._round = folds[0], first_round
+        share = max(CURVE_ROWS * len(fold.targets) // team.sum(len(fold.targets)), 1)
+        self._curve_rows = rows = sample_rows(fold.targets, fold.objective.scope, share)
+        self._train = Scores.at(fold.objective, fold.targets[rows], team, fold.raw[rows].copy())
+        self.watched: dict[str, list[Scores]] = {}
+        self._outputs = {}
+        for position, own in enumerate(eval_sets):
+            name = f"eval{position + 1 if position else ''}"
+            raw = np.mean([each.predict(own) for each in folds], axis=0)
+            self.watched[name] = [Scores.at(fold.objective, own.targets, team, raw)]
+            self._outputs[name] = [each.watch(own.X) for each in folds]
+        self.curves: Curves = defaultdict(list)
+        self.record([])
+
+    def record(self, kept: Sequence[Trial]) -> None:
+        """Add an entry, after a round that kept these steps."""
+        fold, curves = self._folds[0], self.curves
+        if kept:
+            self._follow(kept)
+        if fold.held is not None:
+            self.watched["validation"] = [f.held for f in self._folds if f.held is not None]
+        elif not self._outputs:
+            self.watched["train"] = [self._train]
+        entry: dict[str, object] = {
+            "round": self._round,
+            "learner": fold.learners[kept[0].learner].name if kept else None,
+            "seconds": time.perf_counter() - self._began,
+            "train_loss": self._train.loss,
+        }
+        for name, parts in self.watched.items():
+            entry[f"{name}_loss"] = sum(part.loss for part in parts) / len(parts)
+            for scorer in self._scorers:
+                values = [scorer.score(part.targets, part.raw) for part in parts]
+                # A fold without a rare class has no AUC, and so no say.
+                known = [value for value in values if not np.isnan(value)] or values
+                entry[f"{name}_{scorer.name}"] = sum(known) / len(known)
+        for key, value in entry.items():
+            curves[key].append(value)
+        self._round += 1
+
+    def _follow(self, kept: Sequence[Trial]) -> None:
+        self._train = self._train.moved_to(self._folds[0].raw[self._curve_rows].copy(order="F"))
+        for name, outputs in self._outputs.items():
+            (scores,) = self.watched[name]
+            move = sum(on(t.learner, t.term) for on, t in zip(outputs, kept, strict=True))
+            self.watched[name] = [scores.moved_to(scores.raw + move / len(kept))]
+
+
+def join_histories(old: Curves, new: Curves) -> Curves:
+    """A model's history up to where a warm start took over, then the warm start's."""
+    n_old, n_new = new["round"][0] + 1, len(new["round"]) - 1
+    new = new | {"seconds": [old["seconds"][n_old - 1] + seconds for seconds in new["seconds"]]}
+    before = {key: [np.nan] * (n_old - 1) + curve[:1] for key, curve in new.items()} | old
+    return {
+        key: curve[:n_old] + (new[key][1:] if key in new else [np.nan] * n_new)
+        for key, curve in before.items()
+    }
