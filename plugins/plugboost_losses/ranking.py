@@ -1,12 +1,16 @@
 """Ranking within groups. The target is a relevance grade: 0 for none, and higher for more."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 import plugboost as pb
 from plugboost_losses.weights import row_weights
+
+# Beyond this, targets are counts or amounts rather than grades. With a gain of 2**y, a group's one
+# highest row would be all that matters.
+HIGHEST_GRADE = 10
 
 
 @dataclass(eq=False, repr=False)
@@ -14,12 +18,15 @@ class _Graded(pb.Component):
     """The settings of a discounted cumulative gain."""
 
     k: int | None
-    gain: str = "exponential"
+    gain: str | None = "exponential"
 
     def __post_init__(self) -> None:
         if self.k is not None:
             pb.check_number("k", self.k, 1, integer=True)
-        pb.check_names([self.gain], ["exponential", "linear"], "gain")
+        pb.check_names([self.gain], ["exponential", "linear", None], "gain")
+
+    def _gain_for(self, y: np.ndarray) -> str:
+        return self.gain or ("exponential" if y.max() <= HIGHEST_GRADE else "linear")
 
     def _lists(self, y: np.ndarray, scores: np.ndarray, group: np.ndarray) -> tuple[Any, ...]:
         """What the kernels take: gains, scores, the groups' bounds, and each place's discount."""
@@ -37,7 +44,7 @@ class _Graded(pb.Component):
         if (ids[1:] == ids[:-1]).any():
             raise ValueError("Ranking needs each group's rows together: sort the rows by group.")
         gains = np.array(y, dtype=np.float64)
-        if self.gain == "exponential":
+        if self._gain_for(y) == "exponential":
             # Only ratios within a group matter, so large grades can be kept from overflowing.
             top = np.repeat(np.maximum.reduceat(y, bounds[:-1]), sizes) if y.max() > 60 else 0.0
             gains = np.exp2(gains - top) - np.exp2(-top)
@@ -88,10 +95,11 @@ class LambdaRank(_Graded, pb.Loss):
 
     Args:
         k: Only pairs with a row in the top `k` count, so the cost is `k` times the rows.
-        gain: As in `NDCG`.
+        gain: As in `NDCG`. By default it is exponential, unless a training grade is above 10.
     """
 
     k: int | None = 30
+    gain: str | None = None
     link = "identity"
     scope = "group"
     domain = "relevance grades of zero or more"
@@ -99,6 +107,9 @@ class LambdaRank(_Graded, pb.Loss):
 
     def valid(self, y: np.ndarray) -> Any:
         return y >= 0
+
+    def adapt(self, y: np.ndarray, weight: np.ndarray | None) -> Self:
+        return replace(self, gain=self._gain_for(y))
 
     def value(self, y: np.ndarray, raw: np.ndarray, group: np.ndarray) -> np.ndarray:
         scores, bounds = self._by_group(y, raw, group)
