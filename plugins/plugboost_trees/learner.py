@@ -19,6 +19,8 @@ class Tree(pb.Learner):
         l2: Shrinks leaf values, as if each leaf also had this many average rows with no gradient.
         max_features: The share of columns tried at each split.
         random_thresholds: Try one random threshold a column, rather than all.
+        rare_events: Where under a tenth of the rows have an event, shrink leaves further and make
+            only splits that stand out from chance. By default this is done unless `l2` is above 0.
     """
 
     max_leaves: int = 31
@@ -28,6 +30,7 @@ class Tree(pb.Learner):
     l2: float = 0.0
     max_features: float = 1.0
     random_thresholds: bool = False
+    rare_events: bool | None = None
 
     takes = frozenset(
         {"missing", "infinity", "categories", "sparse", "weights", "monotone", "cluster"}
@@ -41,6 +44,7 @@ class Tree(pb.Learner):
         pb.check_tree_size(self)
         pb.check_number("max_features", self.max_features, 0, 1, above=True)
         pb.check_names([self.random_thresholds], [False, True], "value of random_thresholds")
+        pb.check_names([self.rare_events], [None, False, True], "value of rare_events")
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
         from plugboost_trees.proposer import TreeProposer

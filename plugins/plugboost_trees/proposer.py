@@ -9,13 +9,14 @@ import numpy as np
 import plugboost as pb
 from plugboost_trees import inputs
 from plugboost_trees.binning.binned import Binned, code_columns
+from plugboost_trees.binning.layout import CHUNK
 from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
-from plugboost_trees.growth.state import CHUNK
-from plugboost_trees.growth.workspace import Workspace
+from plugboost_trees.growth.workspace import Grown, Workspace
 from plugboost_trees.monotone import TreeProposal
 from plugboost_trees.predict.predictor import add_trees
 from plugboost_trees.predict.replay import add_leaf_values
+from plugboost_trees.rarity import Events, Rarity
 from plugboost_trees.settings import Settings
 
 MAX_ROWS = 10**9  # More would overflow the fixed-point sums.
@@ -81,7 +82,9 @@ class TreeProposer(pb.Proposer):
     def __init__(self, tree: Settings, data: pb.Data) -> None:
         self.data = data = inputs.checked_data(data)
         typical = _typical_share(data)
-        self.X, self.team, self.unit, self.l2 = data.X, data.team, data.unit * typical, tree.l2
+        self.X, self.team, self.unit = data.X, data.team, data.unit * typical
+        guarded = not tree.l2 if tree.rare_events is None else tree.rare_events
+        self.events = Events(data) if guarded else None
         self.monotone = data.monotone if data.monotone.any() else None
         team = data.team
         if team.sum(data.X.shape[0]) > MAX_ROWS:
@@ -105,14 +108,23 @@ class TreeProposer(pb.Proposer):
         features["allowed"] = (
             1 if sample.columns is None else np.isin(features["column"], sample.columns)
         )
+        rarities = [Rarity()] * len(self.unit)
+        if self.events is not None:
+            rarities = self.events.rarities(gradient, hessian)
         leaves = np.empty(gradient.shape, np.uint8, order="F")
 
-        def grow(k: int) -> Any:
+        def grow(k: int) -> Grown:
             workspace = self.workspaces.get()
             try:
                 seed = int(sample.seed) + (k << 32)  # The kernels hash it.
                 return workspace.grow(
-                    gradient[:, k], hessian[:, k], self.unit[k], sample, seed, leaves[:, k]
+                    gradient[:, k],
+                    hessian[:, k],
+                    self.unit[k],
+                    rarities[k],
+                    sample,
+                    seed,
+                    leaves[:, k],
                 )
             finally:
                 self.workspaces.put(workspace)
@@ -120,22 +132,30 @@ class TreeProposer(pb.Proposer):
         outputs = range(gradient.shape[1])
         grown = self.team.map(grow, outputs) if self.apart else [grow(k) for k in outputs]
         if len(grown) == 1:
-            step, totals = grown[0][0], grown[0][2][:, None]
+            step, totals = grown[0].tree, grown[0].totals[:, None]
         else:
-            step = Trees.stack([tree for tree, _, _ in grown])
+            step = Trees.stack([one.tree for one in grown])
             totals = np.zeros((3, len(grown), step.sizes.max() + 1))
-            for k, (_, _, own) in enumerate(grown):
-                totals[:, k, : own.shape[1]] = own
+            for k, one in enumerate(grown):
+                totals[:, k, : one.totals.shape[1]] = one.totals
         proposal: TreeProposal
         if self.routes(sample):
-            self._latest = step.splits, step.values.shape, [moves for _, moves, _ in grown]
+            self._latest = step.splits, step.values.shape, [one.moves for one in grown]
             proposal = _Routed(step, leaves, self.monotone, totals)
         else:
-            proposal = self._walked(step, gradient, hessian, sample)
+            penalties = np.array([[one.penalty] for one in grown])
+            proposal = self._walked(step, gradient, hessian, sample, penalties)
         proposal.summed = given
         return proposal
 
-    def _walked(self, step: Trees, gradient: Any, hessian: Any, sample: pb.Sample) -> TreeProposal:
+    def _walked(
+        self,
+        step: Trees,
+        gradient: np.ndarray,
+        hessian: np.ndarray,
+        sample: pb.Sample,
+        penalties: np.ndarray,
+    ) -> TreeProposal:
         """Where replay cannot find the leaves: walk, and correct the values by exact sums."""
         firsts = range(0, len(gradient), CHUNK)
         leaves = np.vstack(self.team.map(lambda i: step.leaves(self.X[i : i + CHUNK]), firsts))
@@ -149,9 +169,7 @@ class TreeProposer(pb.Proposer):
         ]
         gradients, hessians = self.team.sum(np.array(sums))
         if self.monotone is None:
-            values = -gradients / np.where(
-                hessians > 0, hessians + self.l2 * self.unit[:, None], np.inf
-            )
+            values = -gradients / np.where(hessians > 0, hessians + penalties, np.inf)
         return TreeProposal(
             step.with_values(values), leaves, self.monotone, values, (gradients, hessians)
         )

@@ -11,6 +11,7 @@ class Settings:
     max_depth: int | None
     min_samples_leaf: int
     max_bins: int
-    l2: float
+    l2: float | None
     max_features: float
     random_thresholds: bool
+    rare_events: bool | None

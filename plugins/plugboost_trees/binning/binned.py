@@ -8,9 +8,9 @@ import numpy as np
 import plugboost as pb
 from plugboost_trees.binning.coding import Coder
 from plugboost_trees.binning.edges import learn_coder
+from plugboost_trees.binning.layout import BLOCK, CHUNK, FEATURE, STRIDE
 from plugboost_trees.compiled.intrinsics import address, aligned, u8
 from plugboost_trees.compiled.jit import kernel
-from plugboost_trees.growth.state import BLOCK, CHUNK, FEATURE, STRIDE
 
 BLOCK_FEATURES = 32
 

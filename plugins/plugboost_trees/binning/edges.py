@@ -8,11 +8,15 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_trees.binning.coding import MAX_EDGES, Coder
+from plugboost_trees.binning.twins import merge_twins
 from plugboost_trees.compiled.intrinsics import address, f64, i64
 from plugboost_trees.compiled.jit import inner, kernel
 from plugboost_trees.inputs import count_levels
 
 SAMPLE_ROWS = 200_000
+# Weights add this many copies of rows at most, or as many as there are rows. Up to four copies of
+# an average row follow small whole weights exactly, and leave light rows a fifth of the bins.
+REPEATED_ROWS, MAX_MEAN_REPEATS = 65_536, 4
 MIN_BIN_ROWS = 3
 MAX_LEVELS = 32 * MAX_EDGES
 MIN_LEVEL_ROWS = 10
@@ -21,7 +25,7 @@ MIN_LEVEL_ROWS = 10
 def learn_coder(data: pb.Data, max_bins: int, min_rows: int) -> Coder:
     """Edges from a sample of the rows, and the commonest levels of all rows."""
     X, team = data.X, data.team
-    values_of, least = _sampler(X, team), min(MIN_BIN_ROWS, min_rows)
+    values_of, least = _sampler(data), min(MIN_BIN_ROWS, min_rows)
     dense, used = isinstance(X, np.ndarray), data.levels == 0
     if not dense:  # Hashed text leaves most columns empty. They get no feature.
         used[1:] &= team.sum(np.bincount(X.indices, minlength=X.shape[1]))[1:] > 0
@@ -40,13 +44,34 @@ def learn_coder(data: pb.Data, max_bins: int, min_rows: int) -> Coder:
     return Coder(columns, data.levels[columns] > 0, [table for _, table in features])
 
 
-def _sampler(X: Any, team: pb.Team) -> Callable[[int], tuple[np.ndarray, int]]:
+def _sampled_rows(data: pb.Data) -> Any:
+    """An index for the rows that place the edges. It repeats a row by its weight."""
+    repeats = _repeats(data)
+    n_own = data.X.shape[0] if repeats is None else int(repeats.sum())
+    share = SAMPLE_ROWS / data.team.sum(n_own)
+    if share >= 1:
+        return slice(None) if repeats is None else np.repeat(np.arange(len(repeats)), repeats)
+    n = int(n_own * share)  # One row from each of many equal stretches, whatever the seed.
+    rows = ((np.arange(n) + 0.999 * np.random.default_rng(0).random(n)) / share).astype(np.intp)
+    return rows if repeats is None else np.searchsorted(np.cumsum(repeats), rows, side="right")
+
+
+def _repeats(data: pb.Data) -> np.ndarray | None:
+    """How many rows each row counts as: its weight in whole units, and at least one."""
+    if data.weight is None:
+        return None
+    own = len(data.weight), data.weight.sum(), data.weight.min(initial=np.inf)
+    counts, totals, lightest = zip(*data.team.gather(own), strict=True)
+    n_rows = sum(counts)
+    finest = sum(totals) / n_rows / np.clip(REPEATED_ROWS / n_rows, 1, MAX_MEAN_REPEATS)
+    repeats = np.rint(data.weight / max(min(lightest), finest))
+    # A row can use no more than one bin, so it need not outweigh more than a few.
+    return np.clip(repeats, 1, max(n_rows // 64, 16)).astype(np.intp)
+
+
+def _sampler(data: pb.Data) -> Callable[[int], tuple[np.ndarray, int]]:
     """A function to a column's sampled values, and the number of zeros that they leave out."""
-    rows: Any = slice(None)
-    share = SAMPLE_ROWS / team.sum(X.shape[0])
-    if share < 1:  # One row from each of many equal stretches, whatever the seed.
-        n = int(X.shape[0] * share)
-        rows = ((np.arange(n) + 0.999 * np.random.default_rng(0).random(n)) / share).astype(np.intp)
+    X, team, rows = data.X, data.team, _sampled_rows(data)
     if not isinstance(X, np.ndarray):
         X = sparse.vstack(team.gather(X[rows]), format="csr").tocsc()
         ends = X.indptr.tolist()
@@ -81,6 +106,7 @@ def _cut(
     Zero gets a bin, and each sign a share of the rest. The rule is LightGBM's, so that the two
     grow the same trees from the same gradients, and a comparison shows no accident of binning.
     """
+    merge_twins(ordered, n)
     values, counts, edges = f64(ordered), i64(counted), f64(out)
     n_distinct = n_negative = first_positive = below = above = 0
     for i in range(n):

@@ -42,6 +42,12 @@ u8, i32, u32, i64 = map(_pointer, (types.uint8, types.int32, types.uint32, types
 f32, f64 = map(_pointer, (types.float32, types.float64))
 
 
+def record(integers: str, floats: str = "", *more: tuple[str, Any, Any]) -> np.dtype:
+    """A record of the int64 and the float64 fields with these names, and of `more`."""
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype([*fields, *more])
+
+
 def records(dtype: np.dtype) -> Any:
     """A function from the address of an array of `dtype`, and a position, to that record."""
 

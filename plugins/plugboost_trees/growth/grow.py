@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from plugboost_trees.binning.layout import feature_at
 from plugboost_trees.compiled.intrinsics import f64, i32, i64, store
 from plugboost_trees.compiled.jit import inner, kernel
 from plugboost_trees.growth import threads
 from plugboost_trees.growth.histograms import spread
-from plugboost_trees.growth.splitting import value_of
-from plugboost_trees.growth.state import candidate_at, feature_at, leaf_at, work_at
+from plugboost_trees.growth.splitting import set_penalties, value_of
+from plugboost_trees.growth.state import candidate_at, leaf_at, work_at
 from plugboost_trees.growth.threads import run
 from plugboost_trees.predict.replay import move_at
 from plugboost_trees.predict.walk import split_at
@@ -110,6 +111,7 @@ def choose_scales(w: Any) -> bool:
         while 1 << w.bits <= n_rows:
             w.bits += 1
     w.gradient_scale = (1 << (62 - w.bits)) / max(totals[0], 1e-280)
+    set_penalties(w, totals[0], totals[1] if w.hessian else w.constant * n_rows, totals[2])
     return totals[0] < np.inf and 0 < w.hessian_scale < np.inf
 
 
@@ -225,7 +227,7 @@ def divide(w: Any, node: int, left_node: int, right_node: int) -> None:
     right.high = left.high = leaf.high
     direction = feature_at(w.features, best.feature).monotone
     if direction:  # All that grows from one side stays on its side of the children's mean.
-        l2 = w.l2 * w.unit * w.hessian_scale
+        l2 = w.penalty * w.hessian_scale
         middle = (value_of(w, left, left.total, l2) + value_of(w, right, right.total, l2)) / 2
         if direction > 0:
             left.high = right.low = middle
@@ -264,6 +266,6 @@ def finish(w: Any) -> None:
         leaf = leaf_at(w.leaves, number)
         g = sums[2 * number] if w.exact else (leaf.total >> w.bits) / w.gradient_scale
         h = sums[2 * number + 1] if w.exact and w.hessian else (leaf.total & mask) / w.hessian_scale
-        value = -g / (h + w.l2 * w.unit)
+        value = -g / (h + w.leaf_penalty)
         totals[number], totals[stride + number] = g, h
         totals[2 * stride + number] = min(max(value, leaf.low * units), leaf.high * units)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from plugboost_trees.binning.layout import block_at, feature_at
 from plugboost_trees.compiled.intrinsics import bits_of, f64, i64
 from plugboost_trees.compiled.jit import inner
-from plugboost_trees.growth.state import block_at, feature_at
 
 # A set of levels is the easiest split to overfit, so it is held back, in average rows: a level
 # needs this many to be chosen, and is shrunk by as many when the levels are put in order.
@@ -15,6 +15,30 @@ SET_PENALTY = 10.0
 SET_ROWS = 50.0
 MAX_SET = 32
 FEW_LEVELS = 4
+# Where events are rare, a leaf is shrunk as if it also held the rows that expect this many events,
+# and a split must score this many times what one at random would.
+PRIOR_EVENTS = 5.0
+SIGNIFICANCE = 3.0
+
+
+@inner
+def set_penalties(w: Any, gradient: float, hessian: float, n_rows: float) -> None:
+    """Set one tree's penalties, given the sums of the absolute gradients and of the hessians.
+
+    A leaf's hessian gains `w.penalty` while splits are chosen, and `w.leaf_penalty` for its value.
+    `w.min_gain` is in the units of a score.
+
+    Half the absolute gradient is the events', so a split at random scores about their number times
+    the square of one's gradient, over the hessian. Both penalties fade as the events are explained.
+    """
+    per_event = w.rows_per_event / n_rows
+    w.leaf_penalty = w.l2 * w.unit + PRIOR_EVENTS * per_event * hessian
+    if w.leaves_only:
+        w.penalty, w.min_gain = w.l2 * w.unit, 0.0
+        return
+    w.penalty = w.leaf_penalty
+    half = gradient * w.gradient_scale / 2
+    w.min_gain = SIGNIFICANCE * per_event * half * half / (hessian * w.hessian_scale)
 
 
 @inner
@@ -82,8 +106,9 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
     # Rows are counted by their share of the leaf's hessian: exactly, if that is constant.
     row, unit = min(h / max(leaf.count, 1), w.heaviest_row), w.unit * w.hessian_scale
     least = max((w.min_rows - 0.5) * row, w.min_hessian * unit, 0.5)
-    base = g * g / (h + w.l2 * unit) * (1 + 1e-12)
-    best.gain, best.feature = 0.0, -1
+    penalty = w.penalty * w.hessian_scale
+    base = g * g / (h + penalty) * (1 + 1e-12)
+    best.gain, best.feature, needed = 0.0, -1, w.min_gain
     if h < 2 * least or leaf.depth >= w.max_depth:
         return
     lefts, scores, order = i64(scratch), f64(scratch + 8 * 512), i64(scratch + 8 * 1024)
@@ -94,7 +119,7 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
         if not f.allowed or (chance >= w.max_features and f.column != certain):
             continue
         cells = i64(w.histograms + 8 * (leaf.slot * w.n_cells + f.cell))
-        l2, floor, half, few = w.l2 * unit, least, f.n_edges + 1, True
+        l2, floor, half, few = penalty, least, f.n_edges + 1, True
         if f.categorical:
             half, few = _order_levels(w, f, cells, LEVEL_ROWS * row, unit, scratch)
             n = half if few else 2 * half
@@ -109,12 +134,13 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
             for i in range(n - half):  # The same again, with missing values on the left.
                 lefts[half + i] = lefts[i] + cells[0]
         top = _score(w, leaf, scratch, n, floor, l2, f.monotone)
-        if not top - base > best.gain:
+        if not top - base > needed:
             continue
         choice = _choose(w, f, scratch, n, half, top, draw(w.seed + 1, number, f.column))
-        if scores[choice] - base <= best.gain:
+        if scores[choice] - base <= needed:
             continue
         best.gain, best.feature, best.bin = scores[choice] - base, feature, choice % half
+        needed = best.gain
         if f.categorical:
             best.left = leaf.total - lefts[choice]
             for word in range(8):

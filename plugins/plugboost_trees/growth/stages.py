@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from plugboost_trees.binning.layout import feature_at
 from plugboost_trees.compiled.intrinsics import i64, store
 from plugboost_trees.compiled.jit import kernel
 from plugboost_trees.growth import grow, histograms, threads
-from plugboost_trees.growth.state import candidate_at, feature_at, leaf_at, work_at
+from plugboost_trees.growth.state import candidate_at, leaf_at, work_at
 
 SERVE, MEASURE, QUANTISE, PARTITION, FILL, SCAN, LABEL = range(7)
 

@@ -5,51 +5,26 @@ hessian in the low `bits`. One addition updates both, and since integer sums do 
 their order, any number of threads or workers grows the same tree.
 """
 
-from typing import Any
-
-import numpy as np
-
-from plugboost_trees.compiled.intrinsics import records
-
-
-def _record(integers: str, floats: str = "", *more: tuple[str, Any, Any]) -> np.dtype:
-    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
-    return np.dtype([*fields, *more])
-
-
-# Cells of a dense feature's histogram: 256, and a cache line to keep features out of one set.
-STRIDE = 264
-# Rows in a task of binning, or of walking.
-CHUNK = 16_384
-
-# `cell` is the feature's first in a histogram. `zero` is the bin of a sparse column's zeros, and
-# `entry` its first in the arrays by column. `first` marks a column's first feature.
-FEATURE = _record("column categorical n_edges cell zero entry monotone first allowed")
-
-# Features `start` to `stop` are stored and summed together. A dense block has a row's bins side
-# by side, `width` bytes a row. A sparse one is CSR, with the cells to add to as its `data`.
-# Where threads outnumber the stored, wide blocks, each is shared `n_parts` ways: a large leaf by
-# rows, so that no two threads fetch the same row; a small one by features, as narrower blocks.
-BLOCK = _record("start stop data width starts")
+from plugboost_trees.compiled.intrinsics import record, records
 
 # A split: rows of bins up to `bin` go left, and their cells sum to `left`. For a category, the
 # bins in `mask` go right. It fills two cache lines, as each thread writes its own.
-CANDIDATE = _record("feature bin missing_right left", "gain", ("mask", "u4", (22,)))
+CANDIDATE = record("feature bin missing_right left", "gain", ("mask", "u4", (22,)))
 
 # A leaf's `count` and `total` cover all processes' rows, and `n_own` this one's. `slot` is its
 # histogram, or -1. It hangs from the split `parent`, on the right if `is_right`. Its random draws
 # go by `key`, which follows from its path, and so not from the order in which leaves were split.
-LEAF = _record("n_own count total depth slot parent is_right key", "low high")
+LEAF = record("n_own count total depth slot parent is_right key", "low high")
 
 # The sampled rows are cut into runs of `w.run`, and dealt to `w.n_shards` shards, one for each
 # thread: memory that passes between cores costs more than the sums do. A shard keeps its own list
 # of rows, in which each leaf has a span. Float sums go by run, so shards never change them.
-SPAN = _record("start stop")
+SPAN = record("start stop")
 
 _CHANGING = "job", "n_slices", "small", "large", "left", "right", "n_leaves", "n_free", "n_levels"
 
 # One tree's settings, its arrays' addresses, and the job that its threads are working on.
-WORK = _record(
+WORK = record(
     """
     n_rows first_row n_columns n_features n_blocks n_wide n_parts n_cells sparse n_slots
     n_threads n_shards shard_rows run linger
@@ -58,15 +33,15 @@ WORK = _record(
     gradient hessian sampled n_sampled leaf_ids seed round
     packed rows rights spans histograms partials free scratch column
     leaves best candidates ranking splits moves levels counts sums totals signals
-    bits exact
+    bits exact leaves_only
     """,
     """
-    l2 min_hessian max_features unit constant typical heaviest_row
-    gradient_scale hessian_scale
+    l2 rows_per_event penalty leaf_penalty min_gain min_hessian
+    max_features unit constant typical heaviest_row gradient_scale hessian_scale
     """,
     ("apart", "i8", (8,)),  # The rest changes with every job, so it has a cache line to itself.
     *[(name, "i8", ()) for name in _CHANGING],
 )
 
-feature_at, block_at, candidate_at = records(FEATURE), records(BLOCK), records(CANDIDATE)
+candidate_at = records(CANDIDATE)
 leaf_at, span_at, work_at = records(LEAF), records(SPAN), records(WORK)

@@ -8,11 +8,12 @@ busy machine, delays nothing.
 
 from typing import Any
 
+from plugboost_trees.binning.layout import block_at, feature_at
 from plugboost_trees.compiled.intrinsics import i64, increment, load, store, swap_if, yield_thread
 from plugboost_trees.compiled.jit import inner
 from plugboost_trees.growth import histograms
 from plugboost_trees.growth.splitting import scan
-from plugboost_trees.growth.state import block_at, candidate_at, feature_at, leaf_at
+from plugboost_trees.growth.state import candidate_at, leaf_at
 
 MEASURE, QUANTISE, PARTITION, LABEL, TOTAL = range(5)
 FILL, FILL_AND_SCAN, MERGE, MERGE_AND_SCAN, SCAN = range(5, 10)

@@ -1,7 +1,7 @@
 """The memory in which trees grow, and the call that grows one."""
 
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from plugboost_trees.growth.splitting import MAX_SET
 from plugboost_trees.growth.state import CANDIDATE, LEAF, SPAN, WORK
 from plugboost_trees.inputs import DERIVATIVES
 from plugboost_trees.predict import replay
+from plugboost_trees.rarity import Rarity
 from plugboost_trees.settings import Settings
 
 MAX_HISTOGRAM_BYTES = 2**30
@@ -23,6 +24,21 @@ MIN_SHARD_ROWS = 4096
 MIN_HESSIAN = 0.01  # of a leaf, in average rows
 # On small tables, helpers wait this many yields for the next tree rather than go to sleep.
 LINGER, LINGER_ROWS = 1500, 65_536
+
+
+class Grown(NamedTuple):
+    """One output's tree.
+
+    Attributes:
+        moves: Its splits, for replay on the training rows' bins.
+        totals: Its leaves' gradients, hessians and values.
+        penalty: What was added to each leaf's hessian to find its value.
+    """
+
+    tree: Trees
+    moves: np.ndarray
+    totals: np.ndarray
+    penalty: float
 
 
 class Workspace:
@@ -88,7 +104,7 @@ class Workspace:
             "min_rows": tree.min_samples_leaf,
             "random_thresholds": tree.random_thresholds,
             "constrained": binned.features["monotone"].any(),
-            "l2": tree.l2,
+            "l2": tree.l2 or 0.0,
             "typical": typical,
             "min_hessian": MIN_HESSIAN,
             "max_features": tree.max_features,
@@ -111,11 +127,12 @@ class Workspace:
         gradient: np.ndarray,
         hessian: np.ndarray,
         unit: float,
+        rarity: Rarity,
         sample: pb.Sample,
         seed: int,
         leaves: np.ndarray,
-    ) -> tuple[Trees, np.ndarray, np.ndarray]:
-        """A tree for one output, its moves, and its leaves' gradients, hessians and values.
+    ) -> Grown:
+        """A tree for one output.
 
         If `routes`, all rows' `leaves` are written, and rounding does not show in the totals.
         """
@@ -129,6 +146,7 @@ class Workspace:
         )
         w["constant"] = hessian[0] if constant else 0
         w["unit"], w["seed"], w["round"] = unit, seed, sample.round
+        w["rows_per_event"], w["leaves_only"] = rarity
         w["leaf_ids"] = address(leaves) if self.routes(sample) else 0
         self._compiled = self._compiled or bool(self._kernel.signatures)
         if self._compiled:  # Helpers would otherwise compile it too, deaf to Ctrl-C.
@@ -140,7 +158,7 @@ class Workspace:
             raise ValueError(DERIVATIVES)
         totals, levels = self._totals[:, :n].copy(), self.arrays["levels"][: w["n_levels"]]
         tree = Trees.single(_head(self.arrays["splits"], n - 1), totals[2], totals[1], levels)
-        return tree, _head(self.arrays["moves"], n - 1), totals
+        return Grown(tree, _head(self.arrays["moves"], n - 1), totals, w["leaf_penalty"])
 
     def _help(self, thread: int) -> None:
         """A method, so that the arrays outlive a helper that is still spinning."""

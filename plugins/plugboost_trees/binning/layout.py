@@ -1,0 +1,20 @@
+"""How binned rows lie in memory: the records that binning fills and the growing kernels read."""
+
+from plugboost_trees.compiled.intrinsics import record, records
+
+# Cells of a dense feature's histogram: 256, and a cache line to keep features out of one set.
+STRIDE = 264
+# Rows in a task of binning, or of walking.
+CHUNK = 16_384
+
+# `cell` is the feature's first in a histogram. `zero` is the bin of a sparse column's zeros, and
+# `entry` its first in the arrays by column. `first` marks a column's first feature.
+FEATURE = record("column categorical n_edges cell zero entry monotone first allowed")
+
+# Features `start` to `stop` are stored and summed together. A dense block has a row's bins side
+# by side, `width` bytes a row. A sparse one is CSR, with the cells to add to as its `data`.
+# Where threads outnumber the stored, wide blocks, each is shared `n_parts` ways: a large leaf by
+# rows, so that no two threads fetch the same row; a small one by features, as narrower blocks.
+BLOCK = record("start stop data width starts")
+
+feature_at, block_at = records(FEATURE), records(BLOCK)
