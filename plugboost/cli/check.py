@@ -34,7 +34,8 @@ def run(args: Namespace) -> int:
     if args.json:
         show_json(results)
     if failed := [result["kind"] for result in results if result["failure"]]:
-        hint = " If it is a metric, give --kind metric." * (isfunction(subject) and not args.kind)
+        may_be_metric = isfunction(subject) and not args.kind
+        hint = " If it is a metric, give --kind metric." if may_be_metric else ""
         tell(f"plugboost: error: The {failed[0]} {args.name} fails its checks.{hint}")
     return int(bool(failed))
 

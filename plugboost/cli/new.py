@@ -52,11 +52,10 @@ def _names(name: str) -> dict[str, str]:
     taken = [e.package for e in registry.entries("loss") if e.name == name and e.package != package]
     if taken or word in BUNDLED:
         raise ValueError(f"The name {name!r} is taken by {(taken or ['plugboost'])[0]}.")
-    cls += "Loss" * keyword.iskeyword(cls)
     return {
         "name": name,
         "word": word,
-        "cls": cls,
+        "cls": f"{cls}Loss" if keyword.iskeyword(cls) else cls,
         "package": package,
         "module": f"plugboost_{word}",
     }

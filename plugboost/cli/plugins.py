@@ -21,8 +21,8 @@ def run(args: Namespace) -> None:
         return
     claims = Counter((entry.kind, entry.name) for entry in entries)
     notes = [
-        f"claimed more than once: write {entry.full_name}" * (claims[entry.kind, entry.name] > 1)
-        for entry in ordered
+        f"claimed more than once: write {e.full_name}" if claims[e.kind, e.name] > 1 else ""
+        for e in ordered
     ]
     show_table([[*FIELDS, ""], *([*row, note] for row, note in zip(rows, notes, strict=True))])
     for each in failures:

@@ -132,8 +132,8 @@ def _guess_task(
     if (numbers != np.round(numbers)).any():
         return "regression", "numbers with fractions"
     if resolved is not None and defines(resolved, "link") and resolved.link:
-        gives_odds = pb.links.get(resolved.link).name in ("sigmoid", "softmax")
-        task = "classification" if gives_odds else "regression"
+        link = pb.links.get(resolved.link)
+        task = "classification" if link.gives_probabilities else "regression"
         return task, f"the loss has the {resolved.link} link"
     for metric in filter(_is_metric, metrics):
         if needed := getattr(pb.registry.resolve("metric", metric), "task", None):
