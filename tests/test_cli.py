@@ -241,6 +241,8 @@ def test_plugins_lists_components_and_failures(run, monkeypatch):
 def test_check_passes_a_sound_component_and_explains_a_wrong_one(run):
     assert "The loss huber(delta=2) passes" in run("check huber(delta=2)").out
     assert json.loads(run("check rmse --json").out)[0]["kind"] == "metric"
+    assert "The sampler gradient passes" in run("check gradient --kind sampler").out
+    assert "The sampler uniform passes" in run("check uniform").out
     Path("mine.py").write_text(WRONG)
     explanation = run("check mine.py:Wrong", 1).out.lower()
     assert all(word in explanation for word in ["gradient", "row", "expected", "found"])

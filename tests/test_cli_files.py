@@ -356,6 +356,7 @@ def test_duckdb_reads_numbers_as_python_does(marks):
         ".5",
         "5.",
         str(2**53 + 1),
+        str(2**63),
         "0.30000000000000004",
     ]
     table = np.random.default_rng(0).choice(spellings, (2, 400))

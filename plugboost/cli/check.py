@@ -16,6 +16,7 @@ KINDS: dict[str, tuple[type, Any]] = {
     "learner": (pb.Learner, testing.check_learner),
     "line searcher": (pb.LineSearcher, testing.check_line_searcher),
     "metric": (pb.Metric, testing.check_metric),
+    "sampler": (pb.Sampler, testing.check_sampler),
 }
 
 
@@ -53,6 +54,6 @@ def _kinds_of(subject: Any) -> list[str]:
             f" The plugin {failure.plugin!r} failed to load ({failure.reason})."
             for failure in pb.registry.discover()[1]
         )
-        what = "loss, learner, line searcher or metric"
+        what = "loss, learner, line searcher, metric or sampler"
         pb.check_names([name], [entry.name for entry in entries], what, note)
     return list(dict.fromkeys(kinds))

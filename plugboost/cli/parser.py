@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from plugboost.cli.output import tell
 
 TASKS = ("regression", "classification", "ranking")
-CHECKED_KINDS = ("loss", "learner", "line-searcher", "metric")
+CHECKED_KINDS = ("loss", "learner", "line-searcher", "metric", "sampler")
 DECIMALS, THOUSANDS, QUOTES = (".", ","), (",", ".", " ", "'"), ('"', "'", "none")
 
 

@@ -16,7 +16,7 @@ from plugboost.cli.output import tell
 from plugboost.cli.reading import Reading
 from plugboost.cli.sheet import open_sheet
 from plugboost.cli.values import Text
-from plugboost.toolkit import Cells, Frame, defines
+from plugboost.toolkit import Cells, Frame, defines, metric_kind
 
 MOST_NUMBERED_CLASSES = 20
 ROLES = ("target", "weight", "offset", "group", "extra", "drop", "time")
@@ -135,7 +135,7 @@ def _guess_task(
         link = pb.links.get(resolved.link)
         task = "classification" if link.gives_probabilities else "regression"
         return task, f"the loss has the {resolved.link} link"
-    for metric in filter(_is_metric, metrics):
+    for metric in (spec for spec in metrics if metric_kind(spec) == "metric"):
         if needed := getattr(pb.registry.resolve("metric", metric), "task", None):
             return needed, "as the metric needs"
     counts = np.unique(y, return_counts=True)[1]
@@ -144,12 +144,6 @@ def _guess_task(
     few = n_values <= MOST_NUMBERED_CLASSES and min(counts) >= 5 and not (loss or named["offset"])
     task = "classification" if n_values <= 2 or few else "regression"
     return task, f"{n_values:,} distinct whole numbers"
-
-
-def _is_metric(spec: Any) -> bool:
-    """Whether `spec` is not the name of a loss, which serves as a metric too."""
-    names = [entry.name for entry in pb.registry.entries("metric")]
-    return not isinstance(spec, str) or spec.partition("(")[0] in names
 
 
 def _make_model(

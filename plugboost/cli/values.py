@@ -25,7 +25,7 @@ _CURRENCIES = "$\xa2-\xa5\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20cf\ufdfc\uff04
 _TRUTH = "(?i:true|false)"
 _POINTED = r"-?[1-9]\d{0,2}\.\d{3}"  # The point may be a decimal one, or stand for thousands.
 _ISO = r"^\d{4}-\d\d?-\d\d?([ T].+)?$"
-_ZONED = r".*:\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
+_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
 _LIKE_DATE = (
     r"(?i:(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|[a-z]{3,9}\.? \d\d?, \d{4}"
     r"|\d\d?[- ][a-z]{3,9}\.?[- ]\d{2,4})(?:[ T].*)?)"
@@ -96,12 +96,13 @@ class Text:
         spelling = {'"' + level.replace('"', '""') + '"': level for level in levels}
         spelling |= {tidy(level): level for level in levels} | {level: level for level in levels}
         shown = np.array([(text or "").strip() not in self.absent for text in self.written], bool)
-        labels, codes = _distinct(
-            [
-                spelling.get(t) or spelling.get(tidy(t), tidy(t))
-                for t in compress(self.written, shown)
-            ]
-        )
+        written = list(compress(self.written, shown))
+        labels, codes = list(map(tidy, written)), np.arange(len(written))
+        if levels:
+            pairs = zip(written, labels, strict=True)
+            labels = [spelling.get(text) or spelling.get(label, label) for text, label in pairs]
+        if labels != written:  # Some may now be alike.
+            labels, codes = _distinct(labels)
         found = Cells("category", codes, labels=labels)
         return found.take(np.where(shown, shown.cumsum() - 1, -1)[self.rows])
 
@@ -142,9 +143,9 @@ class Text:
                 self._refuse(differs.argmax(), "is an ambiguous date", flags)
         if form == chosen or not others:
             self.reading.forms[self.name] = form
-        is_zoned = bool(self._find(_ZONED))
-        if is_zoned and not self._all(_ZONED):
-            self._refuse(self._other(_ZONED), "has no time zone, unlike other rows", "it one")
+        is_zoned, zoned = re.search(_ZONE + r"\n", self.lines), f".*{_ZONE}"
+        if is_zoned and not self._all(zoned):
+            self._refuse(self._other(zoned), "has no time zone, unlike other rows", "it one")
         kind = "zoned datetime" if is_zoned else "datetime"
         return Cells(kind, found.view(np.int64), ticks=10**6).take(self.places)
 
@@ -217,28 +218,29 @@ def plain_numbers(
             WHEN list_contains($absent, text) THEN {missing}
             WHEN NOT regexp_full_match(text, $number)
                 THEN if(list_contains($signs, lower(text)), {missing}, {doubtful})
-            WHEN regexp_full_match(plain, '[-+]?\d+')  -- Floats hold 15 digits.
-                THEN if(length(plain) > 15 OR plain LIKE '0_%', {doubtful}, {whole})
-            ELSE if(regexp_full_match(text, $pointed), {pointed}, {fraction}) END::UTINYINT
+            WHEN regexp_full_match(plain, '[-+]?\d+')
+                THEN if(try_cast(plain AS BIGINT) IS NULL OR plain LIKE '0_%', {doubtful}, {whole})
+            ELSE if(regexp_full_match(text, $pointed), {pointed}, {fraction}) END::UTINYINT AS kind,
+            if(kind = {whole}, try_cast(plain AS BIGINT), 0)
         FROM (SELECT trim(coalesce(cell, '')) AS text, replace({plain}, ',', '.') AS plain
             FROM (SELECT unnest([{{}}]) AS cell FROM sheet) {{}})"""
     given = {"absent": ["", *reading.missing], "signs": [*MISSING], "pointed": _POINTED}
     given["number"] = _number_pattern(*reading.marks)
     given |= {"mark": _mark(reading.thousands)} if reading.thousands else {}
 
-    def read(names: list[str], limit: str = "") -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    def read(names: list[str], limit: str = "") -> Iterator[tuple[Any, ...]]:
         if names:
             sql = query.format(", ".join(map(columns.__getitem__, names)), limit)
             found = database.execute(sql, given).fetchnumpy().values()
-            values, kinds = (np.asarray(each).reshape(-1, len(names)).T for each in found)
-            yield from zip(names, values, kinds, strict=True)
+            tables = (np.asarray(each).reshape(-1, len(names)).T for each in found)
+            yield from zip(names, *tables, strict=True)
 
     first = read(list(columns), f"LIMIT {10 * len(columns)}")  # Ten rows rule out most labels.
-    for name, values, kinds in read([name for name, _, kinds in first if doubtful not in kinds]):
+    likely = [name for name, _, kinds, _ in first if doubtful not in kinds]
+    for name, values, kinds, integers in read(likely):
         highest, is_missing = kinds[rows].max(initial=missing), kinds[rows] == missing
         if highest == whole:
-            integers = np.where(is_missing, 0, values[rows]).astype(np.int64)
-            yield name, Cells("number", integers, is_missing)
+            yield name, Cells("number", integers[rows], is_missing)
         elif highest == fraction:
             reading.forms[name] = reading.marks[0]
             yield name, Cells("number", np.where(is_missing, np.nan, values[rows]))
