@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from onnx import numpy_helper
 from scipy.spatial.distance import cdist
@@ -89,12 +90,12 @@ def test_all_folds_landmarks_cannot_be_solved_for_rows_with_their_groups_known(k
     """Each landmark is read as an equation: it is the mean of its group."""
     X, _ = troubled(kind, 150)
     X = np.unique(X, axis=0)
-    made, halve = [], placing._halve
+    made, halve, draw = [], placing._halve, placing.make_up
 
     def make_up(Z, metric, limit, rng):
         groups = []
         monkeypatch.setattr(placing, "_halve", lambda *a: groups.append(halve(*a)) or groups[0])
-        points = placing.make_up(Z, metric, limit, rng)
+        points = draw(Z, metric, limit, rng)
         made.append((Z, points, groups[0]))
         return points
 
@@ -104,7 +105,7 @@ def test_all_folds_landmarks_cannot_be_solved_for_rows_with_their_groups_known(k
 
     inputs_of = kernel._inputs
     monkeypatch.setattr(kernel, "_inputs", unbent)
-    monkeypatch.setattr(kernel, "make_up", make_up)
+    monkeypatch.setattr(placing, "make_up", make_up)
     cv_of_kernels(X)
     equations, sides = [], []
     for Z, points, groups in made:
@@ -119,6 +120,24 @@ def test_all_folds_landmarks_cannot_be_solved_for_rows_with_their_groups_known(k
             solved = np.linalg.lstsq(equations, sides, rcond=cutoff)[0]
         errors = np.linalg.norm(solved - X, axis=1)
         assert errors.min() > 0.2 and np.median(errors) > 0.5 * np.linalg.norm(X.std(axis=0))
+
+
+@pytest.mark.parametrize("kind", [str, float])
+def test_no_landmark_rounds_to_a_rare_row_of_discrete_columns(kind, path):
+    codes = np.random.default_rng(0).integers(0, 4, (600, 8))
+    X = pd.DataFrame(codes.astype(kind))
+    (basis,) = kernels(reloaded(fit("kernel", X, (codes == 1).sum(axis=1), n_estimators=1), path))
+    # The metric is undone from what the file has: where each level and knot is placed.
+    blocks = np.split(basis.embedding, basis.inputs.starts[1:-1])
+    origin = sum(own[-1 if kind is str else 0] for own in blocks)
+    axes = [own[:4] - own[-1] if kind is str else own[3:4] - own[0] for own in blocks]
+    found = np.linalg.solve(np.vstack(axes).T, (basis.points - origin).T).T
+    if kind is str:
+        rounded = found.reshape(-1, 8, 4).argmax(axis=2)
+    else:
+        marks = [(b[:4] - b[0]) @ a[0] / (a[0] @ a[0]) for b, a in zip(blocks, axes, strict=True)]
+        rounded = np.abs(found[:, :, None] - marks).argmin(axis=2)
+    assert 8 * cdist(rounded, codes, "hamming").min() == 1
 
 
 def test_the_seed_alone_does_not_repeat_the_draws():

@@ -112,6 +112,13 @@ def test_rows_of_next_to_no_weight_take_no_knots_or_landmarks(learner):
     assert fit(learner, X, y, np.where(x <= 1, 1, 1e-9)).score(X[:200], y[:200]) > 0.95
 
 
+def test_weights_of_any_ratio_give_a_model():
+    X, y = plane()
+    weight = np.append(1e150, np.full(len(y) - 1, 1e-150))
+    for learner in SMOOTH:
+        assert fit(learner, X, y, weight).predict(X)[0] == pytest.approx(y[0])
+
+
 def test_one_mistyped_target_does_not_spoil_the_metric():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1500, 15))).assign(level=rng.choice(list("abcdefgh"), 1500))

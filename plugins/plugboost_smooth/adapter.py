@@ -9,7 +9,7 @@ import numpy as np
 
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
-from plugboost_smooth.rows import Rows
+from plugboost_smooth.rows import FoldRows
 from plugboost_smooth.shapley import additive
 from plugboost_smooth.steps import add_up, read_coefficients
 
@@ -67,7 +67,7 @@ class LinearModel(pb.EstimatorLearner):
         used = slice(None) if step.columns is None else step.columns
         coef[used] = np.column_stack([np.ravel(e.coef_) for e in step.estimators])
         intercept = np.hstack([e.intercept_ for e in step.estimators]).astype(np.float64)
-        rows = Rows(data)
+        rows = FoldRows(data)
         with serial_blas():
             mean = np.zeros(len(coef)) if rows.is_tiny else data.X.T @ (rows.capped / rows.count)
         plain = Coefficients(mean, coef * step.factor, intercept * step.factor)

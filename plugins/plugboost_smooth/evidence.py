@@ -6,7 +6,7 @@ import numpy as np
 
 import plugboost as pb
 from plugboost_smooth.basis import dense
-from plugboost_smooth.rows import Rows
+from plugboost_smooth.rows import FoldRows
 
 MIN_LEVEL_ROWS = 3
 # Rarer levels may be ids. A model names them only if together they differ by more than chance,
@@ -34,13 +34,13 @@ class Evidence:
     """A one-way analysis of variance of the first gradient.
 
     Attributes:
-        weight: The rows' `Rows.capped` weights.
+        weight: The rows' `FoldRows.capped` weights.
         gradient: Without the weights; outliers are drawn in, and each output is standardised.
     """
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: FoldRows) -> None:
         self.data, self.weight, team = rows.data, rows.capped, rows.data.team
-        gradient = _draw_in(self.data.gradient / np.maximum(rows.weight, 1e-300)[:, None], team)
+        gradient = _winsorise(self.data.gradient / np.maximum(rows.weight, 1e-300)[:, None], team)
         gradient /= np.max(team.gather(np.abs(gradient).max(axis=0, initial=1e-300)), axis=0)
         weight = self.weight[:, None]
         gradient -= team.sum((weight * gradient).sum(axis=0)) / rows.count
@@ -79,7 +79,7 @@ def _contrast(totals: np.ndarray) -> Contrast:
 
 
 @np.errstate(over="ignore")  # A bound that overflows is no bound.
-def _draw_in(values: np.ndarray, team: pb.Team) -> np.ndarray:
+def _winsorise(values: np.ndarray, team: pb.Team) -> np.ndarray:
     """Each column, held to within one range of its values but for the most extreme few."""
     n = N_SLIPS + 1
     ends = values

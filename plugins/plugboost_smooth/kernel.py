@@ -11,9 +11,9 @@ from plugboost_smooth.curves import Curves
 from plugboost_smooth.evidence import Evidence
 from plugboost_smooth.knots import blend, outline, place_knots
 from plugboost_smooth.landmarks import MAX_LANDMARKS, SHAPES, Landmarks, distances, similarity
-from plugboost_smooth.placing import make_up, secret_generator
+from plugboost_smooth.placing import place
 from plugboost_smooth.projection import Projection, precision
-from plugboost_smooth.rows import Rows
+from plugboost_smooth.rows import FoldRows
 
 MAX_CELLS = 64_000_000
 MAX_INPUTS = 256
@@ -53,18 +53,18 @@ class Kernel(pb.Learner):
 
     @serial_blas()
     def prepare(self, data: pb.Data) -> pb.Proposer:
-        rows, n_rows = Rows(data), data.X.shape[0]
+        rows, n_rows = FoldRows(data), data.X.shape[0]
         n_landmarks = min(self.n_landmarks, max(n_rows // 2, 64), max(MAX_CELLS // n_rows, 64))
         rng = np.random.default_rng(pb.spawn_seed(data.seed, "metric rows"))
         some = rng.permutation(rows.sample(max(METRIC_ROWS, n_landmarks)))
         weight = None if data.weight is None else data.weight[some]
-        few = Rows(replace(data, X=data.X[some], gradient=data.gradient[some], weight=weight))
+        few = FoldRows(replace(data, X=data.X[some], gradient=data.gradient[some], weight=weight))
         evidence = Evidence(few)
         inputs, embedding = _inputs(few, evidence)
         features = inputs.features(few.data.X)
         Z = features @ embedding
         metric = _learn_metric(Z - Z.mean(axis=0), evidence, self.metric_passes) / self.width
-        points = make_up(Z, metric, n_landmarks, secret_generator(data.seed, features.indices))
+        points = place(features, inputs.source, embedding, metric, n_landmarks, data.seed)
         # Distances round least near the origin. Every row's features sum to the number of columns,
         # so this shifts all rows alike.
         centre = points.mean(axis=0)
@@ -75,7 +75,7 @@ class Kernel(pb.Learner):
         return Projection(rows, basis, penalty, dtype, max_joint=len(points))
 
 
-def _inputs(rows: Rows, evidence: Evidence) -> tuple[Curves, np.ndarray]:
+def _inputs(rows: FoldRows, evidence: Evidence) -> tuple[Curves, np.ndarray]:
     """Curves, and a matrix that takes their features to coordinates of about unit spread."""
     data, knots, maps, shares = rows.data, [], [], []
     for column, x in enumerate(data.X.T):

@@ -13,7 +13,7 @@ from plugboost_smooth.evidence import Evidence, shrink_levels
 from plugboost_smooth.knots import round_out
 from plugboost_smooth.lines import Lines
 from plugboost_smooth.projection import Projection
-from plugboost_smooth.rows import SAMPLE_ROWS, Rows
+from plugboost_smooth.rows import SAMPLE_ROWS, FoldRows
 
 SURVEY_ROWS = 16_384
 # A column that is mostly zero is searched for slips from this share of nonzero values on, which
@@ -49,7 +49,7 @@ class Linear(pb.Learner):
             pb.check_number("reach", self.reach, 0)
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
-        rows = Rows(data)
+        rows = FoldRows(data)
         evidence, columns = Evidence(rows), np.flatnonzero(data.levels)
         found = [evidence.levels(column) for column in columns.tolist()]
         categories = Curves.at(columns, data.levels, [codes for codes, _, _ in found])
@@ -62,7 +62,7 @@ class Linear(pb.Learner):
         return Projection(rows, basis, matrix, np.float64)
 
     @np.errstate(over="ignore")  # A bound that overflows is no bound.
-    def _lines(self, rows: Rows, categories: Curves) -> tuple[Lines, np.ndarray]:
+    def _lines(self, rows: FoldRows, categories: Curves) -> tuple[Lines, np.ndarray]:
         """The basis, and about each of its numbers' sum of squares."""
         data, weight, n_rows = rows.data, rows.capped, rows.count
         missing, nonzero, size, least, most = _survey(data, weight)
@@ -110,7 +110,7 @@ class Linear(pb.Learner):
 
 
 def _sampled_values(
-    rows: Rows, full: np.ndarray, thin: np.ndarray
+    rows: FoldRows, full: np.ndarray, thin: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each column and its values in a sample of all processes' rows; a `thin` one without zeros."""
     data = rows.data

@@ -13,7 +13,7 @@ from scipy import linalg, sparse
 import plugboost as pb
 from plugboost_smooth.basis import Basis, blocks
 from plugboost_smooth.blas import serial_blas
-from plugboost_smooth.rows import Rows
+from plugboost_smooth.rows import FoldRows
 from plugboost_smooth.steps import Expansion
 
 MAX_JOINT = 1024
@@ -86,7 +86,7 @@ class Projection(pb.Proposer):
     @serial_blas()
     def __init__(
         self,
-        rows: Rows,
+        rows: FoldRows,
         basis: Basis,
         penalty: Any,
         dtype: Any,
@@ -107,12 +107,14 @@ class Projection(pb.Proposer):
         self.system = design.gram(self.weight, self.mean, self.joint)
         # Rounding in the products must not make the system indefinite.
         rounding = 2 * np.finfo(dtype).eps * np.abs(self.system).sum(axis=0) + 1e-9
+        size = np.abs(self.mean[self.joint])  # Sparse products are centred after they are summed.
+        rounding += 2 * np.finfo(np.float64).eps * self.total * size * size.sum()
         own = penalty[self.joint][:, self.joint]
         self.system += own.toarray() if sparse.issparse(own) else own
         self.system[np.diag_indices_from(self.system)] += rounding
         self.factor = linalg.cho_factor(self.system, check_finite=False)
 
-    def _baseline(self, rows: Rows) -> np.ndarray:
+    def _baseline(self, rows: FoldRows) -> np.ndarray:
         """The `Expansion.mean` to store. Only exact contributions need one; it must show no row."""
         if self.basis.source is None or rows.is_tiny:
             return np.zeros(len(self.mean))

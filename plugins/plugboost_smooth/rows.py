@@ -12,10 +12,11 @@ CROWD = 5  # What this many rows have in common is no longer about any one of th
 # Five folds of a smaller table each leave out less than a crowd, and the difference between two
 # folds' statistics describes the rows left out.
 TINY_ROWS = 4 * CROWD
+MAX_WEIGHT = 1e12  # In average rows. Beside a heavier row, rounding loses the others in any sum.
 NEGLIGIBLE = 0.01  # Of an average row's weight. All lighter rows together hold under 1% of it.
 
 
-class Rows:
+class FoldRows:
     """One fold's rows, in all processes.
 
     Attributes:
@@ -31,7 +32,9 @@ class Rows:
         if data.weight is not None:
             capped = np.minimum(data.weight, self._cap(data.weight))
             average = data.team.sum(capped.sum()) / self.count
-            self.weight, self.capped = data.weight / average, capped / average
+            heaviest = max(data.team.gather(data.weight.max(initial=0)))
+            self.weight = data.weight / max(average, heaviest / MAX_WEIGHT)
+            self.capped = capped / average
 
     def _cap(self, weight: np.ndarray) -> float:
         """The weight at which a row has just its share of the total, once all are cut to it."""

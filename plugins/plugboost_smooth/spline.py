@@ -10,7 +10,7 @@ from plugboost_smooth.curves import Curves
 from plugboost_smooth.evidence import Evidence, shrink_levels
 from plugboost_smooth.knots import blend, outline, place_knots
 from plugboost_smooth.projection import Projection, precision
-from plugboost_smooth.rows import SAMPLE_ROWS, Rows
+from plugboost_smooth.rows import SAMPLE_ROWS, FoldRows
 
 KNOTS_IN_ALL = 512
 
@@ -33,7 +33,7 @@ class Spline(pb.Learner):
         pb.check_number("smoothing", self.smoothing, 0)
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
-        rows, width = Rows(data), data.X.shape[1]
+        rows, width = FoldRows(data), data.X.shape[1]
         some, evidence = rows.sample(SAMPLE_ROWS), Evidence(rows)
         n_numbers = int(np.count_nonzero(data.levels == 0))
         n_knots = min(self.n_knots, max(KNOTS_IN_ALL // max(n_numbers, 1), 6))

@@ -26,7 +26,7 @@ class Expansion(pb.Step):
 
     Attributes:
         mean: What contributions are measured from: each feature's mean over the training rows,
-            with `Rows.capped` weights. Zeros for a kernel, and for a tiny table.
+            with `FoldRows.capped` weights. Zeros for a kernel, and for a tiny table.
         coef: Of shape ``(features, outputs)``.
     """
 
