@@ -230,6 +230,13 @@ def test_the_default_mix_does_not_use_addresses(n_copies, path):
     assert spelt_out(model.fit(X, y), path, b"patient") == 0
 
 
+def test_a_step_held_to_some_outputs_hides_unused_levels_too(path):
+    X, y = with_addresses(2)
+    model = fit(["tree(outputs=[0])", "linear(outputs=[1])"], X, y, loss="normal")
+    assert spelt_out(model, path, b"patient") == 0
+    np.testing.assert_array_equal(pb.load(path).predict_raw(X), model.predict_raw(X))
+
+
 def test_rare_levels_that_do_matter_are_kept(path):
     X, y = with_addresses(3)
     y = y + 3 * np.random.default_rng(0).normal(size=200).repeat(3)

@@ -62,7 +62,7 @@ def test_every_bundled_kind_of_step_has_a_saved_model():
     content = b"".join(path.read_bytes() for path in FOLDER.glob("*.plugboost"))
     saved = {kind.decode() for kind in re.findall(rb'"kind":"([\w:]+)"', content)}
     bundled = {e.full_name for e in pb.registry.entries("step") if e.package == "plugboost"}
-    assert saved >= bundled | {"estimators", "estimator_leaves", "guess", "object"}
+    assert saved >= bundled | {"estimators", "estimator_leaves", "guess", "object", "placed"}
     assert saved >= {"lines", "curves", "landmarks"}
 
 

@@ -29,6 +29,7 @@ MODELS = {
     "1-cv-mix": (MIX[:3], {"cls": pb.BoostingRegressorCV, "cv": 2}),
     "2-made-up-landmarks": (PLAIN_LEARNERS["laplace"], {}),
     "2-left-out-levels": ("tree(columns=['a', 'b'])", {}),
+    "2-placed": (["tree(outputs=[0])", "linear(outputs=[1])"], {"loss": "normal"}),
     "2-cv-mix": (MIX, {"cls": pb.BoostingRegressorCV, "cv": 2, "n_estimators": 5}),
 }
 

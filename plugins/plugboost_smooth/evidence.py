@@ -41,7 +41,7 @@ class Evidence:
     def __init__(self, rows: FoldRows) -> None:
         self.data, self.weight, team = rows.data, rows.capped, rows.data.team
         gradient = _winsorise(self.data.gradient / np.maximum(rows.weight, 1e-300)[:, None], team)
-        gradient /= np.max(team.gather(np.abs(gradient).max(axis=0, initial=1e-300)), axis=0)
+        gradient /= team.max(np.abs(gradient).max(axis=0, initial=1e-300))
         weight = self.weight[:, None]
         gradient -= team.sum((weight * gradient).sum(axis=0)) / rows.count
         variance = team.sum(((weight * gradient) ** 2).sum(axis=0)) / team.sum((weight**2).sum())

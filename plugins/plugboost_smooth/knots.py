@@ -17,7 +17,10 @@ def round_out(least: np.ndarray, most: np.ndarray) -> np.ndarray:
 def outline(x: np.ndarray) -> np.ndarray:
     """What stands in for a column of a tiny table: five even values over its rounded range."""
     x = x[np.abs(x) < LARGEST].astype(np.float64)
-    return np.linspace(*round_out(x.min(), x.max()), 5) if len(x) else x
+    if not len(x):
+        return x
+    low, high = round_out(x.min(), x.max())
+    return np.linspace(low, high, 5)
 
 
 def place_knots(x: np.ndarray, n_knots: int) -> np.ndarray:

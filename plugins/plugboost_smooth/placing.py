@@ -30,7 +30,7 @@ def place(
     """Up to `limit` landmarks for rows with these `Curves` features, in the embedding's space."""
     Z = features @ embedding
     Z = Z[distinct(Z)]
-    n_points = min(limit, 2 * len(Z))
+    n_points = min(limit, 2 * max(len(Z), GROUP_ROWS))
     rng = secret_generator(seed, features.indices)
     points = make_up(Z, metric, n_points + int(SPARE * n_points), rng)
     is_telling = _rounds_to_a_rare_row(points, features, source, embedding)

@@ -20,6 +20,7 @@ MAX_JOINT = 1024
 MAX_ITERATIONS = 8
 LANES = 8
 SMALL_CELLS = 100_000
+ROUNDING = 1e-6  # Relative to the gradient: a little above single precision.
 HEAVY = 1e4  # In average rows. Beside heavier ones, single precision would lose the others.
 
 
@@ -50,7 +51,7 @@ class Design:
 
     def dot(self, values: np.ndarray) -> np.ndarray:
         """Each feature's sum of products with each column of `values`."""
-        size = np.max(self.team.gather(np.abs(values).max(axis=0, initial=1e-300)), axis=0)
+        size = self.team.max(np.abs(values).max(axis=0, initial=1e-300))
         values = (values / size).astype(self.dtype)
         return self.total(lambda i: self.transposed[i] @ values[self.rows[i]]) * size
 
@@ -93,7 +94,7 @@ class Projection(pb.Proposer):
         max_joint: int = MAX_JOINT,
     ) -> None:
         self.basis, self.penalty, self.weight, team = basis, penalty, rows.weight, rows.data.team
-        heaviest = max(team.gather(self.weight.max(initial=0)))
+        heaviest = team.max(self.weight.max(initial=0))
         design = Design(basis, rows.data.X, np.float64 if heaviest > HEAVY else dtype, team)
         self.design, self.team, self.total = design, team, team.sum(self.weight.sum())
         self.mean = design.dot(self.weight[:, None])[:, 0] / self.total
@@ -134,8 +135,14 @@ class Projection(pb.Proposer):
             gradient, hessian = gradient * drawn, hessian * drawn
         curvature = self.team.sum(hessian.sum(axis=0)) / self.total
         target = gradient / -np.where(curvature > 0, curvature, np.inf)
-        intercept = self.team.sum(target.sum(axis=0)) / self.total
+        sums = np.array([target.sum(axis=0), np.abs(target).sum(axis=0)])
+        intercept, size = self.team.sum(sums) / self.total
         moments = self.design.dot(target - self.weight[:, None] * intercept)
+        # A line search would stretch a step of rounding errors to any size. And one that stretches
+        # a shrunken step overshoots the intercept, so an error there would grow with every round.
+        noise = 16 * np.finfo(self.design.dtype).eps * self.total * np.outer(self.mean, size)
+        moments[:, (np.abs(moments) <= np.abs(noise)).all(axis=0)] = 0
+        intercept[np.abs(intercept) < ROUNDING * size] = 0
         allowed = None
         if sample.columns is not None and self.basis.source is not None:
             allowed = np.isin(self.basis.source, sample.columns)

@@ -32,7 +32,7 @@ class FoldRows:
         if data.weight is not None:
             capped = np.minimum(data.weight, self._cap(data.weight))
             average = data.team.sum(capped.sum()) / self.count
-            heaviest = max(data.team.gather(data.weight.max(initial=0)))
+            heaviest = data.team.max(data.weight.max(initial=0))
             self.weight = data.weight / max(average, heaviest / MAX_WEIGHT)
             self.capped = capped / average
 
