@@ -91,8 +91,7 @@ class Links:
             while patience > 0 and not self._closing.is_set():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._closing.wait(), CHECK_SECONDS)
-                arrived = internals.state_of(self.worker, self.key) != "absent"
-                if arrived:
+                if internals.state_of(self.worker, self.key) != "absent":
                     patience = 1  # From now on, give up as soon as it is gone.
                 else:
                     patience = 0 if self._begun else patience - 1

@@ -9,6 +9,7 @@ from typing import Any
 from distributed import Worker, get_worker, secede
 
 from plugboost_dask.links import Links, Stopped
+from plugboost_dask.memory import reusing_memory
 from plugboost_dask.partitions import join
 from plugboost_dask.team import ClusterTeam, peers_of
 
@@ -49,7 +50,8 @@ def fit_rows(key: str, pickled: bytes, n_threads: int, tables: list[list[Any]]) 
     secede()
     links.connect()
     try:
-        return _fit(links, pickle.loads(pickled), n_threads, tables)
+        with reusing_memory():
+            return _fit(links, pickle.loads(pickled), n_threads, tables)
     except Exception as error:
         traceback.clear_frames(error.__traceback__)  # They hold the rows, and Dask keeps errors.
         raise

@@ -103,7 +103,7 @@ class Grower:
         self.free_pairs: list[int] = []
         self.n_posted = 0
         # Haste costs passes over rows that may prove vain. So a tree is hurried only if those
-        # before it took more exchanges than a tree of twice the least depth would.
+        # just before it took more exchanges than trees of twice the least depth would.
         self.allowance, self.overdraft, self.hurried = 2 * math.log2(self.max_leaves), 0.0, False
 
     def grow(self) -> int:
@@ -129,7 +129,7 @@ class Grower:
         self.free_slots = list(reversed(range(self.n_slots)))
         self.free_pairs = list(reversed(range(1, len(self.records) - 1, 2)))
         self.hurried = self.overdraft > 0
-        self.overdraft = min(max(self.overdraft, 0), self.allowance) - self.allowance
+        self.overdraft = min(max(self.overdraft, -self.allowance), self.allowance) - self.allowance
         total, root = self._run(stages.QUANTISE), Node(0, depth=0)
         stages.plant(self.work, 0)
         self._post(root)[TOTAL] = total
