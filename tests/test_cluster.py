@@ -3,6 +3,8 @@
 import logging
 import os
 import pickle
+import platform
+import resource
 import signal
 import subprocess
 import sys
@@ -24,6 +26,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 import plugboost as pb
+from plugboost_dask import WorkerLost
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -80,13 +83,26 @@ def test_an_array_gives_the_model_of_one_machine(client):
     assert_usable(client)
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="Only Linux binds threads.")
-def test_a_fit_gives_the_workers_threads_all_their_cores_back(client):
-    regressor(n_estimators=1).fit(DX, DY)
-    probes = [
-        client.submit(os.sched_getaffinity, 0, pure=False, workers=[w]) for w in client.nthreads()
-    ]
-    assert client.gather(probes) == [os.sched_getaffinity(0)] * 2
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The setting is glibc's.")
+def test_workers_reuse_memory_during_a_fit_and_only_then(client):
+    def count_faults():
+        np.ones(2**17)
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        np.ones(2**17)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    def noting(y, raw):
+        get_worker().faults = count_faults()
+        return raw - y, np.ones(len(y))
+
+    regressor(loss=noting, n_estimators=1).fit(DX, DY)
+    assert max(client.run(lambda dask_worker: dask_worker.faults).values()) < 10
+
+    def is_mapped():  # glibc puts a mapped block's data 16 bytes into a page.
+        blocks = [np.empty(2**21) for _ in range(20)]
+        return blocks[-1].ctypes.data % resource.getpagesize() == 16
+
+    assert all(client.run(is_mapped).values())
 
 
 def test_uneven_empty_and_sorted_partitions_with_weights_offsets_and_extra_columns(client):
@@ -278,22 +294,36 @@ def test_searches_and_comparisons_fit_on_the_workers_through_joblib(client, tmp_
     assert all(spread[name]["loss"] == pytest.approx(local[name]["loss"]) for name in local)
 
 
-def test_a_worker_that_dies_ends_the_fit_and_leaves_the_cluster_usable(client):
-    model = regressor(loss=loss_that(lambda: os._exit(1)), n_estimators=1000)
-    with pytest.raises(RuntimeError, match=r"worker tcp://127\.0\.0\.1:\d+ died"):
-        model.fit(DX, DY)
-    assert_usable(client)
+def assert_a_warm_start_finishes(error, model):
+    assert not hasattr(model, "ensemble_")
+    assert 10 < error.model.n_rounds_ < model.n_estimators
+    finished = error.model.set_params(loss="l2").fit(DX, DY)
+    expected = clone(model).set_params(loss="l2").fit(X, y).predict(X_TEST)
+    np.testing.assert_allclose(finished.predict(X_TEST), expected, atol=1e-5)
 
 
-def test_a_worker_that_falls_silent_ends_the_fit(client, monkeypatch):
-    monkeypatch.setitem(dask.config.config, "plugboost", {"timeout": 3})
-    pids = client.run(os.getpid).values()
+def test_a_worker_that_falls_silent_ends_the_fit_and_the_other_frees_its_rows(client):
+    pids = client.run(os.getpid)
     freeze = loss_that(lambda: os.kill(os.getpid(), signal.SIGSTOP))
+    model = regressor(loss=freeze, n_estimators=220, base_estimator="stump")
     try:
-        with pytest.raises(RuntimeError, match="stopped answering"):
-            regressor(loss=freeze, n_estimators=1000).fit(DX, DY)
+        with dask.config.set({"plugboost.timeout": 3}):
+            with pytest.raises(WorkerLost, match="stopped answering for 3 s") as caught:
+                model.fit(DX, DY)
+            (survivor,) = pids.keys() - caught.value.workers
+            with pytest.warns(match=f"leaves out {caught.value.workers[0]}"):
+                assert_a_warm_start_finishes(caught.value, model)
+        held = client.run(lambda dask_worker: list(dask_worker.data), workers=[survivor])
+        assert not [key for key in held[survivor] if "piece" in str(key)]
     finally:
-        for pid in pids:
+        for pid in pids.values():
             os.kill(pid, signal.SIGCONT)
-    monkeypatch.undo()
     assert_usable(client)
+
+
+def test_a_worker_that_dies_ends_the_fit_and_leaves_the_cluster_usable(client):
+    model = regressor(loss=loss_that(lambda: os._exit(1)), n_estimators=220, base_estimator="stump")
+    with pytest.raises(WorkerLost, match=r"worker tcp://127\.0\.0\.1:\d+ died") as caught:
+        model.fit(DX, DY)
+    client.wait_for_workers(2)
+    assert_a_warm_start_finishes(caught.value, model)

@@ -1,6 +1,7 @@
 """A team grows the very tree that one machine does, in few exchanges."""
 
 import copy
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -147,3 +148,59 @@ def test_a_chain_is_guessed_several_splits_at_a_time():
     model = regressor(learning_rate=0.01)
     assert_same_trees(model.set_params(n_estimators=3), X, target, 2)
     assert exchanges_a_round(model, X, target, 1, 5) <= 15
+
+
+@pytest.mark.parametrize("loss", ["l2", "log_loss"])
+def test_a_round_of_31_leaves_takes_at_most_15_exchanges(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 12))
+    signal = np.sin(2 * X[:, :6]).sum(axis=1) + X[:, 6] * X[:, 7] + rng.normal(size=len(X))
+    model, target = (
+        (pb.BoostingRegressor(), signal) if loss == "l2" else (pb.BoostingClassifier(), signal > 0)
+    )
+    assert exchanges_a_round(model, X, target, 1, 51) <= 15
+
+
+class Failing(pb.Team):
+    """One of two workers that hold the same rows, whose peer goes after some exchanges."""
+
+    size = 2
+
+    def __init__(self, n_exchanges=10**6):
+        super().__init__(1)
+        self.limit, self.counter = n_exchanges, itertools.count()
+
+    def gather(self, item):
+        if next(self.counter) >= self.limit:
+            raise KeyboardInterrupt
+        return [item, item]
+
+    def sum(self, values):
+        return np.sum(self.gather(values), axis=0)
+
+
+STOPPED = {
+    "plain": regressor("stump", n_estimators=3, warm_start=True),
+    "mix": regressor(["stump", "linear"], n_estimators=2, learning_rate=0.1, warm_start=True),
+    "cv": pb.BoostingRegressorCV(loss="poisson", base_estimator="stump", n_estimators=2, cv=2),
+}
+
+
+@pytest.mark.parametrize("case", STOPPED)
+def test_a_stop_at_any_exchange_of_the_loop_leaves_a_model_that_can_go_on(case):
+    table = X[list("ab")].to_numpy()[:300], np.exp(y[:300] / 4), None, None
+    with Failing() as team:
+        whole = clone(STOPPED[case]).fit_with(team, *table)
+    kept = []
+    for n_left in range(0, next(team.counter), 3):
+        model = clone(STOPPED[case])
+        with Failing(n_left) as team, pytest.raises(KeyboardInterrupt):
+            model.fit_with(team, *table)
+        kept.append(getattr(model, "n_rounds_", -1))
+        if kept[-1] >= 0 and case != "cv":
+            with Failing() as team:
+                model.fit_with(team, *table)
+            assert model.history_["round"] == whole.history_["round"]
+            if case == "plain":
+                np.testing.assert_allclose(model.predict(table[0]), whole.predict(table[0]))
+    assert kept == sorted(kept) and kept[-1] >= whole.n_rounds_ - 1 > 0

@@ -12,7 +12,7 @@ from plugboost.base.checks import check_number
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.estimators import defaults
-from plugboost.estimators.base import BaseBoosting, Job
+from plugboost.estimators.base import BaseBoosting, Fitted, Job
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.tasks import Classification, Regression
 from plugboost.fold import Fold
@@ -114,8 +114,17 @@ class BoostingCV(BaseBoosting):
         if not team.is_local or folds[0].raw.size < THREADED_SCORES:
             team.n_threads = 1
         run = Run(folds, watch, team)
-        with self._keeping(lambda: self._fitted(job, run, balance=True) | {"n_folds_": len(folds)}):
+
+        def outcome(balance: bool) -> Fitted:
+            return self._fitted(job, run, balance) | {"n_folds_": len(folds)}
+
+        try:
             self._boost(job, run, job.started_selector(), self._rate, self.n_estimators, report)
+            self.__dict__.update(outcome(balance=True))
+        except KeyboardInterrupt:
+            # Balancing sums over all rows, which a cluster that has stopped can no longer do.
+            self.__dict__.update(outcome(balance=team.is_local))
+            raise
 
     def _folds(self, job: Job) -> list[Fold]:
         rows, team, alone = job.rows, job.team, job.team.is_local

@@ -60,14 +60,16 @@ def fit_rows(key: str, pickled: bytes, n_threads: int, tables: list[list[Any]]) 
 
 
 def _fit(links: Links, model: Any, n_threads: int, tables: list[list[Any]]) -> Outcome:
-    before, stopped = dict(vars(model)), None
+    before, stopped = getattr(model, "ensemble_", None), None
     (X, y, weight), *eval_sets = map(join, tables)
     try:
         with ClusterTeam(n_threads, links) as team:
             model.fit_with(team, X, y, eval_sets or None, weight)
     except Stopped as reason:
         stopped = str(reason)
-    if all(before.get(name) is value for name, value in vars(model).items() if name[-1] == "_"):
+    if getattr(model, "ensemble_", None) is before:
         return Outcome({}, stopped)
-    parameters = model.get_params(deep=False)
-    return Outcome({k: value for k, value in vars(model).items() if k not in parameters}, stopped)
+    # What the model leaves out of its pickles, such as a line searcher's rows, stays here too.
+    state, parameters = model.__getstate__(), model.get_params(deep=False)
+    fitted = {name: state.get(name) for name in vars(model) if name not in parameters}
+    return Outcome(fitted, stopped)
