@@ -55,6 +55,15 @@ class Ensemble:
             [merge(parts) for parts in rounds],
         )
 
+    def knowing(self, known: np.ndarray) -> "Ensemble":
+        """The same function of a table whose schema has grown: see `View.knowing`."""
+        views = {view: view.knowing(known) for view in {term.view for term in self.terms}}
+
+        def moved(terms: Sequence[Term]) -> list[Term]:
+            return [replace(term, view=views[term.view]) for term in terms]
+
+        return replace(self, init=moved(self.init), rounds=[moved(terms) for terms in self.rounds])
+
     @property
     def terms(self) -> list[Term]:
         return [term for terms in (self.init, *self.rounds) for term in terms]

@@ -105,6 +105,26 @@ def test_workers_reuse_memory_during_a_fit_and_only_then(client):
     assert all(client.run(is_mapped).values())
 
 
+def test_a_warm_start_learns_new_levels_and_the_client_hears_its_warnings_once(client):
+    def fit(model, table, spread):
+        table = frame_of(table, [1000, 3000]) if spread else table
+        with pytest.warns(UserWarning) as caught:
+            model.fit(table[["x", "shop", "late", "id"]], table["y"])
+        return [str(each.message) for each in caught if each.category is UserWarning]
+
+    first = pd.DataFrame({"x": X[:, 0], "shop": np.where(y > 0, "b", "c"), "late": np.nan, "y": y})
+    first["id"] = [f"row {i}" for i in range(len(y))]
+    second = first.assign(shop=first.shop.mask(first.index > 3500, "a"), late=X[:, 1])
+    second["y"] += 9 * (second.shop == "a")
+    alone, model = regressor(warm_start=True), regressor(warm_start=True)
+    for table, n_rounds, n_warnings in (first, 5, 1), (second, 30, 1), (second, 30, 2):
+        expected = fit(alone.set_params(n_estimators=n_rounds), table, False)
+        assert fit(model.set_params(n_estimators=n_rounds), table, True) == expected
+        assert len(expected) == n_warnings
+    assert model.schema_.columns == alone.schema_.columns
+    assert model.score(second, second.y) == pytest.approx(alone.score(second, second.y), abs=0.01)
+
+
 def test_uneven_empty_and_sorted_partitions_with_weights_offsets_and_extra_columns(client):
     def cost(y, raw, price):
         return price * np.where(raw < y, 3, 1) * np.abs(y - raw)

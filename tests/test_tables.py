@@ -181,7 +181,7 @@ def test_the_same_numbers_in_any_matrix(learner):
 
 
 @pytest.mark.parametrize("learner", ["tree", "linear", Ridge(solver="lsqr", tol=1e-12)], ids=str)
-def test_gaps_and_infinities_in_sparse_and_masked_input(learner):
+def test_missing_values_and_infinities_in_sparse_and_masked_input(learner):
     X = np.where(NUMBERS == 3, [np.nan, np.inf, -np.inf, 3], NUMBERS)
     model = fit(X, learner=learner)
     for other in sparse.csr_array(X), np.ma.masked_array(np.where(X == X, X, 7), X != X):
@@ -189,7 +189,7 @@ def test_gaps_and_infinities_in_sparse_and_masked_input(learner):
 
 
 @every_learner
-def test_text_booleans_dates_and_gaps_just_work(learner):
+def test_text_booleans_dates_and_missing_values_just_work(learner):
     frame = FRAME.copy()
     model = fit(frame, learner=learner, n_estimators=30)
     assert model.score(NEW, Y_NEW) > 0.7
@@ -211,9 +211,9 @@ def test_text_booleans_dates_and_gaps_just_work(learner):
 
 def test_the_default_mix_on_folds_takes_a_real_table():
     model = pb.BoostingRegressorCV(cv=2, n_estimators=15, learning_rate=0.5, random_state=0)
-    expected = model.fit(FRAME.assign(id=[f"row {i}" for i in range(N)]), Y).predict(
-        NEW.assign(id="")
-    )
+    with pytest.warns(UserWarning, match="ignored: 'id'"):
+        model.fit(FRAME.assign(id=[f"row {i}" for i in range(N)]), Y)
+    expected = model.predict(NEW.assign(id=""))
     assert np.corrcoef(expected, Y_NEW)[0, 1] > 0.9
     model.fit(pl.from_pandas(FRAME.assign(id=None)), pl.Series(Y))
     assert_array_equal(model.predict(arrow(NEW.assign(id=0))), expected)
@@ -292,7 +292,7 @@ CLOSE_VALUES = {
     "picoseconds": STEPS.astype("m8[ps]"),
     "decimals": [decimal.Decimal("0.1"), decimal.Decimal("0.11"), None],
     "numbers as text": np.array(["1", "01", "1.0"]),
-    "text like a gap": ["nan", "", None],
+    "text like a missing value": ["nan", "", None],
     "case and spaces": ["a", "A", "a "],
     "NUL": ["a\0b", "a\0c", "a"],
     "bytes": np.array([b"\xff", b"\xfe", b"a"]),
@@ -385,7 +385,8 @@ def test_the_matrix_is_no_wider_than_its_values_need():
 def test_a_column_of_ids_changes_nothing(learner):
     for n_rows in 100, N:
         frame, y = FRAME[:n_rows], Y[:n_rows]
-        model = fit(frame.assign(id=[f"row {i}" for i in range(n_rows)]), y, learner)
+        with pytest.warns(UserWarning, match="ignored: 'id'"):
+            model = fit(frame.assign(id=[f"row {i}" for i in range(n_rows)]), y, learner)
         predicted = model.predict(NEW.assign(id="another"))
         assert_allclose(predicted, fit(frame, y, learner).predict(NEW), atol=0.01)
         assert b"row 17" not in pickle.dumps(model)
@@ -489,14 +490,14 @@ def test_what_cannot_be_fitted_names_the_cause():
 def test_what_a_plain_regressor_sees():
     X = np.array([[1, 0], [np.nan, 1], [np.inf, np.nan], [-np.inf, 1], [5, 0]])
     view = pb.View.learn(X, np.array([0, 2]), np.arange(2), {"weights"}, "it")
-    value, gap, level_0, level_1, no_level = (
+    value, flag, level_0, level_1, no_level = (
         [1, 3, 5, 1, 5],
         X[:, 0] != X[:, 0],
         X[:, 1] == 0,
         X[:, 1] == 1,
         np.isnan(X[:, 1]),
     )
-    assert_array_equal(view(X).T, [value, gap, no_level, level_0, level_1])
+    assert_array_equal(view(X).T, [value, flag, no_level, level_0, level_1])
 
 
 @pytest.mark.parametrize("learner", ["tree", "linear", "lightgbm", "xgboost", Ridge()], ids=str)

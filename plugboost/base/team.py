@@ -3,6 +3,7 @@
 import functools
 import os
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -54,6 +55,11 @@ class Team:
     def leads(self) -> bool:
         """Whether this process speaks for all, as with a progress bar."""
         return self.rank == 0
+
+    def warn(self, message: str) -> None:
+        """Warn the user once, however many processes call this. A cluster sends it to them."""
+        if self.leads:
+            warnings.warn(message, stacklevel=2)
 
     def own_seed(self, seed: int) -> int:
         """A seed that differs between processes, for draws among their own rows."""

@@ -66,7 +66,8 @@ class Problem:
     def read(self, table: Table) -> tuple[Schema, Rows]:
         """Learn the columns from these rows alone, as a fit does."""
         model, given = self.model, Input.read(table.X, table.y, table.weight)
-        schema = Schema.learn(given.source, model.offset, model.extra, model.group, Team(1))
+        roles = model.offset, model.extra, model.group
+        schema = Schema.learn(given.source, *roles, Team(1), given.y_columns)
         return schema, given.rows(schema, self.classes, fitting=True)
 
     def resolve_loss(self, targets: Targets, loss: Any = None) -> ResolvedLoss:

@@ -6,7 +6,7 @@ import time
 import warnings
 import zlib
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,16 @@ class ContenderError:
         return cls(type(error).__name__, str(error), kind)
 
 
+@contextlib.contextmanager
+def about_columns_unsaid() -> Iterator[None]:
+    """Silence what every fold would repeat."""
+    with warnings.catch_warnings():
+        # A rare level that falls among the test rows is the folds' doing, not the user's.
+        warnings.filterwarnings("ignore", message="Column .* categories that are unseen")
+        warnings.filterwarnings("ignore", message="Columns of ids")  # `compare` has named them.
+        yield
+
+
 def measure(
     contender: Contender,
     key: str,
@@ -75,9 +85,7 @@ def measure(
         key: Tells this contender from those of other comparisons.
         few: Rows for the warm-up.
     """
-    with warnings.catch_warnings():
-        # A rare level that falls among the test rows is the folds' doing, not the user's.
-        warnings.filterwarnings("ignore", message="Column .* categories that are unseen")
+    with about_columns_unsaid():
         try:
             fold = OuterFold(problem, split, metrics)
             if key not in _warm:

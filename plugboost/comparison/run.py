@@ -13,7 +13,7 @@ from plugboost.comparison.backend import Backend
 from plugboost.comparison.contenders import Contender, Library, OwnModel
 from plugboost.comparison.folds import Problem, few_rows, group_order, make_splits
 from plugboost.comparison.matching import match
-from plugboost.comparison.measure import ContenderError, measure
+from plugboost.comparison.measure import ContenderError, about_columns_unsaid, measure
 from plugboost.comparison.result import Comparison
 from plugboost.comparison.sklearn_contender import SklearnContender
 from plugboost.toolkit import Input, ResolvedLoss, as_list, read_metrics, read_seed
@@ -63,7 +63,10 @@ def compare(
     reference = contenders["plugboost"].model  # type: ignore[attr-defined]
     given = Input.read(X, y, sample_weight)
     problem = Problem.of(reference, given)
-    targets = problem.read(problem.table)[1].targets
+    schema, rows = problem.read(problem.table)
+    schema.warn_of_ids(Team(1))
+    targets = rows.targets
+    del rows  # Each fold reads its own.
     loss, classes = problem.resolve_loss(targets), problem.classes
     if metrics is None:
         metrics = reference.eval_metric or _usual_metrics(loss, targets.y)
@@ -83,11 +86,12 @@ def compare(
         )
         for name, fold in pairs
     )
-    outcomes = joblib.Parallel(n_jobs, return_as="generator" if verbose else "list")(jobs)
-    if verbose:
-        from tqdm.auto import tqdm
+    with about_columns_unsaid():  # Here too, since jobs on threads undo each other's filters.
+        outcomes = joblib.Parallel(n_jobs, return_as="generator" if verbose else "list")(jobs)
+        if verbose:
+            from tqdm.auto import tqdm
 
-        outcomes = list(tqdm(outcomes, "Comparing", len(pairs), unit="fit", leave=False))
+            outcomes = list(tqdm(outcomes, "Comparing", len(pairs), unit="fit", leave=False))
     measurements = {name: outcomes[i :: len(contenders)] for i, name in enumerate(contenders)}
     errors = [
         [measured for measured in own if isinstance(measured, ContenderError)]

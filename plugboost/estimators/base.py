@@ -123,11 +123,14 @@ class BaseBoosting(CallbackSupport, Model):
         if not team.sum(given.n_given):
             raise ValueError(f"X has 0 sample(s) (shape={given.source.shape}); a fit needs rows.")
         if resumes := self._resumes():
-            classes, schema = getattr(self, "classes_", None), self.schema_
+            classes = getattr(self, "classes_", None)
+            schema = self.schema_.extended(given.source, team, given.y_columns)
         else:
             classes = given.classes(team) if is_classifier(self) else None
-            schema = Schema.learn(given.source, self.offset, self.extra, self.group, team)
-        ungrouped = given.rows(schema, classes, fitting=not resumes, team=team)
+            roles = self.offset, self.extra, self.group
+            schema = Schema.learn(given.source, *roles, team, given.y_columns)
+        schema.warn_of_ids(team)
+        ungrouped = given.rows(schema, classes, fitting=True, team=team)
         rows = ungrouped.by_group()
 
         moved = rows is not ungrouped or len(rows) < given.n_given

@@ -118,8 +118,8 @@ class Boosting(WarmStart):
             check_number("validation", self.validation, 0, 0.99)
 
     def _train(self, job: Job, report: Report) -> None:
-        if job.resumes:
-            self._check_resumable(job)
+        if job.resumes and not self._goes_on(job):
+            return
         selector, memory = self._start_selector(job)
         stops_itself = job.watch.patience is not None and not job.watch.eval_sets
         holds_out = selector.judge == "held_out" or stops_itself
@@ -141,7 +141,7 @@ class Boosting(WarmStart):
                 fitted = self._refit(job, chosen, fitted)
 
     def _run_on_all(self, job: Job, watch: Watch) -> Run:
-        resumed = self._resumed(self.ensemble_, holds_out=False) if job.resumes else None
+        resumed = self._resumed(job, self.ensemble_, holds_out=False) if job.resumes else None
         fold = prepare_fold(job.plan, job.rows, None, job.team, resumed)
         return Run([fold], watch, job.team, self.n_rounds_ if job.resumes else 0)
 

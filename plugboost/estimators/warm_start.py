@@ -51,12 +51,15 @@ class WarmStart(BaseBoosting):
             selector = job.started_selector()
         return selector, {"_last_seed": job.plan.seed, "_last_selector": (setting, selector)}
 
-    def _resumed(self, model: Ensemble, holds_out: bool) -> Resumed:
+    def _resumed(self, job: Job, model: Ensemble, holds_out: bool) -> Resumed:
+        """The `model` to go on from. To its rounds, what this table has added stays missing."""
+        model = model.knowing(job.plan.schema.known_to(self.schema_))
         return Resumed(model, self.learners_, (self._last_states or {}).get(holds_out, State()))
 
     def _resumed_chooser(self, job: Job, prepare: Callable[[], Fold]) -> Resumed:
         """The model that has not seen the held-out rows, if there is one to be had."""
-        return self._resumed(self._chooser or self._replay(job, prepare) or self.ensemble_, True)
+        model = self._chooser or self._replay(job, prepare) or self.ensemble_
+        return self._resumed(job, model, holds_out=True)
 
     def _replay(self, job: Job, prepare: Callable[[], Fold]) -> Ensemble | None:
         """The `_chooser` that a model file lacks, if these rows are the ones that made it."""
@@ -70,6 +73,17 @@ class WarmStart(BaseBoosting):
         same = np.isclose(now, then, rtol=1e-4, atol=0) and run.learners == self.learners_
         return run.model() if same else None
 
+    def _goes_on(self, job: Job) -> bool:
+        """Whether there are rounds to add. Refuses a fit that cannot continue this model."""
+        self._check_resumable(job)
+        if self.n_estimators == self.n_rounds_:
+            job.team.warn(
+                f"With warm_start, fit learns nothing from these rows: the model already has "
+                f"n_estimators={self.n_estimators} rounds. Raise n_estimators to add rounds, or "
+                "set warm_start=False to start afresh."
+            )
+        return self.n_estimators > self.n_rounds_
+
     def _check_resumable(self, job: Job) -> None:
         loss = job.plan.loss
         if self.n_estimators < self.n_rounds_:
@@ -79,7 +93,9 @@ class WarmStart(BaseBoosting):
             )
         if not self.schema_.has_roles(self.offset, self.extra, self.group):
             raise ValueError("With warm_start, offset, extra and group must stay as they were.")
-        if ((job.plan.monotone != 0) & (job.plan.monotone != self.monotone_)).any():
+        schema, monotone = self.schema_, job.plan.monotone
+        was_read = [schema.columns[position].kind != "empty" for position in schema.features]
+        if ((monotone != 0) & (monotone != self.monotone_) & was_read).any():
             raise ValueError(
                 "With warm_start, monotone cannot add or turn a constraint: the rounds already "
                 "fitted do not keep it."

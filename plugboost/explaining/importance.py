@@ -39,7 +39,8 @@ def _falls(model: "Model") -> dict[View, float]:
     falls: dict[View, float] = defaultdict(float)
     for terms, fall in zip(model.ensemble_.rounds, by_round, strict=False):
         for term in terms:
-            falls[term.view] += fall
+            # Where a warm start begins, new rows may raise the loss, which is no step's doing.
+            falls[term.view] = falls[term.view] + fall if term.view in falls else max(fall, 0)
     top = max(falls.values(), default=0)
     return {view: max(fall, 0) / top if top > 0 else 1.0 for view, fall in falls.items()}
 

@@ -5,7 +5,7 @@ import numpy as np
 from plugboost.export.graph import Graph
 from plugboost.table.column import Column
 from plugboost.table.schema import Schema
-from plugboost.table.view import GAP, VALUE, View
+from plugboost.table.view import MISSING, VALUE, View
 
 
 def read(
@@ -68,7 +68,10 @@ def _read_column(graph: Graph, column: Column, levels: list[str | None], dtype: 
 
 
 def apply_view(graph: Graph, view: View, X: str) -> str:
-    values = result = graph.columns(X, view.source)
+    values = graph.columns(X, view.source)
+    if view.limits is not None:
+        values = graph.op("Where", graph.op("GreaterOrEqual", values, view.limits), np.nan, values)
+    result = values
     if view.fill is None:
         return result
     is_missing = graph.op("IsNaN", values)
@@ -78,5 +81,5 @@ def apply_view(graph: Graph, view: View, X: str) -> str:
     if (view.level == VALUE).all():
         return result
     is_level = graph.op("Equal", values, np.where(view.level < 0, np.nan, view.level))
-    flags = graph.op("Or", is_level, graph.op("And", is_missing, view.level == GAP))
+    flags = graph.op("Or", is_level, graph.op("And", is_missing, view.level == MISSING))
     return graph.op("Where", view.level == VALUE, result, graph.cast(flags, np.float64))

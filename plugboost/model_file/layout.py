@@ -16,7 +16,7 @@ from plugboost.model_file.step_kinds import read_step, write_step
 from plugboost.model_file.values import Reader
 from plugboost.table.column import Column
 from plugboost.table.schema import Schema
-from plugboost.table.view import GAP, VALUE, View
+from plugboost.table.view import EVERYTHING, MISSING, VALUE, View
 from plugboost.training.levels import AbridgedColumn, needed_levels, placeholder
 
 ESTIMATORS: dict[str, type] = {
@@ -42,7 +42,7 @@ def describe(model: Any) -> dict[str, Any]:
         "loss": model.loss_ if isinstance(model.loss_, str) else as_text(model.loss_),
         "schema": {
             "columns": [
-                {"name": c.name, "kind": c.kind, "levels": levels, "origin": c.origin}
+                {"name": c.name, "kind": c.kind, "levels": levels, "origin": c.origin, "ids": c.ids}
                 for c, levels in zip(schema.columns, needed, strict=True)
             ],
             "named": schema.named,
@@ -118,7 +118,9 @@ def _read_column(record: Record) -> Column:
     record.check(bool(given) == (kind == "category"), "only categories have levels")
     levels = tuple(placeholder(code) if name is None else name for code, name in enumerate(given))
     cls = AbridgedColumn if None in given else Column
-    return cls(record.get("name", str), kind, levels, origin)
+    return cls(
+        record.get("name", str), kind, levels, origin, record.has("ids") and record.get("ids", bool)
+    )
 
 
 def _read_schema(record: Record) -> Schema:
@@ -180,9 +182,9 @@ def _read_ensemble(record: Record) -> Ensemble:
 
 def _write_view(view: View) -> Shared:
     source, level = np.asarray(view.source, np.int64), np.asarray(view.level, np.int64)
-    return Shared(
-        view, {"source": source, "level": level, "fill": view.fill, "sparse": view.sparse}
-    )
+    known = None if view.known is None else np.asarray(view.known, np.int64)
+    data = {"source": source, "level": level, "fill": view.fill, "sparse": view.sparse}
+    return Shared(view, data | {"known": known})
 
 
 def _read_view(record: Record) -> tuple[View, np.ndarray]:
@@ -190,9 +192,14 @@ def _read_view(record: Record) -> tuple[View, np.ndarray]:
     source = record.indices("source", record.n_columns).astype(np.intp)
     level = record.array("level", np.int64, source.shape)
     record.check(len(source), "a view has no columns")
-    record.check((level >= GAP) & (level < record.levels[source]), "a view names no such level")
+    known, n_levels = None, record.levels[source]
+    if record.has("known"):
+        known = record.array("known", np.int64, source.shape)
+        record.check((known >= EVERYTHING) & (known <= n_levels), "a view knows too many levels")
+        n_levels = np.where(known == EVERYTHING, n_levels, known)
+    record.check((level >= MISSING) & (level < n_levels), "a view names no such level")
     fill = None
     if record.has("fill") or (level != VALUE).any():
         fill = record.array("fill", np.float64, (3, len(source)), finite=False)
-    view = View(source, level, fill, record.get("sparse", bool))
-    return view, np.where(level == VALUE, record.levels[source], 0)
+    view = View(source, level, fill, record.get("sparse", bool), known)
+    return view, np.where(level == VALUE, n_levels, 0)

@@ -14,17 +14,17 @@ class Cells:
 
     Attributes:
         kind: ``"number"``, ``"category"``, ``"datetime"``, ``"zoned datetime"``,
-            ``"duration"``, or ``"empty"`` if it holds gaps alone.
-        values: Floats, with NaN for a gap; integers or booleans; for a time, ticks; for a
-            category, positions in `labels`, with -1 for a gap.
-        gaps: Where integers, booleans or ticks mean nothing.
+            ``"duration"``, or ``"empty"`` if it holds only missing values.
+        values: Floats, with NaN where missing; integers or booleans; for a time, ticks; for a
+            category, positions in `labels`, with -1 where missing.
+        mask: Where integers, booleans or ticks mean nothing.
         ticks: How many of `values` make a second, for a time.
         labels: A category's distinct values, some of which no row may have.
     """
 
     kind: str
     values: np.ndarray
-    gaps: np.ndarray | None = None
+    mask: np.ndarray | None = None
     ticks: int = 1
     labels: Sequence[Any] = ()
 
@@ -37,20 +37,20 @@ class Cells:
 
     @cached_property
     def missing(self) -> np.ndarray:
-        """Which rows are gaps."""
+        """Which rows are missing."""
         if self.kind == "category":
             return self.values < 0
-        return self.values != self.values if self.gaps is None else self.gaps
+        return self.values != self.values if self.mask is None else self.mask
 
     @property
     def is_blank(self) -> bool:
-        """Whether all rows are gaps. The first row usually settles that."""
+        """Whether all rows are missing. The first row usually settles that."""
         first = replace(self, values=self.values[:1])
         return bool(first.missing[:1].all() and self.missing.all())
 
     @property
     def known(self) -> np.ndarray:
-        """The values that are not gaps."""
+        """The values that are not missing."""
         return self.values[~self.missing] if self.missing.any() else self.values
 
     @cached_property
@@ -60,14 +60,14 @@ class Cells:
         return np.bincount(shifted, minlength=len(self.labels) + 1)[1:]
 
     def take(self, rows: np.ndarray) -> "Cells":
-        """The cells at these positions, with a gap for -1."""
+        """The cells at these positions, with a missing value for -1."""
         if not len(self):
             return Cells.empty(len(rows))
         values = self.values[rows]
         if self.kind == "category" or values.dtype.kind == "f":
             values[rows < 0] = -1 if self.kind == "category" else np.nan
             return replace(self, values=values)
-        return replace(self, values=values, gaps=self.missing[rows] | (rows < 0))
+        return replace(self, values=values, mask=self.missing[rows] | (rows < 0))
 
     def as_category(self) -> "Cells":
         """The same rows as a category. Numbers become its labels, in order."""
@@ -91,7 +91,7 @@ class Cells:
         return Cells("category", ranks[self.values], labels=[self.labels[code] for code in used])
 
     def as_objects(self) -> np.ndarray:
-        """A category's labels by row, with None for a gap."""
+        """A category's labels by row, with None where missing."""
         return np.fromiter([*self.labels, None], dtype=object)[self.values]
 
 

@@ -1,21 +1,20 @@
 """What is learned of one column at fit, and how its values become floats."""
 
-import re
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from plugboost.table.cells import Cells
+from plugboost.table.ids import find_ids, level_name
 from plugboost.table.readers import as_values
-
-FEW_LEVELS = 20
-_DECIMAL = re.compile(r"\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*")
 
 Summary = tuple[str, Any]
 PLAIN_NUMBERS: Summary = "number", (0, 0)
+BLANK: Summary = "empty", None
 
 
 @dataclass(frozen=True)
@@ -23,16 +22,18 @@ class Column:
     """One column of the training table.
 
     Attributes:
-        kind: As in `Cells`. An ``"empty"`` column is ignored, whatever it holds later.
-        levels: A category's levels, sorted; a level's position is its code.
+        kind: As in `Cells`. An ``"empty"`` column is ignored, whatever it holds to predict.
+        levels: A category's levels; a level's position is its code. Those of one fit are sorted.
         origin: Taken off before conversion to float64, so that large integers stay distinct.
             A time's origin is in seconds since 1970.
+        ids: Whether it holds ids or free text. Only values that repeat are then levels.
     """
 
     name: str
     kind: str = "number"
     levels: tuple[str, ...] = ()
     origin: int = 0
+    ids: bool = False
 
     @cached_property
     def codes(self) -> dict[str, int]:
@@ -43,42 +44,70 @@ class Column:
         """Learners get ``(value - origin) / unit``: times in days, a scale that lines can fit."""
         return 86_400 if self.kind in ("datetime", "zoned datetime", "duration") else 1
 
-    @staticmethod
-    def summarise(name: str, cells: Cells) -> Summary:
-        """The little that `learn` needs to know of some rows: their levels, or their range."""
+    @property
+    def can_grow(self) -> bool:
+        """Whether further rows can teach it anything. A new column starts as an empty one."""
+        return self.kind in ("empty", "category")
+
+    def summarise(
+        self, cells: Cells, beside: Callable[[], tuple[Sequence[Cells], Iterable[Cells]]]
+    ) -> Summary:
+        """The little that `learn` needs to know of some rows: their new levels, or their range.
+
+        Args:
+            beside: Gives the rows' target and other features, which show whether rows are copies.
+        """
         if cells.is_blank:
-            return "empty", None
+            return BLANK
+        if self.kind == "category" and cells.kind == "number":
+            cells = cells.as_category()
         if cells.kind == "category":
-            return cells.kind, _levels(name, cells)
+            is_new = cells.counts > 0
+            if self.levels:
+                is_new[is_new] = [np.isnan(self._code(label)) for label in _labels(cells, is_new)]
+            is_id = find_ids(self.name, cells, is_new, beside, self.ids)
+            levels = [level_name(label) for label in _labels(cells, is_new & ~is_id)]
+            if len(set(levels)) < len(levels):
+                raise ValueError(
+                    f"Column {self.name!r} has different levels that read the same as text."
+                )
+            # Each part of the table votes on whether it holds ids, with its rows.
+            return cells.kind, (levels, int(cells.counts.sum()) * (1 if is_id.any() else -1))
         if cells.values.dtype.kind == "f":
             return PLAIN_NUMBERS
         known = cells.known
         return cells.kind, (int(known.min()) // cells.ticks, int(known.max()) // cells.ticks)
 
-    @classmethod
-    def learn(cls, name: str, summaries: list[Summary]) -> "Column":
-        """Combine the summaries of all parts of the table."""
-        kinds = {kind for kind, _ in summaries} - {"empty"}
+    def learn(self, summaries: list[Summary]) -> "Column":
+        """This column, with what the summaries of all parts of a table add to it."""
+        name, kinds = self.name, {kind for kind, _ in summaries} - {"empty"}
         facts = [fact for kind, fact in summaries if kind != "empty"]
         if len(kinds) > 1:
             raise TypeError(f"Column {name!r} is of several kinds: {', '.join(sorted(kinds))}.")
         kind = kinds.pop() if kinds else "empty"
         if kind == "category":
-            levels = tuple(sorted(set().union(*facts)))
-            return cls(name, kind if levels else "empty", levels)
-        if kind in ("empty", "duration"):
-            return cls(name, kind)
+            new = sorted({level for levels, _ in facts for level in levels})
+            grown = self.with_levels(new) if new else self
+            return replace(grown, ids=sum(votes for _, votes in facts) > 0)
+        if kind == "empty" or self.kind == "category":  # `encode` refuses another kind.
+            return self
+        if kind == "duration":
+            return Column(name, kind)
         low, high = min(fact[0] for fact in facts), max(fact[1] for fact in facts)
         if kind != "number":
-            return cls(name, kind, origin=low)
+            return Column(name, kind, origin=low)
         # As near to zero as the range allows, but not 0, which stands for ordinary numbers.
         nearest = min(max(low, 1), high) or 1
-        return cls(name, kind, origin=nearest if max(high, -low) > 2**53 else 0)
+        return Column(name, kind, origin=nearest if max(high, -low) > 2**53 else 0)
+
+    def with_levels(self, new: list[str]) -> "Column":
+        """A category with these levels too. The present ones keep their codes."""
+        return Column(self.name, "category", (*self.levels, *new))
 
     def encode(self, cells: Cells, fitting: bool = False) -> np.ndarray:
-        """The cells as numbers that float64 holds, with NaN for a gap. May be the same memory."""
+        """The cells as numbers that float64 holds, NaN where missing. May be the same memory."""
         if self.kind == "category" and cells.kind in ("category", "number"):
-            return self._encode_levels(cells.as_category(), warn=not fitting)
+            return self._encode_levels(cells.as_category(), warn=not (fitting or self.ids))
         cells = as_values(cells, self.name)
         if cells.kind != self.kind:
             if cells.is_blank:
@@ -99,12 +128,12 @@ class Column:
             values = _minus(values, self.origin)
             if fitting:
                 self._check_distinct(cells.known, values[~cells.missing])
-        if cells.gaps is None or not cells.gaps.any():
+        if cells.mask is None or not cells.mask.any():
             return values
-        return np.where(cells.gaps, np.float32("nan"), values)
+        return np.where(cells.mask, np.float32("nan"), values)
 
     def encode_plain(self, cell: Any) -> float | None:
-        """`encode` for one Python number, known level or gap; None for anything else."""
+        """`encode` for one Python number, known level or missing value; else None."""
         cls = type(cell)
         if self.kind == "number" and (cls is float or (cls in (int, bool) and abs(cell) < 2**64)):
             return cell - self.origin
@@ -141,26 +170,8 @@ class Column:
         return codes.take(cells.values)
 
 
-def level_name(label: Any) -> str:
-    """The text by which a level is known, in whatever container it arrives."""
-    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-
-
-def _levels(name: str, cells: Cells) -> list[str]:
-    """A category's levels. In a column of ids, those with one row could only be memorised."""
-    single = np.flatnonzero(cells.counts == 1)
-    holds_ids = len(single) > max(FEW_LEVELS, cells.counts.sum() / 2)
-    examples = [level_name(cells.labels[position]) for position in single[:FEW_LEVELS]]
-    if holds_ids and sum(bool(_DECIMAL.fullmatch(text)) for text in examples) > FEW_LEVELS / 2:
-        raise ValueError(
-            f"Column {name!r} holds measurements as text or categories, such as "
-            f"{examples[0]!r}. Convert it to numbers, or drop it if these are ids."
-        )
-    kept = np.flatnonzero(cells.counts > holds_ids).tolist()
-    levels = [level_name(cells.labels[position]) for position in kept]
-    if len(set(levels)) < len(levels):
-        raise ValueError(f"Column {name!r} has different levels that read the same as text.")
-    return levels
+def _labels(cells: Cells, chosen: np.ndarray) -> list[Any]:
+    return [cells.labels[position] for position in np.flatnonzero(chosen).tolist()]
 
 
 def _minus(values: np.ndarray, origin: int) -> np.ndarray:

@@ -97,7 +97,7 @@ def _from_series(column: Any, name: str) -> Cells:
 
 
 def _from_dictionary(array: Any) -> Cells:
-    """Arrow's categories, among which it allows gaps and repeats."""
+    """Arrow's categories, among which it allows missing values and repeats."""
     positions: dict[Any, int] = {}
     codes = [
         -1 if label is None or label != label else positions.setdefault(label, len(positions))
@@ -148,7 +148,7 @@ def _from_distinct(values: Sequence[Any], name: str) -> Cells:
         first, second, *_ = examples.values()
         raise TypeError(
             f"Column {name!r} mixes kinds of value, such as {first!r} and {second!r}. Make it "
-            "all numbers or all text, with None or NaN for gaps."
+            "all numbers or all text, with None or NaN for missing values."
         )
     (kind,) = examples
     if kind == "category":

@@ -1,19 +1,21 @@
 """The input schema: learned at fit, applied to every later table."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from plugboost.base.checks import check_names
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells
-from plugboost.table.column import PLAIN_NUMBERS, Column, Summary
-from plugboost.table.source import FEW_ROWS, Source
+from plugboost.table.column import BLANK, PLAIN_NUMBERS, Column, Summary
+from plugboost.table.source import ROW_BY_ROW, Source
+from plugboost.table.view import EVERYTHING
 
-THREADED_ROWS = 30_000
+THREADED_ROWS = 30_000  # A shorter column is read before another thread has woken.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +36,19 @@ class Schema:
     group: int | None = None
 
     @classmethod
-    def learn(cls, source: Source, offset: Any, extra: Any, group: Any, team: Team) -> "Schema":
-        """Learn kinds and levels, and find the columns that the three roles name."""
+    def learn(
+        cls,
+        source: Source,
+        offset: Any,
+        extra: Any,
+        group: Any,
+        team: Team,
+        target: Sequence[Cells] = (),
+    ) -> "Schema":
+        """Learn kinds and levels, and find the columns that the three roles name.
+
+        The `target` only helps to tell copied rows, whose ids repeat, from a category's levels.
+        """
         names = [source.name(position) for position in range(source.shape[1])]
         named = source.labels is not None
         offsets, extras, grouper = _find_roles(names, named, offset, extra, group)
@@ -46,17 +59,49 @@ class Schema:
                 f"X has 0 feature(s) (shape=({source.shape[0]}, 0)) while a minimum of 1 is "
                 "required. Offset, extra and group columns are not features."
             )
+        columns = [Column(n, "number" if p in special else "empty") for p, n in enumerate(names)]
+        blank = cls(columns, named, features, offsets, extras, grouper)
+        return blank.extended(source, team, target)
+
+    def extended(self, source: Source, team: Team, target: Sequence[Cells] = ()) -> "Schema":
+        """This schema, with a table's new levels and with the columns that are no longer empty."""
+        places = dict(zip(self.features, self.find(source, self.features), strict=True))
+        growing = [position for position in self.features if self.columns[position].can_grow]
+
+        def beside(position: int) -> tuple[Sequence[Cells], Iterable[Cells]]:
+            return target, (source.cells(places[p]) for p in self.features if p != position)
 
         def summarise(position: int) -> Summary:
-            return Column.summarise(names[position], source.cells(position))
+            cells = source.cells(places[position])
+            return self.columns[position].summarise(cells, partial(beside, position))
 
-        columns = [Column(name) for name in names]
-        own = None if source.floats is not None else _each(summarise, features, source, team)
-        parts = team.gather(own)
-        for feature, position in enumerate(features if any(parts) else ()):
-            summaries = [part[feature] if part else PLAIN_NUMBERS for part in parts]
-            columns[position] = Column.learn(names[position], summaries)
-        return cls(columns, named, features, offsets, extras, grouper)
+        if source.floats is None or self.levels.any():
+            own = _each(summarise, growing, source, team)
+        else:
+            is_blank = _blank_columns(source.floats)
+            own = [BLANK if is_blank[places[position]] else PLAIN_NUMBERS for position in growing]
+        columns = list(self.columns)
+        for position, *summaries in zip(growing, *team.gather(own), strict=True):
+            columns[position] = columns[position].learn(summaries)
+        return replace(self, columns=columns)
+
+    def known_to(self, earlier: "Schema") -> np.ndarray:
+        """For `View.knowing`: what the schema that this one has `extended` knew of each feature."""
+        pairs = [(earlier.columns[p], self.columns[p]) for p in self.features]
+        grew = [old.kind != new.kind or len(old.levels) < len(new.levels) for old, new in pairs]
+        return np.where(grew, earlier.levels, EVERYTHING)
+
+    def warn_of_ids(self, team: Team) -> None:
+        """Name the columns that hold ids or free text, if there are any, in one warning."""
+        if found := [column for column in self.columns if column.ids]:
+            names = [
+                f"{c.name!r}" + (" (except for values that repeat)" if c.levels else "")
+                for c in found
+            ]
+            team.warn(
+                f"Columns of ids or free text are ignored: {', '.join(names)}. Drop them, or turn "
+                "text into numbers first, as with TfidfVectorizer in a pipeline."
+            )
 
     @cached_property
     def names(self) -> list[str]:
@@ -74,7 +119,11 @@ class Schema:
 
     @cached_property
     def _plain(self) -> bool:
-        return all(column.kind == "number" and not column.origin for column in self.columns)
+        return all(c.kind in ("number", "empty") and not c.origin for c in self.columns)
+
+    @cached_property
+    def _empty(self) -> list[int]:
+        return [f for f, p in enumerate(self.features) if self.columns[p].kind == "empty"]
 
     def has_roles(self, offset: Any, extra: Any, group: Any) -> bool:
         """Whether these parameters name the columns that they did when the schema was learned."""
@@ -121,10 +170,11 @@ class Schema:
     ) -> Any:
         """The features as floats: the caller's own memory where it already is that."""
         places = self.find(source, self.features, model)
-        small_frame = source.labels is not None and source.shape[0] <= FEW_ROWS and not fitting
+        small_frame = source.labels is not None and source.shape[0] <= ROW_BY_ROW and not fitting
         if self._plain and not small_frame and (X := source.floats) is not None:
             in_order = source.labels is None or places is self.features
-            return X if in_order and len(places) == X.shape[1] else X[:, places]
+            X = X if in_order and len(places) == X.shape[1] else X[:, places]
+            return _blanked(X, self._empty) if self._empty else X
         columns = [self.columns[position] for position in self.features]
 
         def encode(feature: int) -> np.ndarray:
@@ -154,6 +204,25 @@ def _each(work: Callable[[int], Any], items: Sequence[int], source: Source, team
     if team is None or source.shape[0] < THREADED_ROWS:
         return [work(item) for item in items]
     return team.map(work, items)
+
+
+def _blank_columns(X: Any) -> np.ndarray:
+    """Which columns of a matrix are all NaN. The first row settles that for most."""
+    if sparse.issparse(X):
+        return np.zeros(X.shape[1], bool)
+    is_blank = np.isnan(X[:1]).all(axis=0)
+    for column in np.flatnonzero(is_blank):
+        is_blank[column] = np.isnan(X[:, column]).all()
+    return is_blank
+
+
+def _blanked(X: Any, columns: list[int]) -> np.ndarray:
+    """A matrix with NaN in these columns: a copy, unless it has that already."""
+    if not sparse.issparse(X) and np.isnan(X[:, columns]).all():
+        return X
+    X = X.toarray() if sparse.issparse(X) else X.copy(order="K")
+    X[:, columns] = np.nan
+    return X
 
 
 def _fits_float32(values: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from plugboost.table.cells import Cells
 from plugboost.table.frame import Frame
 from plugboost.table.readers import read_cells
 
-FEW_ROWS = 16
+ROW_BY_ROW = 16  # Up to this many rows, Python values are quicker to get than whole columns.
 
 
 class Source:
@@ -110,7 +110,7 @@ class Source:
 
     def few_rows(self) -> Sequence[Sequence[Any]] | None:
         """The rows as Python values, if so few that this beats reading each column."""
-        if self.shape[0] > FEW_ROWS or isinstance(self.table, Frame):
+        if self.shape[0] > ROW_BY_ROW or isinstance(self.table, Frame):
             return None
         if self._is_pandas:
             return self.table.to_numpy(dtype=object).tolist()

@@ -1,7 +1,7 @@
 """A learner's view of the feature matrix: only what it can use, in a form that it can use."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,13 @@ from scipy import sparse
 
 from plugboost.base.team import Team, chunks
 
-VALUE, GAP = -1, -2
-MAX_DENSE_CELLS = 50_000_000
-MAX_ONE_HOT = 1024
-MIN_LEVEL_ROWS = 3
+VALUE, MISSING = -1, -2
+EVERYTHING = -1  # In `View.known`.
+MAX_DENSE_CELLS = 50_000_000  # 400 MB of float64: the most that is ever made dense unasked.
+# A category's one-hot columns: enough to be of use in any table, and few enough to solve for.
+MIN_ONE_HOT, MAX_ONE_HOT = 32, 1024
+MIN_LEVEL_ROWS = 3  # A column for fewer rows would fit their noise.
+COMMON_SHARE = 20  # But a level with one row in this many is common, however small the table.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,17 +25,21 @@ class View:
 
     Attributes:
         source: The feature that each is made from.
-        level: `VALUE` for the feature itself, `GAP` for 1 where it is missing, or a level's code
-            for 1 where it is that level.
+        level: `VALUE` for the feature itself, `MISSING` for 1 where it is missing, or a level's
+            code for 1 where it is that level.
         fill: Of shape ``(3, columns)``: what replaces NaN, infinity and minus infinity.
             None leaves them as they are.
         sparse: Whether sparse input stays sparse.
+        known: None, unless a warm start has since added to the schema. Then for each column how
+            many of its feature's levels there were, 0 if it was empty, or `EVERYTHING`. Whatever
+            was added counts as missing.
     """
 
     source: np.ndarray
     level: np.ndarray
     fill: np.ndarray | None = None
     sparse: bool = False
+    known: np.ndarray | None = None
 
     @classmethod
     def learn(
@@ -53,15 +60,15 @@ class View:
             )
         if {"missing", "infinity", "categories"} <= set(takes):
             return cls(allowed, np.full(len(allowed), VALUE), None, stays_sparse)
-        fill, has_gaps = _describe(X, team)
+        fill, has_missing = _describe(X, team)
         is_hot = (levels[allowed] > 0) & ("categories" not in takes)
         plain, hot = allowed[~is_hot], allowed[is_hot]
         flagged = hot if "missing" in takes else allowed
-        pairs: list[tuple[Any, Any]] = [(plain, VALUE), (flagged[has_gaps[flagged]], GAP)]
+        pairs: list[tuple[Any, Any]] = [(plain, VALUE), (flagged[has_missing[flagged]], MISSING)]
         pairs += [(f, _common_levels(X[:, f], levels[f], len(hot), team)) for f in hot]
         source, level = np.hstack([np.broadcast_arrays(*pair) for pair in pairs])
         if not len(source):  # Only rare levels: a constant column is left.
-            source, level = allowed[:1], np.array([GAP])
+            source, level = allowed[:1], np.array([MISSING])
         if "missing" in takes:
             fill[0] = np.nan
         if "infinity" in takes:
@@ -69,34 +76,58 @@ class View:
         order = np.argsort(source, kind="stable")
         return cls(source[order], level[order], fill[:, source[order]], stays_sparse)
 
+    def knowing(self, known: np.ndarray) -> "View":
+        """This view, blind to what has been added to the schema. `known` is given by feature."""
+        own = known[self.source]
+        if self.known is not None:
+            own = np.where(self.known == EVERYTHING, own, self.known)
+        return self if (own == EVERYTHING).all() else replace(self, known=own)
+
+    @cached_property
+    def limits(self) -> np.ndarray | None:
+        """For each column, the value from which on its feature counts as missing, or NaN."""
+        if self.known is None:
+            return None
+        return np.select([self.known == EVERYTHING, self.known == 0], [np.nan, -np.inf], self.known)
+
+    def _hide_added(self, X: Any, limits: np.ndarray) -> np.ndarray:
+        X = X.toarray() if sparse.issparse(X) else X.copy(order="K")
+        limited = ~np.isnan(limits)
+        for feature, limit in dict(zip(self.source[limited], limits[limited], strict=True)).items():
+            X[X[:, feature] >= limit, feature] = np.nan
+        return X
+
     @cached_property
     def _in_order(self) -> bool:
         return np.array_equal(self.source, np.arange(len(self.source)))
 
     @cached_property
     def _kinds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The columns that are values, flags of gaps, and flags of levels."""
-        masks = self.level == VALUE, self.level == GAP, self.level >= 0
+        """The columns that are values, flags of missing values, and flags of levels."""
+        masks = self.level == VALUE, self.level == MISSING, self.level >= 0
         return np.flatnonzero(masks[0]), np.flatnonzero(masks[1]), np.flatnonzero(masks[2])
 
     def __call__(self, X: Any) -> Any:
-        values, gaps, hot = self._kinds
+        return self._apply(X if self.limits is None else self._hide_added(X, self.limits))
+
+    def _apply(self, X: Any) -> Any:
+        values, flags, hot = self._kinds
         if isinstance(X, np.ndarray) and len(values) < len(self.source):
             seen = np.empty((len(X), len(self.source)), order="F")
             seen[:, values] = self._filled(X[:, self.source[values]], values)
-            seen[:, gaps] = np.isnan(X[:, self.source[gaps]])
+            seen[:, flags] = np.isnan(X[:, self.source[flags]])
             seen[:, hot] = X[:, self.source[hot]] == self.level[hot]
             return seen
         if not isinstance(X, np.ndarray) and len(hot):
-            return self(X.toarray())
+            return self._apply(X.toarray())
         if not (self._in_order and X.shape[1] == len(self.source)):
             X = X[:, self.source]
         if isinstance(X, np.ndarray):
             return self._filled(X, slice(None))
         if self.fill is not None:
             data = self._filled(X.data, X.indices)
-            if len(gaps):
-                data = np.where(self.level[X.indices] == GAP, np.isnan(X.data), data)
+            if len(flags):
+                data = np.where(self.level[X.indices] == MISSING, np.isnan(X.data), data)
             X = sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
         return X if self.sparse else X.toarray()
 
@@ -113,28 +144,28 @@ class View:
 
 
 def _describe(X: Any, team: Team) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean, highest and lowest finite value, and whether it has gaps."""
+    """Each column's mean, highest and lowest finite value, and whether any is missing."""
     if sparse.issparse(X):
         own = _sparse_totals(X)
     else:
         own = _merge(team.map(lambda rows: _totals(X[rows]), chunks(*X.shape)))
-    total, count, gaps, high, low = _merge(team.gather(own))
+    total, count, n_missing, high, low = _merge(team.gather(own))
     mean = np.clip(total / np.maximum(count, 1), low, high)
-    return np.where(count > 0, [np.nan_to_num(mean), high, low], 0.0), gaps > 0
+    return np.where(count > 0, [np.nan_to_num(mean), high, low], 0.0), n_missing > 0
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _totals(X: np.ndarray) -> np.ndarray:
-    """For each column: the sum and count of finite values, the gaps, and the finite extremes."""
+    """For each column: the sum and count of finite values, the NaNs, and the finite extremes."""
     X = np.asfortranarray(X, dtype=np.float64)  # The same sums, whatever the container's layout.
     finite = np.isfinite(X)
-    count, gaps = np.full(X.shape[1], len(X)), np.zeros(X.shape[1])
+    count, n_missing = np.full(X.shape[1], len(X)), np.zeros(X.shape[1])
     if not finite.all():
-        count, gaps = finite.sum(axis=0), np.isnan(X).sum(axis=0)
+        count, n_missing = finite.sum(axis=0), np.isnan(X).sum(axis=0)
         X = np.where(finite, X, np.nan)
     high, low = np.fmax.reduce(X, initial=-np.inf), np.fmin.reduce(X, initial=np.inf)
     total = (X if finite.all() else np.where(finite, X, 0)).sum(axis=0)
-    return np.array([total, count, gaps, high, low])
+    return np.array([total, count, n_missing, high, low])
 
 
 def _sparse_totals(X: Any) -> np.ndarray:
@@ -146,8 +177,8 @@ def _sparse_totals(X: Any) -> np.ndarray:
     np.maximum.at(high, columns, values)
     np.minimum.at(low, columns, values)
     count = n_rows - np.bincount(X.indices[~finite], minlength=width)
-    gaps = np.bincount(X.indices[np.isnan(X.data)], minlength=width)
-    return np.array([np.bincount(columns, values, width), count, gaps, high, low])
+    n_missing = np.bincount(X.indices[np.isnan(X.data)], minlength=width)
+    return np.array([np.bincount(columns, values, width), count, n_missing, high, low])
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -160,6 +191,6 @@ def _common_levels(codes: np.ndarray, n_levels: int, n_categories: int, team: Te
     """The levels that get a column each. All categories together share one budget of cells."""
     counts = team.sum(np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=n_levels))
     n_rows = team.sum(len(codes))
-    budget = np.clip(MAX_DENSE_CELLS // (n_rows * n_categories), 32, MAX_ONE_HOT)
+    budget = np.clip(MAX_DENSE_CELLS // (n_rows * n_categories), MIN_ONE_HOT, MAX_ONE_HOT)
     common = np.argsort(-counts, kind="stable")[:budget]
-    return np.sort(common[counts[common] >= np.clip(n_rows // 20, 1, MIN_LEVEL_ROWS)])
+    return np.sort(common[counts[common] >= np.clip(n_rows // COMMON_SHARE, 1, MIN_LEVEL_ROWS)])

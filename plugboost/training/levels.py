@@ -7,9 +7,10 @@ import numpy as np
 from plugboost.ensemble import Ensemble
 from plugboost.learners.step import Step
 from plugboost.table.cells import Cells
-from plugboost.table.column import FEW_LEVELS, Column
+from plugboost.table.column import Column
+from plugboost.table.ids import FEW_LEVELS
 from plugboost.table.schema import Schema
-from plugboost.table.view import GAP, VALUE, View
+from plugboost.table.view import EVERYTHING, MISSING, VALUE, View
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,15 @@ class AbridgedColumn(Column):
     def encode(self, cells: Cells, fitting: bool = False) -> np.ndarray:
         """Without the warning of unseen levels, since training may well have seen them."""
         return super().encode(cells, fitting=True)
+
+    def with_levels(self, new: list[str]) -> Column:
+        """New levels first take the codes of those left out, which no step tells from missing."""
+        levels = list(self.levels)
+        vacant = [code for code, level in enumerate(levels) if level == placeholder(code)]
+        for code, level in zip(vacant, new, strict=False):
+            levels[code] = level
+        cls = AbridgedColumn if len(new) < len(vacant) else Column
+        return cls(self.name, self.kind, (*levels, *new[len(vacant) :]))
 
 
 def placeholder(code: int) -> str:
@@ -49,11 +59,13 @@ def _mark(is_read: dict[int, np.ndarray], view: View, step: Step) -> None:
     columns = step.reads()
     for column in range(len(view.source)) if columns is None else columns:
         feature, codes = view.source[column], view.level[column]
-        if feature not in is_read:
+        known = EVERYTHING if view.known is None else view.known[column]
+        if feature not in is_read or not known:
             continue
         if codes == VALUE:
             keeps_missing = view.fill is None or np.isnan(view.fill[0, column])
             codes = step.reads_levels(int(column)) if keeps_missing else None
-        elif codes == GAP:
+        elif codes == MISSING:
             codes = None
-        is_read[feature][slice(None) if codes is None else codes] = True
+        every = slice(None if known == EVERYTHING else known)
+        is_read[feature][every if codes is None else codes] = True

@@ -1,5 +1,6 @@
 """The workers' tasks as the client watches them, so that a fault ends a fit with its cause."""
 
+import warnings
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import CancelledError
@@ -83,6 +84,8 @@ class Tasks:
                 f"The fit broke off: {outcome.stopped}. Check that all workers can reach each "
                 "other's addresses."
             )
+        for message in outcome.warnings:
+            warnings.warn(message, stacklevel=2)
         return outcome.fitted
 
     def stop(self, seconds: float, lost: Collection[str] = ()) -> dict[str, Any]:

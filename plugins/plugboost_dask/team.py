@@ -41,6 +41,11 @@ class ClusterTeam(pb.Team):
         peers, self._power = peers_of(self.rank, self.size), _power(self.size)
         self._swaps = [peer for peer in peers if peer < self._power]
         self._extras = [peer for peer in peers if peer >= self._power]
+        self.warnings: list[str] = []
+
+    def warn(self, message: str) -> None:
+        """Keep it for the client, since nobody watches a worker."""
+        self.warnings.append(message)
 
     def sum(self, values: Any) -> Any:
         array = np.asarray(values)

@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,10 +25,12 @@ class Outcome:
     Attributes:
         fitted: The attributes that the fit gave the model; none, if it stopped before its loop.
         stopped: Why it ended before its time, if it did.
+        warnings: What the fit has to tell the user.
     """
 
     fitted: dict[str, Any]
     stopped: str | None = None
+    warnings: Sequence[str] = ()
 
 
 async def open_links(
@@ -62,14 +65,15 @@ def fit_rows(key: str, pickled: bytes, n_threads: int, tables: list[list[Any]]) 
 def _fit(links: Links, model: Any, n_threads: int, tables: list[list[Any]]) -> Outcome:
     before, stopped = getattr(model, "ensemble_", None), None
     (X, y, weight), *eval_sets = map(join, tables)
+    team = ClusterTeam(n_threads, links)
     try:
-        with ClusterTeam(n_threads, links) as team:
+        with team:
             model.fit_with(team, X, y, eval_sets or None, weight)
     except Stopped as reason:
         stopped = str(reason)
     if getattr(model, "ensemble_", None) is before:
-        return Outcome({}, stopped)
+        return Outcome({}, stopped, team.warnings)
     # What the model leaves out of its pickles, such as a line searcher's rows, stays here too.
     state, parameters = model.__getstate__(), model.get_params(deep=False)
     fitted = {name: state.get(name) for name in vars(model) if name not in parameters}
-    return Outcome(fitted, stopped)
+    return Outcome(fitted, stopped, team.warnings)
