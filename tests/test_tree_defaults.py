@@ -38,6 +38,7 @@ def log_loss(y, raw):
         ("binary", -6, log_loss, {"row_sampling": 0.5}),
         ("counts", -6, "poisson", {"offset": 4}),
         ("amounts", -5, "tweedie", {}),
+        ("amounts", -2.5, "tweedie", {"offset": 4}),
     ],
 )
 @pytest.mark.parametrize("weighted", [False, True])

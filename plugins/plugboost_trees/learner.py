@@ -19,7 +19,7 @@ class Tree(pb.Learner):
         l2: Shrinks leaf values, as if each leaf also had this many average rows with no gradient.
         max_features: The share of columns tried at each split.
         random_thresholds: Try one random threshold a column, rather than all.
-        rare_events: Where under a tenth of the rows have an event, shrink leaves further and make
+        rare_events: Where few rows have a positive, a count or a claim, shrink leaves more and make
             only splits that stand out from chance. By default this is done unless `l2` is above 0.
     """
 

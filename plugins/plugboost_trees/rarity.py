@@ -23,6 +23,9 @@ LEAST_SHARE = 0.1
 GLANCE_ROWS = 2000
 # Derivatives that change by less than this share may only show the noise of finite differences.
 NOISE = 1e-4
+# Steps that differ by less are the same. Where all rows have one curvature, they must be so to the
+# last bits: beside one mistyped target under squared error, all others look much alike.
+TIE, EXACT_TIE = 1e-6, 1e-13
 
 
 class Rarity(NamedTuple):
@@ -76,26 +79,24 @@ def _measure(
     rare = min(RARE, 0.25 / len(data.unit)) if are_classes else RARE
     found, steps = np.zeros(len(data.unit)), gradient / hessian
     for k, usual in enumerate(np.median(steps, axis=0)):
-        if not usual or np.mean(steps[:, k] / usual < 0) > 4 * rare:
-            continue
-        curvature = hessian[:, k] / weight
+        ratio, curvature = steps[:, k] / usual, hessian[:, k] / weight
         is_flat = np.ptp(curvature) <= NOISE * curvature.max()
-        sizes = np.abs(_event_gradients(data, k, usual, is_flat, n_rows) / data.unit[k] / usual)
-        count, total, squares = data.team.sum(
-            np.array([len(sizes), sizes.sum(), np.square(sizes).sum()])
-        )
+        # Zeros among amounts ask for the same step however low they are, so a leaf of them never
+        # stops falling. That calls for the penalties wherever they are most of the rows.
+        has_zeros = not is_flat and np.mean(np.abs(ratio - 1) < TIE) > 0.5
+        if not usual or (np.mean(ratio < 0) > 4 * rare and not has_zeros):
+            continue
+        ratio = data.gradient[:, k] / data.hessian[:, k] / usual
+        if is_flat or has_zeros:
+            is_event = np.abs(ratio - 1) > (EXACT_TIE if is_flat else TIE)
+        else:  # Under an offset, the negatives' steps differ by about the rate of positives.
+            rate = data.team.sum(np.count_nonzero(ratio < 0)) / n_rows
+            is_event = ratio < 1 - np.clip(4 * rate, TIE, 1)
+        sizes = np.abs(data.gradient[is_event, k] / data.unit[k] / usual)
+        sums = np.array([len(sizes), sizes.sum(), np.square(sizes).sum()])
+        count, total, squares = data.team.sum(sums)
         if 0 < squares < np.inf:
-            force = np.clip(2 - count / n_rows / rare, 0, 1)
-            found[k] = force * n_rows / max(total**2 / squares, LEAST_SHARE * count)
+            effective = max(total**2 / squares, LEAST_SHARE * count)
+            force = 1.0 if has_zeros else np.clip(2 - count / n_rows / rare, 0, 1)
+            found[k] = force * n_rows / effective
     return found
-
-
-def _event_gradients(data: pb.Data, k: int, usual: float, is_flat: bool, n_rows: int) -> np.ndarray:
-    """The gradients of this process's rows whose ``gradient / hessian`` is not the `usual` one."""
-    gradient = data.gradient[:, k]
-    ratio = gradient / data.hessian[:, k] / usual
-    if is_flat:  # Only a true tie counts: beside one mistyped target, all others look much alike.
-        return gradient[np.abs(ratio - 1) > 1e-13]
-    # With an offset, a negative's step differs from the usual one by about the rate of positives.
-    rate = data.team.sum(np.count_nonzero(ratio < 0)) / n_rows
-    return gradient[ratio < 1 - np.clip(4 * rate, 1e-6, 1)]
