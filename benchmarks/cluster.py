@@ -1,6 +1,7 @@
-"""Fit time on a local Dask cluster, against lightgbm.dask, xgboost.dask and one worker.
+"""Fit time on a local Dask cluster, against lightgbm.dask and one worker; and the exchanges.
 
 python benchmarks/cluster.py [--rows 2000000] [--rounds 100] [--repeats 1] [--no-rivals]
+python benchmarks/cluster.py --traffic
 """
 
 import argparse
@@ -14,9 +15,8 @@ import dask
 import dask.array as da
 import lightgbm.dask
 import numpy as np
-import xgboost.dask
 from distributed import Client, LocalCluster, wait
-from xgboost.collective import Config
+from sklearn.datasets import make_classification, make_friedman1
 
 import plugboost as pb
 
@@ -51,16 +51,6 @@ def contenders(rounds: int) -> dict[str, Any]:
     return {
         "plugboost": pb.BoostingRegressor(**shared),
         "lightgbm.dask": lightgbm.dask.DaskLGBMRegressor(tree_learner="data", verbose=-1, **shared),
-        "xgboost.dask": xgboost.dask.DaskXGBRegressor(
-            max_leaves=31,
-            max_depth=0,
-            grow_policy="lossguide",
-            max_bin=255,
-            min_child_weight=20,
-            reg_lambda=0,
-            coll_cfg=Config(tracker_host_ip=LOOPBACK),
-            **shared,
-        ),
     }
 
 
@@ -68,7 +58,7 @@ def measure(client: Client, args: argparse.Namespace, names: list[str]) -> dict[
     """Each contender's median seconds and test error, after a small fit that warms it up."""
     small = spread(client, 8000)
     for name in names:
-        contenders(2)[name].fit(*small)
+        contenders(20)[name].fit(*small)
     table = spread(client, args.rows)
     models, seconds = contenders(args.rounds), {name: [] for name in names}
     for name in names * args.repeats:
@@ -86,7 +76,7 @@ def measure(client: Client, args: argparse.Namespace, names: list[str]) -> dict[
 
 
 class Counting(pb.Team):
-    """Plays one of two workers that hold the same rows, and counts what it would send."""
+    """Plays a worker whose peer has no rows, and counts what it would send."""
 
     size = 2
 
@@ -96,21 +86,36 @@ class Counting(pb.Team):
 
     def sum(self, values: Any) -> Any:
         self.counts.update(exchanges=1, bytes=8 * np.size(values))
-        return 2 * values
+        return np.copy(values)[()]
 
     def gather(self, item: Any) -> list[Any]:
-        self.counts.update(exchanges=2, bytes=8 * self.size + self.size * len(pickle.dumps(item)))
-        return [item, item]
+        self.counts.update(exchanges=1, bytes=len(pickle.dumps(item)))
+        return [item]
 
 
-def traffic() -> dict[str, float]:
-    """Exchanges and bytes a tree: the difference between a fit of 110 rounds and one of 10."""
-    counts = []
-    for rounds in (10, 110):
-        with Counting() as team:
-            pb.BoostingRegressor(n_estimators=rounds).fit_with(team, *make(50_000, 0), None, None)
-        counts.append(team.counts)
-    return {name: count / 100 for name, count in (counts[1] - counts[0]).items()}
+def print_traffic() -> None:
+    """Exchanges and bytes a tree: the difference between a fit of 101 rounds and one of 1."""
+    X, y = make(50_000, 0)
+    chain = 1.0 * (np.arange(20_000)[:, None] % 100 == np.arange(30))
+    regressor, classifier = pb.BoostingRegressor, pb.BoostingClassifier
+    cases = {
+        "the table above, squared error": (regressor, X, y),
+        "the same, log loss": (classifier, X, y > np.median(y)),
+        "the same, three classes": (classifier, X, np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))),
+        "`make_friedman1`": (regressor, *make_friedman1(20_000, noise=1, random_state=0)),
+        "`make_classification`": (classifier, *make_classification(20_000, random_state=0)),
+        "a chain of 30 splits": (regressor, chain, chain @ np.linspace(1, 2, 30)),
+    }
+    print("| | exchanges a tree | MB a tree |\n|---|---|---|")
+    for name, (estimator, X, y) in cases.items():
+        counts = []
+        for rounds in 1, 101:
+            with Counting() as team:
+                model = estimator(n_estimators=rounds).fit_with(team, X, y, None, None)
+            counts.append(team.counts)
+        extra, n_trees = counts[1] - counts[0], 100 * len(model.ensemble_.start)
+        exchanges, size = extra["exchanges"] / n_trees, extra["bytes"] / n_trees / 1e6
+        print(f"| {name} | {exchanges:.1f} | {size:.2f} |")
 
 
 def main() -> None:
@@ -119,7 +124,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--no-rivals", action="store_true")
+    parser.add_argument("--traffic", action="store_true")
     args = parser.parse_args()
+    if args.traffic:
+        print_traffic()
+        return
     with (
         LocalCluster(
             n_workers=2,
@@ -139,7 +148,6 @@ def main() -> None:
     print("| | seconds | over plugboost's | test squared error |\n|---|---|---|---|")
     for name, (seconds, error) in results.items():
         print(f"| {name} | {seconds:.2f} | {seconds / results['plugboost'][0]:.2f} | {error:.4f} |")
-    print("A tree: {exchanges:.1f} exchanges of {bytes:,.0f} bytes in all.".format(**traffic()))
 
 
 if __name__ == "__main__":

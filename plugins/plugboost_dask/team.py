@@ -50,7 +50,8 @@ class ClusterTeam(pb.Team):
     def sum(self, values: Any) -> Any:
         array = np.asarray(values)
         wide = array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False)
-        return self._reduce(wide, _pack, _unpack, _add).reshape(array.shape)[()]
+        total = self._reduce(wide, _pack, _unpack, _add)
+        return np.require(total, requirements="W").reshape(array.shape)[()]
 
     def gather(self, item: T) -> list[T]:
         own = [(self.rank, pickle.dumps(item, pickle.HIGHEST_PROTOCOL))]
@@ -89,7 +90,7 @@ def _pack(array: np.ndarray) -> tuple[str, bytes]:
 
 
 def _unpack(message: tuple[str, bytes]) -> np.ndarray:
-    return np.frombuffer(message[1], message[0]).copy()
+    return np.frombuffer(message[1], message[0])
 
 
 def _add(a: np.ndarray, b: np.ndarray) -> np.ndarray:
