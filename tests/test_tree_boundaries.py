@@ -108,6 +108,16 @@ def test_a_wrong_round_is_refused_and_spoils_no_later_one(learner):
     np.testing.assert_array_equal(after.direction(), grow(data, learner).direction())
 
 
+@pytest.mark.parametrize("kind", [LightGBM, XGBoost])
+def test_interaction_constraints_must_name_columns_that_exist(kind):
+    for groups in [[0, 5]], [[1], [-1]], [["a"]], "[[0,99999999]]", [[0.5]]:
+        with pytest.raises(ValueError, match="interaction_constraints"):
+            kind(interaction_constraints=groups).prepare(table())
+    groups = [[0], [1, 2, 3, 4]] if kind is LightGBM else "[[0], [1, 2, 3, 4]]"
+    features = set(grow(table(), kind(interaction_constraints=groups)).step.splits["feature"])
+    assert features == {0} or (features and 0 not in features)
+
+
 def test_other_types_and_layouts_grow_the_same_tree():
     data = table()
     data = replace(data, X=np.round(np.nan_to_num(data.X, posinf=9, neginf=-9)))

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_lightgbm import keywords
-from plugboost_trees.borrowed import fork_safe
+from plugboost_trees.borrowed import check_interactions, fork_safe
 
 # What makes sense for a whole model, but not for one tree of a weak learner.
 MODEL_KEYWORDS = """
@@ -30,6 +30,7 @@ class LightGBMBackend(pb.Backend):
         import lightgbm  # noqa: F401
 
     def fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
+        check_interactions(self.params, len(task.levels))
         return fork_safe(self._fit, task)
 
     def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:

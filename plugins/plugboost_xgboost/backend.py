@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_trees.borrowed import fork_safe, on_new_thread
+from plugboost_trees.borrowed import check_interactions, fork_safe, on_new_thread
 from plugboost_xgboost import keywords
 
 # What makes sense for a whole model, but not for one tree of a weak learner.
@@ -34,6 +34,7 @@ class XGBoostBackend(pb.Backend):
         pb.require("xgboost", "xgboost")
 
     def fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
+        check_interactions(self.params, len(task.levels))
         return fork_safe(self._fit, task)
 
     def _params(

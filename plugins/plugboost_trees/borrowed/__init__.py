@@ -11,7 +11,7 @@ from plugboost_trees.borrowed.conversion import (
     rounding_edge,
 )
 from plugboost_trees.borrowed.forks import fork_safe, on_new_thread
-from plugboost_trees.borrowed.learner import BorrowedEstimator, BorrowedTree
+from plugboost_trees.borrowed.learner import BorrowedEstimator, BorrowedTree, check_interactions
 from plugboost_trees.borrowed.proposer import BorrowedProposer, CheckedProposer, Sweeper, Units
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Ranked",
     "Sweeper",
     "Units",
+    "check_interactions",
     "constant",
     "fork_safe",
     "from_nodes",

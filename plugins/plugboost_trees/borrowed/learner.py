@@ -1,8 +1,10 @@
 """The keywords of learners whose trees another library grows."""
 
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,21 @@ import plugboost as pb
 OWN_KEYWORDS = (
     "max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2", "rounds", "learning_rate",
 )  # fmt: skip
+
+
+def check_interactions(params: dict[str, Any], n_columns: int) -> None:
+    """Refuse ``interaction_constraints`` on columns that do not exist: LightGBM would crash."""
+    groups = params.get("interaction_constraints")
+    if groups is None:
+        return
+    # The libraries take lists of lists, and those lists as text.
+    text = groups if isinstance(groups, str) else ",".join(map(str, chain(*map(np.ravel, groups))))
+    for position in re.findall(r"[^][,\s]+", text):
+        if not (position.isascii() and position.isdigit() and int(position) < n_columns):
+            raise ValueError(
+                f"interaction_constraints takes positions of columns, from 0 to {n_columns - 1}, "
+                f"not {position}."
+            )
 
 
 class BorrowedTree(pb.Learner):

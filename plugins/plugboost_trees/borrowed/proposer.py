@@ -10,7 +10,7 @@ import numpy as np
 import plugboost as pb
 from plugboost_trees import inputs
 from plugboost_trees.borrowed.forks import fork_safe
-from plugboost_trees.borrowed.learner import BorrowedTree
+from plugboost_trees.borrowed.learner import BorrowedTree, check_interactions
 from plugboost_trees.format import Trees
 from plugboost_trees.monotone import TreeProposal
 
@@ -100,6 +100,7 @@ class BorrowedProposer(CheckedProposer):
         super().__init__(data)
         # The constructor runs again, since attributes may have been assigned.
         self.learner, self.centre, data = copy.copy(learner).set_params(), centre, self.data
+        check_interactions(self.learner.params, data.X.shape[1])
         self.mean_weight = 1.0 if data.weight is None else float(data.weight.mean())
         curvature = float(data.unit.mean()) / self.mean_weight
         self.penalty = 1.0 if 2**-10 <= curvature <= 2**10 else curvature

@@ -168,7 +168,7 @@ def partition(w: Any, shard: int) -> None:
         shift, above = np.uint8(best.missing_right), np.uint8(best.bin + 1 - best.missing_right)
         for i in range(n):
             rows[n_left] = rights[i - n_left] = row = rows[i]
-            n_left += np.uint8(column[row] - shift) <= above
+            n_left += int(np.uint8(column[row] - shift) <= above)
     for i in range(n - n_left):
         rows[n_left + i] = rights[i]
     left, right = span_of(w, shard, w.left), span_of(w, shard, w.right)
