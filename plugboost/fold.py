@@ -67,7 +67,7 @@ class Fold:
         self._current: tuple[np.ndarray, np.ndarray] | None = None
         self.held = None
         if held is not None:
-            self.held = Scores.at(objective, held.targets, team, self.predict(held))
+            self.held = Scores.at(objective, held.targets, team, self.predict(held), rows.targets)
             self._on_held = self.watch(held.X)
 
     def predict(self, rows: Rows) -> np.ndarray:
@@ -101,7 +101,7 @@ class Fold:
         gain, held = 0.0, None
         if self.held is not None:
             held = self.held.moved_to(self.held.raw + self._on_held(learner, term))
-            gain = self.held.loss - held.loss
+            gain = self.held.criterion - held.criterion
         if judge == "train":  # Steps are compared with each other, so any common base will do.
             moved = self.raw + proposal.direction()
             gain = -self.objective.mean_after(self.targets, self.raw, 0.0, moved, self.team)

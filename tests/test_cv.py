@@ -9,10 +9,11 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils import estimator_checks
 
 import plugboost as pb
+from plugboost.table.rows import Rows
 from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
 
@@ -32,7 +33,7 @@ def test_the_defaults_beat_scikit_learn_on_a_smooth_target():
     assert ours.n_rounds_ == np.argmin(ours.history_["validation_loss"]) < 1000
 
 
-@pytest.mark.parametrize("cv", [KFold(3), TimeSeriesSplit(3)])
+@pytest.mark.parametrize("cv", [KFold(3), KFold(4, shuffle=True, random_state=0)])
 def test_the_model_is_the_mean_of_the_folds_at_their_best_round(cv):
     model = quick(base_estimator="linear", cv=cv, early_stopping_rounds=None).fit(X, y)
     plain = pb.BoostingRegressor(None, "linear", n_estimators=model.n_rounds_)
@@ -52,8 +53,8 @@ def test_pure_noise_is_hardly_fitted():
 
 @pytest.mark.parametrize(("n_rows", "n_folds"), [(3, 3), (10_000, 5), (50_000, 2), (500_000, 1)])
 def test_folds_shrink_as_the_data_grows(n_rows, n_folds):
-    targets = Targets(np.zeros(n_rows), range(n_rows))
-    splits = Splitting(None, n_rows, targets, None, 0).folds(None, pb.Team())
+    rows = Rows(np.arange(n_rows)[:, None] * 1.0, Targets(np.zeros(n_rows), range(n_rows)))
+    splits = Splitting(None, n_rows, rows, None, 0, pb.Team()).folds(None)
     held = np.concatenate([held for _, held in splits])
     assert len(splits) == n_folds
     assert len(set(held)) == len(held) >= min(n_rows, 20_000)
@@ -63,7 +64,7 @@ def test_folds_shrink_as_the_data_grows(n_rows, n_folds):
 def test_groups_stay_whole(cv):
     group = np.arange(60) // 4
     targets = Targets(np.zeros(60), range(60), group=group)
-    splits = Splitting(X[:60], 60, targets, None, 0).folds(cv, pb.Team())
+    splits = Splitting(X[:60], 60, Rows(X[:60], targets), None, 0, pb.Team()).folds(cv)
     assert [set(group[train]) & set(group[held]) for train, held in splits] == [set()] * 3
 
 

@@ -191,7 +191,7 @@ class Library(Contender):
         monotone = read_monotone(model.monotone, schema, loss)
         if settings.patience is not None:
             seed = read_seed(model.random_state)
-            splitting = Splitting(fold.train.X, len(rows), rows.targets, classes, seed)
+            splitting = Splitting(fold.train.X, len(rows), rows, classes, seed, Team(1))
             train, held = splitting.hold_out(self.match.validation)
             scorer = None
             if whole and (followed := as_list(model.eval_metric)):

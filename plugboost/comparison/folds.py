@@ -121,21 +121,21 @@ def few_rows(targets: Targets, size: int) -> np.ndarray:
 
 
 def make_splits(
-    cv: Any, X: Any, given: Input, targets: Targets, classes: Any, groups: Any, seed: int
+    cv: Any, X: Any, given: Input, rows: Rows, classes: Any, groups: Any, seed: int
 ) -> list[Split]:
     """The training and test rows of each fold, as positions among the rows of positive weight."""
-    ids = None
+    ids, targets = None, rows.targets
     if groups is not None:
         column = read_columns(groups, "groups", given.n_given)[0]
         ids = column.take(np.asarray(given.index)).as_category().in_order().values
-    splitting = Splitting(X, given.n_given, targets, classes, seed).grouped_by(ids)
+    splitting = Splitting(X, given.n_given, rows, classes, seed, Team(1)).grouped_by(ids)
     if isinstance(cv, numbers.Number | str) or cv is None:
-        check_number("cv", cv, 2, len(targets), integer=True)
-        group = splitting.targets.group
-        splitter = KFOLDS[classes is not None, group is not None](
-            cv, shuffle=True, random_state=seed
-        )
-        splits = list(splitter.split(targets.y, targets.y, group))
+        originals, places = splitting.originals()
+        y, group = originals.targets.y, originals.targets.group
+        check_number("cv", cv, 2, len(y), integer=True)
+        kfold = KFOLDS[classes is not None, group is not None](cv, shuffle=True, random_state=seed)
+        tested = (np.isin(places, test) for _, test in kfold.split(y, y, group))
+        splits = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tested]
     else:
         splits = splitting.by(cv)
     for number, (train, test) in enumerate(splits, 1):

@@ -66,13 +66,13 @@ def compare(
     schema, rows = problem.read(problem.table)
     schema.warn_of_ids(Team(1))
     targets = rows.targets
-    del rows  # Each fold reads its own.
     loss, classes = problem.resolve_loss(targets), problem.classes
     if metrics is None:
         metrics = reference.eval_metric or _usual_metrics(loss, targets.y)
     metrics = as_list(metrics)
     scorers = read_metrics(metrics, loss, targets[group_order(targets)], classes)
-    splits = make_splits(cv, X, given, targets, classes, groups, seed)
+    splits = make_splits(cv, X, given, rows, classes, groups, seed)
+    del rows  # Each fold reads its own.
 
     few = few_rows(targets, WARM_UP_ROWS)
     if classes is not None:

@@ -159,11 +159,10 @@ class Task:
             return False
         targets = self._held.targets
         raw = np.asarray(held_raw, dtype=np.float64).reshape(len(targets), -1)
-        if self._scorer is None:
-            value = Objective(self._loss).mean(targets, raw, self._team)
-        else:
+        value = loss = Objective(self._loss).mean(targets, raw, self._team)
+        if self._scorer is not None:
             value = self._scorer.score(targets, raw) * (-1 if self._scorer.higher_is_better else 1)
-        self._stopping.record(value)
+        self._stopping.record(value, loss)
         self.best_round = self._stopping.best + 1
         return self._stopping.is_stale
 

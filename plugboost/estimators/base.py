@@ -1,9 +1,11 @@
 """Fitting, as all estimators share it: read the input, make a plan, run the loop, keep a model."""
 
+import numbers
 import time
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -23,18 +25,20 @@ from plugboost.metrics.pooled import pooled
 from plugboost.metrics.scorer import Scorer, read_metrics
 from plugboost.objective.resolve import ResolvedLoss, check_targets, resolve_loss
 from plugboost.samplers import Sampler
-from plugboost.selectors import Cycle, Selector
+from plugboost.selectors import Cycle, Replay, Selector
+from plugboost.table.copies import once_over
 from plugboost.table.rows import Input, Rows, split_eval_set
 from plugboost.table.schema import Schema
 from plugboost.table.sharing import shared_sample
 from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
 from plugboost.training.background import summarise
-from plugboost.training.balance import balanced
+from plugboost.training.balance import balance, has_level
 from plugboost.training.history import join_histories
 from plugboost.training.plan import Plan, check_offset, read_members, read_monotone
 from plugboost.training.progress import progress_bar
-from plugboost.training.run import Run, Watch
+from plugboost.training.run import Round, Run, Watch
+from plugboost.training.stopping import why_no_round
 
 Fitted = dict[str, Any]  # An estimator's fitted attributes, by name.
 
@@ -82,6 +86,7 @@ class BaseBoosting(CallbackSupport, Model):
     col_sampling: float
     early_stopping_rounds: int | None
     verbose: bool
+    _balance: np.ndarray | None = None  # What was added to the start at the end of the fit.
 
     def fit(self, X: Any, y: Any, eval_set: Any = None, *, sample_weight: Any = None) -> Self:
         """Fit the model. An error leaves it as it was; after Ctrl-C it has the rounds so far.
@@ -93,11 +98,15 @@ class BaseBoosting(CallbackSupport, Model):
                 monitored, and the last set stops the fit early; they never choose a learner.
             sample_weight: A weight for each row. A row of weight 0 is as good as absent.
         """
+        n_rounds, n_kept = (self.n_rounds_, len(self.learners_)) if self._resumes() else (0, 0)
         if (executor := executor_for(X)) is not None:
             executor.fit(self, X, y, split_eval_set(eval_set) or None, sample_weight)
-            return self
-        with Team(self.n_jobs) as team:
-            return self.fit_with(team, X, y, eval_set, sample_weight)
+        else:
+            with Team(self.n_jobs) as team:
+                self.fit_with(team, X, y, eval_set, sample_weight)
+        if self.n_estimators > n_rounds and len(self.learners_) == n_kept:
+            warnings.warn(why_no_round(self.history_, n_rounds), stacklevel=2)
+        return self
 
     def fit_with(self, team: Team, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> Self:
         """`fit` on this process's rows, as one of a `team`: an executor runs it on each worker."""
@@ -141,7 +150,7 @@ class BaseBoosting(CallbackSupport, Model):
         selector = registry.build("selector", self.component("selection"), Selector)
         # With one learner there is nothing to choose, and so no need to hold rows out.
         selector = selector if len(plan.members) > 1 else Cycle()
-        splitting = Splitting(X, given.n_given, rows.targets, classes, plan.seed)
+        splitting = Splitting(X, given.n_given, rows, classes, plan.seed, team)
         return Job(plan, rows, splitting, classes, selector, watch, team, resumes)
 
     def _measures(
@@ -210,11 +219,9 @@ class BaseBoosting(CallbackSupport, Model):
         if self.early_stopping_rounds is not None:
             check_number("early_stopping_rounds", self.early_stopping_rounds, 1, integer=True)
 
-    def _fitted(self, job: Job, run: Run, balance: bool = False) -> Fitted:
-        """The fitted attributes that a run stands for, with a `balanced` model if asked."""
+    def _fitted(self, job: Job, run: Run) -> Fitted:
+        """The fitted attributes that a run stands for."""
         names, history, model, rows = run.learners, run.curves(), run.model(), job.rows
-        if balance:
-            model = balanced(model, run.folds[0].objective, rows, job.team)
         if job.resumes:
             names, history = self.learners_ + names, join_histories(self.history_, history)
         fitted = {
@@ -223,6 +230,7 @@ class BaseBoosting(CallbackSupport, Model):
             "loss_": job.plan.loss.source,
             "monotone_": job.plan.monotone,
             "metadata_": self.metadata_ if job.resumes else None,
+            "_balance": None,
             "learners_": names,
             "n_rounds_": run.first + len(run.rounds),
             "history_": history,
@@ -230,6 +238,61 @@ class BaseBoosting(CallbackSupport, Model):
             "background_": summarise(model, rows.X, rows.targets.weight, job.plan.schema.levels),
         }
         return fitted if job.classes is None else fitted | {"classes_": job.classes}
+
+    def _with_rows(self, job: Job, rows: Rows) -> Job:
+        """The job for some of its rows."""
+        plan = self._plan(job.plan.schema, job.plan.loss, rows, job.team, rows_change=True)
+        splitting = replace(job.splitting, rows=rows)
+        return replace(job, plan=replace(plan, seed=job.plan.seed), rows=rows, splitting=splitting)
+
+    def _without_copies(self, job: Job, splitter: object) -> Job:
+        """Where the splits are ours to draw, a table that repeats itself is taken once."""
+        if not isinstance(splitter, numbers.Real | None) or not job.team.is_local:
+            return job
+        rows = job.rows if job.splitting.copies is None else once_over(job.rows)
+        return job if rows is job.rows else self._with_rows(job, rows)
+
+    def _is_chosen(self, job: Job) -> bool:
+        """Whether held-out rows choose the steps."""
+        return job.selector.judge == "held_out"
+
+    def _balanced(self, job: Job, run: Run, fitted: Fitted) -> Fitted:
+        """The final attributes: under a log link, with the start that gives the right level."""
+        objective, model, rows = run.folds[0].objective, fitted["ensemble_"], job.rows
+        chosen = self._is_chosen(job)
+        mirrors = all(member.learner.mirrors_library for member in job.plan.members)
+        if not has_level(objective) or not model.rounds or (mirrors and not chosen):
+            return fitted
+        if (raw := run.raw) is None or run.folds[0].targets is not rows.targets:
+            raw = model.predict(rows.X, job.team.n_threads)
+            objective.link.add_offset(raw, rows.targets.offset)
+        shift = balance(objective, rows.targets, raw, job.team, chosen)
+        return fitted | {"ensemble_": replace(model, start=model.start + shift), "_balance": shift}
+
+    def _choose(
+        self, job: Job, run: Run, selector: Selector, report: Report, more: Callable[[Run], Fitted]
+    ) -> Fitted:
+        """Boost, and give the fitted attributes with `more`. After Ctrl-C, take them on."""
+        try:
+            self._boost(job, run, selector, self._rate, self.n_estimators, report)
+        except KeyboardInterrupt:
+            self.__dict__.update(self._fitted(job, run) | more(run))
+            raise
+        return self._fitted(job, run) | more(run)
+
+    def _replay(self, job: Job, run: Run, chosen: Sequence[Round], first: Fitted) -> Fitted:
+        """Let a `run` on all rows repeat the rounds that held-out rows have chosen.
+
+        Returns the fitted attributes: its model, with the history of the `first` run.
+        """
+        by_round = dict(enumerate(chosen, run.first))
+        replay = Replay({round: each.learner for round, each in by_round.items()})
+        self._boost(job, run, replay, lambda i: by_round[i].learning_rate, run.first + len(chosen))
+        final, history = self._balanced(job, run, self._fitted(job, run)), dict(first["history_"])
+        for key, curve in final["history_"].items():
+            if key.startswith("eval"):  # An eval_set's curves describe the model that is kept.
+                history[key] = curve + [np.nan] * (len(history["round"]) - len(curve))
+        return first | final | {"history_": history}
 
     def _boost(
         self,

@@ -3,6 +3,7 @@
 import copy
 import numbers
 import time
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +13,14 @@ from plugboost.base.checks import check_number
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.estimators import defaults
-from plugboost.estimators.base import BaseBoosting, Fitted, Job
+from plugboost.estimators.base import BaseBoosting, Job
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.tasks import Classification, Regression
 from plugboost.fold import Fold
 from plugboost.loop import Schedule
+from plugboost.objective.outliers import MISTYPED_JUMP, find_mistyped
 from plugboost.table.rows import Rows
+from plugboost.table.splits import Split
 from plugboost.training.prepare import prepare_fold
 from plugboost.training.run import Run
 
@@ -29,6 +32,8 @@ class BoostingCV(BaseBoosting):
     """Boosts a mix on folds, chooses learners and rounds on out-of-fold loss, and averages.
 
     Parameters that are not listed are those of `Boosting`. An ``eval_set`` is only monitored.
+    If some rows have only been held out, as after ordered splits or a single one, the chosen rounds
+    are fitted again on all rows that the splits name, and that is the model.
 
     Args:
         base_estimator: By default a mix of trees, ``linear``, ``spline`` and ``kernel``, less
@@ -42,7 +47,7 @@ class BoostingCV(BaseBoosting):
             preparing one fold and the round under way are never cut short.
 
     Attributes:
-        n_folds_: How many folds the model averages.
+        n_folds_: How many folds the model averages; 1 if it was refitted on all rows.
     """
 
     def __init__(
@@ -105,30 +110,68 @@ class BoostingCV(BaseBoosting):
         return defaults.mix_for(rows, bool(monotone.all()), self.time_limit, team)
 
     def _train(self, job: Job, report: Report) -> None:
-        folds = self._folds(job)
+        job = self._without_mistyped(self._without_copies(job, self.cv))
+        run, named, refits = self._run_on_folds(job)
+        job = job if named.all() else replace(job, rows=job.rows[np.flatnonzero(named)])
+        count = {"n_folds_": len(run.folds)}
+        fitted = self._choose(job, run, job.started_selector(), report, lambda _: count)
+        with self._keeping(lambda: fitted):
+            if refits:
+                chosen = run.rounds
+                del run  # Its folds' memory is free for the refit.
+                fitted = self._replay(job, self._run_on_all(job), chosen, fitted) | {"n_folds_": 1}
+            else:
+                fitted = self._balanced(job, run, fitted)
+
+    def _without_mistyped(self, job: Job) -> Job:
+        """Leave out a lone target that is out of all proportion, and say so.
+
+        No fold could test what another made of it, and their mean would spread it over all rows.
+        """
+        targets = job.rows.targets
+        mistyped = find_mistyped(job.plan.loss, targets, job.team)
+        if not job.team.sum(mistyped.any()):
+            return job
+        for row in np.flatnonzero(mistyped):
+            warnings.warn(
+                f"The target {targets.y[row]} of row {targets.index[row]} (counting from 0) is "
+                f"over {MISTYPED_JUMP:.0f} times as far out as any other. It looks mistyped, and "
+                "is left out. BoostingRegressor fits every row as it is given.",
+                stacklevel=2,
+            )
+        return self._with_rows(job, job.rows[np.flatnonzero(~mistyped)])
+
+    def _run_on_folds(self, job: Job) -> tuple[Run, np.ndarray, bool]:
+        """The run, which rows its splits name, and whether some of those are only held out."""
+        splits = job.splitting.folds(self.cv)
+        prepared, (named, trained) = self._folds(job, splits), np.zeros((2, len(job.rows)), bool)
+        for position, (train, held) in enumerate(splits):
+            named[train] = named[held] = True
+            trained[train] |= position in prepared
+        folds, refits = [*prepared.values()], bool(job.team.sum((named != trained).any()))
+        # A refit shares the time, by the rows that each part learns from.
+        n_trained = job.team.sum(sum(len(fold.targets) for fold in folds))
+        share = n_trained / (n_trained + job.team.sum(named.sum())) if refits else 1.0
+        deadline = self.time_limit and job.watch.began + share * self.time_limit
         patience = self.early_stopping_rounds or self.n_estimators + 1
-        deadline = self.time_limit and job.watch.began + self.time_limit
         watch = replace(job.watch, patience=patience, deadline=deadline, out_of_fold=True)
         team = copy.copy(job.team)
         # Workers must make their sums in one order.
         if not team.is_local or folds[0].raw.size < THREADED_SCORES:
             team.n_threads = 1
-        run = Run(folds, watch, team)
+        return Run(folds, watch, team), named, refits
 
-        def outcome(balance: bool) -> Fitted:
-            return self._fitted(job, run, balance) | {"n_folds_": len(folds)}
+    def _run_on_all(self, job: Job) -> Run:
+        rows = job.rows.expand_counts() if job.team.is_local else job.rows
+        fold = prepare_fold(replace(job.plan, rows_change=True), rows, None, job.team)
+        return Run([fold], replace(job.watch, patience=None), job.team)
 
-        try:
-            self._boost(job, run, job.started_selector(), self._rate, self.n_estimators, report)
-            self.__dict__.update(outcome(balance=True))
-        except KeyboardInterrupt:
-            # Balancing sums over all rows, which a cluster that has stopped can no longer do.
-            self.__dict__.update(outcome(balance=team.is_local))
-            raise
+    def _is_chosen(self, job: Job) -> bool:
+        return True
 
-    def _folds(self, job: Job) -> list[Fold]:
+    def _folds(self, job: Job, splits: list[Split]) -> dict[int, Fold]:
+        """By the position of their split. When time is short, the later ones are left out."""
         rows, team, alone = job.rows, job.team, job.team.is_local
-        splits = job.splitting.folds(self.cv, team)
         # Threads gain more from a fold each than from sharing small sums.
         own_team = Team(1) if alone and len(splits) >= min(team.n_threads, 3) else team
 
@@ -144,7 +187,7 @@ class BoostingCV(BaseBoosting):
 
         places = range(len(splits))
         folds = team.map(prepare, places) if alone else map(prepare, places)
-        return [fold for fold in folds if fold is not None]
+        return {place: fold for place, fold in enumerate(folds) if fold is not None}
 
 
 class BoostingRegressorCV(Regression, BoostingCV):

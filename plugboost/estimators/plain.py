@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from plugboost.base.checks import check_names, check_number
 from plugboost.estimators import defaults
 from plugboost.estimators.base import Fitted, Job
@@ -15,7 +13,6 @@ from plugboost.estimators.callbacks import Report
 from plugboost.estimators.tasks import Classification, Regression
 from plugboost.estimators.warm_start import WarmStart
 from plugboost.loop import Schedule
-from plugboost.selectors import Replay
 from plugboost.training.prepare import State, prepare_fold
 from plugboost.training.run import Round, Run, Watch
 
@@ -123,25 +120,23 @@ class Boosting(WarmStart):
         selector, memory = self._start_selector(job)
         stops_itself = job.watch.patience is not None and not job.watch.eval_sets
         holds_out = selector.judge == "held_out" or stops_itself
+        job = self._without_copies(job, self.validation) if holds_out else job
         run = self._run_holding_out(job) if holds_out else self._run_on_all(job, job.watch)
 
-        def outcome(run: Run) -> Fitted:
-            states = {holds_out: State.of(run.folds[0])}
-            return self._fitted(job, run) | memory | {"_chooser": None, "_last_states": states}
+        def remembered(run: Run) -> Fitted:
+            return memory | {"_chooser": None, "_last_states": {holds_out: State.of(run.folds[0])}}
 
-        try:
-            self._boost(job, run, selector, self._rate, self.n_estimators, report)
-        except KeyboardInterrupt:
-            self.__dict__.update(outcome(run))
-            raise
-        fitted, chosen = outcome(run), run.rounds
-        del run  # Its fold's memory is free for the refit.
+        fitted = self._choose(job, run, selector, report, remembered)
         with self._keeping(lambda: fitted):
             if holds_out and self.refit:
+                chosen = run.rounds
+                del run  # Its fold's memory is free for the refit.
                 fitted = self._refit(job, chosen, fitted)
+            else:
+                fitted = self._balanced(job, run, fitted)
 
     def _run_on_all(self, job: Job, watch: Watch) -> Run:
-        resumed = self._resumed(job, self.ensemble_, holds_out=False) if job.resumes else None
+        resumed = self._resumed(job, holds_out=False) if job.resumes else None
         fold = prepare_fold(job.plan, job.rows, None, job.team, resumed)
         return Run([fold], watch, job.team, self.n_rounds_ if job.resumes else 0)
 
@@ -161,27 +156,15 @@ class Boosting(WarmStart):
         return Run([prepare(self._resumed_chooser(job, prepare))], job.watch, team, self.n_rounds_)
 
     def _refit(self, job: Job, chosen: Sequence[Round], first: Fitted) -> Fitted:
-        """Replay the chosen rounds on all rows, to the end. An eval_set then picks its best.
-
-        Returns the fitted attributes: the replay's model, with the `first` run's history.
-        """
+        """Replay the chosen rounds on all rows, to the end. An eval_set then picks its best."""
         watch = Watch()
         if job.watch.eval_sets:
             watch = replace(job.watch, patience=job.watch.patience and len(chosen) + 1)
         run = self._run_on_all(job, watch)
-        by_round = dict(enumerate(chosen, run.first))
-        replay = Replay({round: each.learner for round, each in by_round.items()})
-        self._boost(job, run, replay, lambda i: by_round[i].learning_rate, run.first + len(chosen))
-
-        final = self._fitted(job, run, balance=job.selector.judge == "held_out")
-        history, chooser = first["history_"], first["ensemble_"]
-        for key, curve in final["history_"].items():
-            if key.startswith("eval"):  # An eval_set's curves describe the model that is kept.
-                history[key] = curve + [np.nan] * (len(history["round"]) - len(curve))
-        final["history_"] = history
+        final, chooser = self._replay(job, run, chosen, first), first["ensemble_"]
         final["_chooser"] = replace(chooser, rounds=chooser.rounds[: len(final["learners_"])])
         final["_last_states"] = first["_last_states"] | {False: State.of(run.folds[0])}
-        return first | final
+        return final
 
 
 class BoostingRegressor(Regression, Boosting):

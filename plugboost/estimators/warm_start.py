@@ -3,6 +3,7 @@
 import copy
 import numbers
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,17 +52,19 @@ class WarmStart(BaseBoosting):
             selector = job.started_selector()
         return selector, {"_last_seed": job.plan.seed, "_last_selector": (setting, selector)}
 
-    def _resumed(self, job: Job, model: Ensemble, holds_out: bool) -> Resumed:
-        """The `model` to go on from. To its rounds, what this table has added stays missing."""
+    def _resumed(self, job: Job, holds_out: bool, model: Ensemble | None = None) -> Resumed:
+        """The `model` to go on from: by default the fitted one, before its level was mended."""
+        shift = 0 if self._balance is None else self._balance
+        model = model or replace(self.ensemble_, start=self.ensemble_.start - shift)
+        # To the rounds already fitted, levels that this table has added stay missing.
         model = model.knowing(job.plan.schema.known_to(self.schema_))
         return Resumed(model, self.learners_, (self._last_states or {}).get(holds_out, State()))
 
     def _resumed_chooser(self, job: Job, prepare: Callable[[], Fold]) -> Resumed:
         """The model that has not seen the held-out rows, if there is one to be had."""
-        model = self._chooser or self._replay(job, prepare) or self.ensemble_
-        return self._resumed(job, model, holds_out=True)
+        return self._resumed(job, True, self._chooser or self._replayed_chooser(job, prepare))
 
-    def _replay(self, job: Job, prepare: Callable[[], Fold]) -> Ensemble | None:
+    def _replayed_chooser(self, job: Job, prepare: Callable[[], Fold]) -> Ensemble | None:
         """The `_chooser` that a model file lacks, if these rows are the ones that made it."""
         if not self.refit or "validation_loss" not in self.history_:
             return None

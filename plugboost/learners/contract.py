@@ -198,11 +198,14 @@ class Learner(Component):
             encoded; without ``"sparse"`` a small sparse table is made dense and a large one
             refused; without ``"monotone"`` it is kept off constrained columns. Without
             ``"weights"`` or ``"cluster"`` it is refused for weights, or on a cluster.
+        mirrors_library: Whether a model of it alone is meant to equal another library's. Its level
+            is then left as it is, where under a log link the core would mend it.
     """
 
     columns: Sequence[str | int] | None = field(default=None, kw_only=True)
     outputs: Sequence[int] | None = field(default=None, kw_only=True)
     takes = frozenset({"weights"})
+    mirrors_library = False
 
     def prepare(self, data: Data) -> Proposer:
         """Do once what every round of this fold needs, such as binning or factorising."""

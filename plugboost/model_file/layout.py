@@ -58,6 +58,7 @@ def describe(model: Any) -> dict[str, Any]:
         "n_rounds": model.n_rounds_,
         "n_folds": getattr(model, "n_folds_", None),
         "seed": getattr(model, "_last_seed", None),
+        "balance": model._balance,
         "monotone": model.monotone_,
         "metadata": model.metadata_,
         "history": [[name, curve] for name, curve in model.history_.items()],
@@ -104,6 +105,8 @@ def _read_training(model: Any, record: Record) -> None:
         record.check(fits and 0 < len(curve) == len(history["round"]), "a curve is malformed")
     model.monotone_ = record.array("monotone", np.int8, (record.n_columns,))
     model.metadata_ = record.get("metadata", dict) if record.has("metadata") else None
+    balance = record.has("balance")
+    model._balance = record.array("balance", np.float64, (record.n_outputs,)) if balance else None
     if record.has("n_folds"):
         model.n_folds_ = record.get("n_folds", int)
     if record.has("seed"):

@@ -46,6 +46,7 @@ def calibrate(
 
     raw = at_constant(objective, sample, origin)
     objective = objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
+    checks.check_range(objective, sample)
     checks.check_gradient(objective, sample, probes.jitter(objective, raw), BEFORE)
     checks.check_slope(objective, sample, raw, probes.jitter(objective, raw))
     checks.check_sign(objective, sample, raw)

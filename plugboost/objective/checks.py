@@ -11,6 +11,7 @@ from plugboost.objective.resolve import CLOSURE_ADVICE
 from plugboost.table.targets import Targets
 
 MAX_PROBED_OUTPUTS = 4
+LARGEST = 1e285  # It leaves room below 1e308 for sums over rows, and above 1e-308 for small steps.
 
 
 def answer(objective: Objective, targets: Targets, raw: np.ndarray) -> np.ndarray:
@@ -70,6 +71,19 @@ def check_defined(
         objective.check_finite(found, "gradient", targets[rows], when)
 
     objective.over(check, len(targets), team, targets.group)
+
+
+def check_range(objective: Objective, targets: Targets) -> None:
+    """Refuse a loss whose values or gradients would overflow, or vanish, in a fit's sums."""
+    gradient, spread = objective.calibration.gradient_size, objective.calibration.spread
+    sizes = [gradient, gradient * spread]
+    if objective.loss.derivatives is None:  # A gradient from values that have vanished is zero.
+        sizes.append(np.square(spread))
+    if not (np.min(sizes) > 1 / LARGEST and np.max(sizes) < LARGEST):
+        raise ValueError(
+            f"The loss {objective.name} is too large or too small for floating point on targets "
+            f"of up to {np.abs(targets.y).max():.3g}. Rescale the target, or the loss."
+        )
 
 
 def usual_size(values: np.ndarray) -> np.ndarray:

@@ -84,12 +84,19 @@ class Objective:
 
     def values(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         """Each row's unweighted loss. Without a formula, the integral of the gradient."""
+        values = self._values(targets, raw)
+        return values if values.ndim == 1 else values.sum(axis=1)
+
+    def values_by_target(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
+        """`values` with a column for each target, if the loss tells them apart; else with one."""
+        values = self._values(targets, raw).reshape(len(raw), -1)
+        return values if values.shape == targets.y.shape else values.sum(axis=1, keepdims=True)
+
+    def _values(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         if self.loss.value is None:
             return self._integral(targets, self._anchor(targets), raw, nodes=32)
         values = self._numbers("value", self._call(self.loss.value, targets, raw))
-        if values.shape == raw.shape and raw.shape[1] > 1:
-            return values.sum(axis=1)
-        if values.shape != raw.shape[:1]:
+        if values.shape != raw.shape[:1] and (values.shape != raw.shape or raw.shape[1] == 1):
             raise ShapeError(
                 f"The loss {self.name} must return one value a row, of shape {raw.shape[:1]}, not "
                 f"{'a single number, such as a mean' if not values.ndim else values.shape}."
@@ -275,22 +282,23 @@ class Objective:
             return self.mean(targets, moved, team)
 
         def change(part: Targets, rows: slice) -> np.ndarray:
-            return self._integral(part, raw[rows], moved[rows], nodes=2)
+            return self._integral(part, raw[rows], moved[rows], nodes=2).sum(axis=1)
 
         return mean + float(self.average(change, targets, team)[0])
 
     def change(self, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> np.ndarray:
         """How much each row's unweighted loss rises from `raw` to `moved`."""
         if self.loss.value is None:
-            return self._integral(targets, raw, moved, nodes=8)
+            return self._integral(targets, raw, moved, nodes=8).sum(axis=1)
         return self.values(targets, moved) - self.values(targets, raw)
 
     def _integral(self, targets: Targets, start: Any, end: np.ndarray, nodes: int) -> np.ndarray:
+        """Each output's part of the change in loss along a straight line."""
         path = end - start
         slopes = sum(
             self.gradient(targets, start + path * at) * weight for at, weight in _RULES[nodes]
         )
-        return np.einsum("ik,ik->i", slopes, path)
+        return slopes * path
 
     def _anchor(self, targets: Targets) -> np.ndarray:
         """Where an integrated loss is zero: at the perfect prediction, if that can be told."""

@@ -1,13 +1,16 @@
 """Which rows are held out: for a share, for a number of folds, or for a splitter."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from plugboost.base.team import Team
+from plugboost.table.copies import find_copies, shared_draws
+from plugboost.table.rows import Rows
 from plugboost.table.targets import Targets
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -18,40 +21,59 @@ ENOUGH_HELD_ROWS = 20_000  # More would hardly change which learner or round is 
 
 @dataclass(frozen=True, eq=False)
 class Splitting:
-    """Rows to be split. Each split is the positions among `targets` of training and held-out rows.
+    """Rows to be split. Each split is the positions among `rows` of training and held-out rows.
 
     Attributes:
         table: The user's X, for a splitter to read. It has the rows of weight zero too, so that
             predefined positions mean what the user meant.
         n_given: How many rows that has.
-        targets: The rows of positive weight.
+        rows: The rows of positive weight.
         classes: Those of a classifier, whose splits are stratified; or None.
     """
 
     table: Any
     n_given: int
-    targets: Targets
+    rows: Rows
     classes: np.ndarray | None
     seed: int
+    team: Team
+
+    @property
+    def targets(self) -> Targets:
+        return self.rows.targets
+
+    @cached_property
+    def copies(self) -> np.ndarray | None:
+        """For each row, the position of its first copy, which it follows in the splits we draw."""
+        return find_copies(self.rows) if self.targets.group is None else None
+
+    def originals(self) -> tuple["Splitting", np.ndarray]:
+        """The rows without their `copies`, and where among those each row's original is."""
+        firsts = np.arange(len(self.rows)) if self.copies is None else self.copies
+        kept, places = np.unique(firsts, return_inverse=True)
+        return replace(self, rows=Rows(None, self.targets[kept])), places
 
     def grouped_by(self, ids: np.ndarray | None) -> "Splitting":
         """The same rows with other groups, if there are any."""
-        return self if ids is None else replace(self, targets=replace(self.targets, group=ids))
+        grouped = Rows(self.rows.X, replace(self.targets, group=ids))
+        return self if ids is None else replace(self, rows=grouped)
 
     def hold_out(self, validation: Any) -> Split:
         """For a share of the rows, or for a splitter's last split."""
         if not isinstance(validation, numbers.Real):
             return self.by(validation)[-1]
-        ranks, peers = self._shuffled_ranks()
-        # Every class keeps a row to train on.
-        held = ranks < np.minimum(np.ceil(peers * validation), peers - 1)
+        held = self._draw(lambda rows: rows._hold(validation), lambda chance: chance < validation)
         return np.flatnonzero(~held), np.flatnonzero(held)
 
-    def folds(self, cv: Any, team: Team) -> list[Split]:
+    def folds(self, cv: Any) -> list[Split]:
         """For None, a number of folds, or a splitter."""
+        team = self.team
         if cv is None or isinstance(cv, int | np.integer):
             n_folds, n_used = (int(cv), int(cv)) if cv else _count(team.sum(len(self.targets)))
-            fold = self._deal(n_folds)
+            fold = self._draw(
+                lambda rows: rows._deal(n_folds), lambda chance: chance * n_folds // 1
+            )
+            fold = fold.astype(np.intp)
             n_used = min(n_used, max(team.gather(fold.max(initial=0))) + 1)
             splits = [(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in range(n_used)]
         else:
@@ -97,6 +119,30 @@ class Splitting:
         ignores_groups = cls.__module__.startswith("sklearn") and "Group" not in cls.__name__
         groups = {} if group is None or ignores_groups else {"groups": group[places]}
         return splitter.split(self.table, y, **groups)
+
+    def _draw(
+        self,
+        deal: Callable[["Splitting"], np.ndarray],
+        by_chance: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """Each row's side, the same for its copies: from dealing out the originals.
+
+        A cluster's workers cannot see each other's copies. So where there are any, a row's side
+        follows `by_chance` from a number between 0 and 1 that its own values give.
+        """
+        if self.copies is None:
+            side = deal(self)
+        else:
+            originals, places = self.originals()
+            side = deal(originals)[places]
+        if self.team.is_local or (shared := shared_draws(self.rows, self.seed, self.team)) is None:
+            return side
+        return np.where(np.isnan(shared), side, by_chance(shared))
+
+    def _hold(self, share: float) -> np.ndarray:
+        ranks, peers = self._shuffled_ranks()
+        # Every class keeps a row to train on.
+        return ranks < np.minimum(np.ceil(peers * share), peers - 1)
 
     def _shuffled_ranks(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's random rank among its peers, and how many they are.

@@ -47,7 +47,7 @@ class History:
         for position, own in enumerate(eval_sets):
             name = f"eval{position + 1 if position else ''}"
             raw = np.mean([each.predict(own) for each in folds], axis=0)
-            self.watched[name] = [Scores.at(fold.objective, own.targets, team, raw)]
+            self.watched[name] = [Scores.at(fold.objective, own.targets, team, raw, fold.targets)]
             self._outputs[name] = [each.watch(own.X) for each in folds]
         self.curves: Curves = defaultdict(list)
         self.record([])
@@ -77,6 +77,10 @@ class History:
         for key, value in entry.items():
             curves[key].append(value)
         self._round += 1
+
+    def criterion(self, name: str) -> float:
+        """What these watched rows make of the model as it is now."""
+        return sum(part.criterion for part in self.watched[name]) / len(self.watched[name])
 
     def _follow(self, kept: Sequence[Trial]) -> None:
         self._train = self._train.moved_to(self._folds[0].raw[self._curve_rows].copy(order="F"))

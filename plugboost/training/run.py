@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from plugboost.base.team import Team
 from plugboost.boundary import CheckedSelector
 from plugboost.ensemble import Ensemble, Term
@@ -57,9 +59,10 @@ class Run:
     def __init__(self, folds: Sequence[Fold], watch: Watch, team: Team, first: int = 0) -> None:
         self.folds, self.watch, self.team, self.first = folds, watch, team, first
         self._rounds: list[Round] = []
+        self._criteria: list[float] = []
         self._history = History(folds, watch.eval_sets, watch.scorers, team, first, watch.began)
         watched = list(self._history.watched)
-        where = watched[-1 if watch.out_of_fold else max(len(watch.eval_sets) - 1, 0)]
+        self._where = where = watched[-1 if watch.out_of_fold else max(len(watch.eval_sets) - 1, 0)]
         self.followed = f"{where}_{watch.scorers[0].name if watch.scorers else 'loss'}"
         self._sign = -1 if watch.scorers and watch.scorers[0].higher_is_better else 1
         self._stopping = EarlyStopping(watch.patience)
@@ -93,13 +96,14 @@ class Run:
         self._watchdog.check(self.folds[0].raw, self.latest("train_loss"), int(round))
         if self.watch.patience is not None and math.isnan(value):
             raise ValueError(f"Cannot stop early on {self.followed}: it is NaN in round {round}.")
-        self._stopping.record(self._sign * value)
+        self._criteria.append(loss := self._history.criterion(self._where))
+        self._stopping.record(self._sign * value if self.watch.scorers else loss, loss)
 
     def _is_over(self) -> bool:
-        watch, curves = self.watch, self._history.curves
+        watch = self.watch
         if self._stopping.is_stale:
             return True
-        if watch.out_of_fold and has_settled(curves["validation_loss"], watch.patience or 0):
+        if watch.out_of_fold and has_settled(self._criteria, watch.patience or 0):
             return True
         # Curves are the same on every process, but clocks are not.
         return watch.deadline is not None and self.team.sum(time.perf_counter() > watch.deadline)
@@ -117,6 +121,11 @@ class Run:
         """The learner of each of those rounds whose step was kept."""
         learners = self.folds[0].learners
         return [learners[each.learner].name for each in self.rounds if each.learner is not None]
+
+    @property
+    def raw(self) -> np.ndarray | None:
+        """The first fold's training scores, if the model has all of its rounds."""
+        return self.folds[0].raw if len(self.rounds) == len(self._rounds) else None
 
     def curves(self) -> Curves:
         """A copy of the history, in whole entries even if Ctrl-C came in the middle of one."""

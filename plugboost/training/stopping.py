@@ -4,11 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from plugboost.training.history import Curves
+
 CREEP = 4e-5  # A share of the loss, per round: at this pace a hundred rounds gain under 0.5%.
 
 
 class EarlyStopping:
-    """Follows a curve on which lower is better.
+    """Follows a metric on which lower is better.
+
+    A metric of labels, such as F1, can stay flat for many rounds before the first row crosses a
+    threshold. So until the metric has beaten its first value, a new best loss resets the wait, and
+    decides between rounds that tie.
 
     Attributes:
         patience: How many values without a new best make it `is_stale`; None for no limit.
@@ -17,16 +23,23 @@ class EarlyStopping:
 
     def __init__(self, patience: int | None) -> None:
         self.patience, self.best = patience, 0
-        self._count, self._lowest = 0, np.inf
+        self._count = self._waited = 0
+        self._lowest = self._lowest_loss = np.inf
+        self._is_flat = True
 
-    def record(self, value: float) -> None:
+    def record(self, value: float, loss: float = np.inf) -> None:
+        progress = self._is_flat and loss < self._lowest_loss
+        self._lowest_loss = min(self._lowest_loss, loss)
         if value < self._lowest:
+            self._is_flat, progress = not self._count, True
+        if progress and value <= self._lowest:
             self.best, self._lowest = self._count, value
+        self._waited = 0 if progress or not self._count else self._waited + 1
         self._count += 1
 
     @property
     def is_stale(self) -> bool:
-        return self.patience is not None and self._count - 1 - self.best >= self.patience
+        return self.patience is not None and self._waited >= self.patience
 
 
 def has_settled(losses: Sequence[float], window: int) -> bool:
@@ -37,3 +50,18 @@ def has_settled(losses: Sequence[float], window: int) -> bool:
     early, before, now = losses[done // 8], losses[done - window], losses[done]
     # A loss may hold any constant, so its size alone is no measure of what is left to gain.
     return before - now < CREEP * window * min(abs(now), 10 * (early - now))
+
+
+def why_no_round(history: Curves, first: int) -> str:
+    """What to tell a user whose fit, begun after round `first`, has kept no step."""
+    state = "as it was" if first else "only its start value"
+    outcome, train = f"The fit kept no round, so the model is {state}.", history["train_loss"]
+    if "eval_loss" in history and min(train[first:]) < train[first]:
+        return (
+            f"{outcome} The training loss fell, but not that of the watched rows. Is the eval_set "
+            "prepared like X, with the same columns and units? A Pipeline does not transform it."
+        )
+    return (
+        f"{outcome} No step did better on the held-out rows. The columns may say nothing about the "
+        "target, the rows may be too few for the learner, or learning_rate may be too high."
+    )

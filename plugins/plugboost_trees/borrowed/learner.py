@@ -41,6 +41,7 @@ class BorrowedTree(pb.Learner):
     """
 
     takes = frozenset({"missing", "infinity", "categories", "sparse", "weights", "monotone"})
+    mirrors_library = True
 
     def __init__(
         self,
@@ -93,6 +94,7 @@ class BorrowedEstimator(pb.Learner):
 
     estimator: Any
     takes = BorrowedTree.takes
+    mirrors_library = True
     claimed = ("", "")  # The regressor's module and class.
 
     @staticmethod
