@@ -286,3 +286,13 @@ def test_a_warm_start_is_one_long_fit_though_the_level_was_mended(learners, save
 def test_targets_whose_squares_no_float_holds_are_refused(loss, scale):
     with pytest.raises(ValueError, match=r"Rescale the target|NaN or infinite value"):
         plain(loss).fit(X, scale * y)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_heavy_row_makes_no_light_leaf_overshoot(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 3))
+    y = rng.poisson(np.exp(X[:, 0] + np.sin(2 * X[:, 1])))
+    weight = np.where(np.arange(300) == y.argmin(), 1e6, 1)
+    model = pb.BoostingRegressor("poisson", n_estimators=40).fit(X, y, sample_weight=weight)
+    assert max(stage.max() for stage in model.staged_predict(X)) <= y.max()

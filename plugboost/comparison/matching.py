@@ -95,5 +95,6 @@ def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
             if others:
                 unmatched.append(f"The tree's {', '.join(others)} is plugboost's alone.")
             tree = {key: getattr(learner, key) for key in TREE_KEYWORDS if hasattr(learner, key)}
+            tree["l2"] = tree.get("l2") or 0.0  # None leaves it to the tree; backends cannot.
             return tree, unmatched
     return {}, unmatched or [f"plugboost boosts {names[0]}; the backend boosts trees."]

@@ -17,7 +17,8 @@ def default_mix(
     """The learners for a table of this many rows, of these `kinds` only."""
 
     def tree(leaves: float, keywords: str) -> str:
-        return f"tree(max_leaves={min(round(leaves), 255)}, min_samples_leaf=2, {keywords})"
+        size = f"max_leaves={min(round(leaves), 255)}, min_samples_leaf=2"
+        return f"tree({size}, rare_events=True, {keywords})"
 
     growth = max(n_rows / 10_000, 1) ** 0.5  # More rows bear out finer interactions.
     extra_random = tree(100 * growth, "l2=2, random_thresholds=True")

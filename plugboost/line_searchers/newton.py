@@ -35,6 +35,8 @@ class Newton(LineSearcher):
         proposed = line.leafy.values if line.has_leaves else np.ones(line.raw.shape[1])
         values = proposed if line.proposal.newton else self._minimum(line)
         spread = line.objective.calibration.spread
+        if not line.objective.link.in_units:  # On a logarithm's scale, a step above 1 is long.
+            spread = np.minimum(spread, 1.0)
         if line.has_leaves:
             size = np.abs(values) / spread[:, None]
         else:
@@ -64,8 +66,8 @@ class Newton(LineSearcher):
         fall = np.abs(start * values)
         slope, step = line.slope(doubtful), values * doubtful * rate
         spent = (slope(step) - start) * values
-        # Outputs disturb each other, so a step with little to gain is measured against the mean.
-        used = spent / np.maximum(fall, fall.mean())
+        # Outputs disturb each other, so a short step with little to gain is held against the mean.
+        used = spent / np.where(length > LONG_STEP, fall, np.maximum(fall, fall.mean()))
         wrong = doubtful & ~(used <= RIGHT_FACTOR * rate + RIGHT_MARGIN) & (fall > 0)
         overshoots = wrong & ~(used <= max(PAST_MINIMUM, rate + PAST_RATE))
         # A slope that saturates, as the log loss's does, hides how far a long step overshoots.
