@@ -108,8 +108,9 @@ class TreeProposer(pb.Proposer):
         features["allowed"] = (
             1 if sample.columns is None else np.isin(features["column"], sample.columns)
         )
-        rarities = [Rarity()] * len(self.unit)
-        if self.events is not None:
+        if self.events is None:
+            rarities = [Rarity()] * len(self.unit)
+        else:
             rarities = self.events.rarities(gradient, hessian)
         leaves = np.empty(gradient.shape, np.uint8, order="F")
 

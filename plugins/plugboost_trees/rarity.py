@@ -54,19 +54,28 @@ class Events:
         parts = zip(*data.team.gather((*self._first, weight)), strict=True)
         self._rows_per_event = _measure(data, n_rows, *map(np.concatenate, parts))
         self._may_be_constant = self._rows_per_event > 0
+        self._known: list[Rarity] | None = None
 
     def rarities(self, gradient: np.ndarray, hessian: np.ndarray) -> list[Rarity]:
         """Each output's, for a round with these derivatives."""
+        if self._known is not None:
+            return self._known
         if self._may_be_constant.any():
-            with np.errstate(all="ignore"):
-                changes = np.array([gradient[self._rows], hessian[self._rows]]) - self._first
-                change, size = self._team.sum(np.abs([changes, self._first]).sum(axis=2))
-                moved, curved = change / size
-            self._may_be_constant &= ~(curved > NOISE)
-            is_constant = self._may_be_constant & (moved > 10 * NOISE)
-            self._rows_per_event[is_constant] = 0
-            self._may_be_constant &= ~is_constant
-        return list(map(Rarity, self._rows_per_event.tolist(), self._may_be_constant.tolist()))
+            self._compare(gradient, hessian)
+        found = list(map(Rarity, self._rows_per_event.tolist(), self._may_be_constant.tolist()))
+        self._known = None if self._may_be_constant.any() else found
+        return found
+
+    @np.errstate(all="ignore")
+    def _compare(self, gradient: np.ndarray, hessian: np.ndarray) -> None:
+        """Tell constant curvature from varying, where the derivatives have moved enough."""
+        changes = np.array([gradient[self._rows], hessian[self._rows]]) - self._first
+        change, size = self._team.sum(np.abs([changes, self._first]).sum(axis=2))
+        moved, curved = change / size
+        self._may_be_constant &= ~(curved > NOISE)
+        is_constant = self._may_be_constant & (moved > 10 * NOISE)
+        self._rows_per_event[is_constant] = 0
+        self._may_be_constant &= ~is_constant
 
 
 @np.errstate(all="ignore")  # Derivatives that break their contract are refused later.
