@@ -11,6 +11,9 @@ import numpy as np
 from plugboost.base.arrays import Matrix
 from plugboost.base.team import Team
 from plugboost.learners.step import Step, as_scores
+from plugboost.links import Link
+from plugboost.table.original import Original, Pick
+from plugboost.table.rows import Rows
 from plugboost.table.view import View
 
 BLOCK_ROWS = 8192
@@ -26,6 +29,15 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
+class TableTerm:
+    """A summand that reads the user's table, not the matrix: ``step.predict(pick(X)) * scale``."""
+
+    pick: Pick
+    step: Step
+    scale: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     """Raw scores as a sum of terms. It never changes, so threads can share it.
 
@@ -33,11 +45,14 @@ class Ensemble:
         start: The constant initial prediction, one value an output.
         init: The terms of an initial prediction that is not constant.
         rounds: The terms of each kept round, one for each fold.
+        table_init: Those of an initial prediction from the user's table. Like the offset, they are
+            left out of whatever is computed from the matrix alone.
     """
 
     start: np.ndarray
     init: Sequence[Term] = ()
     rounds: Sequence[Sequence[Term]] = field(default=(), repr=False)
+    table_init: Sequence[TableTerm] = ()
 
     @classmethod
     def average(cls, ensembles: Sequence["Ensemble"]) -> "Ensemble":
@@ -45,7 +60,7 @@ class Ensemble:
         if len(ensembles) == 1:
             return ensembles[0]
 
-        def merge(parts: Sequence[Sequence[Term]]) -> list[Term]:
+        def merge(parts: Sequence[Sequence[Any]]) -> list[Any]:
             return [replace(t, scale=t.scale / len(ensembles)) for part in parts for t in part]
 
         rounds = zip(*(ensemble.rounds for ensemble in ensembles), strict=True)
@@ -53,6 +68,7 @@ class Ensemble:
             np.mean([ensemble.start for ensemble in ensembles], axis=0),
             merge([ensemble.init for ensemble in ensembles]),
             [merge(parts) for parts in rounds],
+            merge([ensemble.table_init for ensemble in ensembles]),
         )
 
     def knowing(self, known: np.ndarray) -> "Ensemble":
@@ -98,6 +114,17 @@ class Ensemble:
             with Team(n_jobs) as team:
                 team.map(add, blocks)
         return raw
+
+    def predict_table(self, original: Original) -> np.ndarray:
+        """The sum of `table_init`, which must not be empty."""
+        return np.sum([t.step.predict(t.pick(original)) * t.scale for t in self.table_init], axis=0)
+
+    def scores(self, rows: Rows, link: Link, n_jobs: int | None = 1) -> np.ndarray:
+        """Whole raw scores: with the offset, and with `table_init`."""
+        raw = self.predict(rows.X, n_jobs)
+        if self.table_init:
+            raw += self.predict_table(rows.targets.original)
+        return link.add_offset(raw, rows.targets.offset)
 
     def stages(self, X: Matrix) -> Iterator[np.ndarray]:
         """Raw scores at the start and after each round, each in a new array."""

@@ -72,8 +72,7 @@ class Fold:
 
     def predict(self, rows: Rows) -> np.ndarray:
         """The raw scores of the model that this fold started from."""
-        raw = self.model.predict(rows.X, self.team.n_threads)
-        return self.objective.link.add_offset(raw, rows.targets.offset)
+        return self.model.scores(rows, self.objective.link, self.team.n_threads)
 
     def watch(self, X: Matrix) -> Callable[[int, Term], np.ndarray]:
         """A function from a learner's position and its term to the term's output on `X`."""

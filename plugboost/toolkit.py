@@ -7,7 +7,7 @@ from plugboost.base.component import keywords, parse
 from plugboost.base.files import write_whole
 from plugboost.base.seeds import read_seed
 from plugboost.explaining.explanation import explain
-from plugboost.learners.estimator import as_learner, capabilities, weight_keyword
+from plugboost.learners.estimator import as_learner, capabilities, fit_estimator, weight_keyword
 from plugboost.losses.contract import defines
 from plugboost.metrics.scorer import Scorer, metric_kind, read_metric, read_metrics
 from plugboost.objective.calibration import calibrate, sample_rows
@@ -50,6 +50,7 @@ __all__ = [
     "check_targets",
     "defines",
     "explain",
+    "fit_estimator",
     "keywords",
     "metric_kind",
     "one_hot",

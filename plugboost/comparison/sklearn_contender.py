@@ -14,7 +14,14 @@ from sklearn.utils.validation import has_fit_parameter
 from plugboost import Model, Team, View
 from plugboost.comparison.contenders import Contender, FittedContender, from_predictions, rescored
 from plugboost.comparison.folds import OuterFold, group_order
-from plugboost.toolkit import Schema, Source, capabilities, read_offset, weight_keyword
+from plugboost.toolkit import (
+    Schema,
+    Source,
+    capabilities,
+    fit_estimator,
+    read_offset,
+    weight_keyword,
+)
 
 # For the libraries that take pandas categories: what to set where the user has not.
 BOOSTERS: dict[str, dict[str, Any]] = {
@@ -42,7 +49,7 @@ class SklearnContender(Contender):
         keyword = weight_keyword(next(each for each in chain if not _is_search(each)))
         if isinstance(chain[-1], Model):
             weights = {} if fold.train.weight is None else {keyword: fold.train.weight}
-            estimator.fit(fold.train.X, fold.train.y, **weights)
+            fit_estimator(estimator, fold.train.X, fold.train.y, **weights)
             return FittedContender(lambda X: rescored(*_raw_of(estimator, X), loss), estimator)
 
         schema, rows = fold.problem.read(fold.train)
@@ -78,7 +85,7 @@ class SklearnContender(Contender):
             given |= {"groups": targets.group} if "Group" in type(estimator.cv).__name__ else {}
         if model.monotone:
             unmatched.append("It was not given the monotone constraints.")
-        estimator.fit(features(train.X), y, **given)
+        fit_estimator(estimator, features(train.X), y, **given)
 
         def predict(X: Any) -> np.ndarray:
             if loss.n_classes:

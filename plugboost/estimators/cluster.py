@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from plugboost import registry
+from plugboost.estimators.params import AdaptiveMix
 from plugboost.learners.estimator import as_learner, learner_name
 from plugboost.objective.resolve import as_loss
 from plugboost.table.schema import as_list
@@ -19,7 +20,8 @@ def obstacles(model: "BaseBoosting") -> Iterator[tuple[str, str]]:
     loss = as_loss(spec)
     if getattr(loss, "scope", "row") != "row":
         yield f"The loss {registry.label('loss', spec)}", "a row's value depends on other rows"
-    for spec in as_list(model.base_estimator):
+    mix = model.base_estimator
+    for spec in mix.replacements.values() if isinstance(mix, AdaptiveMix) else as_list(mix):
         if "cluster" not in as_learner(spec).takes:
             yield f"The learner {learner_name(spec)}", "it needs all rows in one place"
     spec = model.line_searcher or getattr(loss, "tree_line_searcher", None)

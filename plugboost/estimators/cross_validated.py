@@ -15,6 +15,7 @@ from plugboost.base.team import Team
 from plugboost.estimators import defaults
 from plugboost.estimators.base import BaseBoosting, Job
 from plugboost.estimators.callbacks import Report
+from plugboost.estimators.params import AdaptiveMix
 from plugboost.estimators.tasks import Classification, Regression
 from plugboost.fold import Fold
 from plugboost.loop import Schedule
@@ -105,9 +106,10 @@ class BoostingCV(BaseBoosting):
             check_number("cv", self.cv, 2, integer=True)
 
     def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> object:
-        if self.base_estimator is not None:
-            return self.base_estimator
-        return defaults.mix_for(rows, bool(monotone.all()), self.time_limit, team)
+        mix = self.component("base_estimator")
+        if not isinstance(mix, AdaptiveMix):
+            return mix
+        return mix.members(defaults.mix_for(rows, bool(monotone.all()), self.time_limit, team))
 
     def _train(self, job: Job, report: Report) -> None:
         job = self._without_mistyped(self._without_copies(job, self.cv))

@@ -1,5 +1,6 @@
 """What every fitted estimator can do: predict, and be scored on its own loss."""
 
+import copy
 import os
 from collections.abc import Iterator
 from typing import Any, Self
@@ -8,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from plugboost import registry
 from plugboost.base.checks import check_names, check_number
@@ -18,6 +20,7 @@ from plugboost.links import Link
 from plugboost.metrics.scorer import read_metric
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import check_targets, resolve_loss
+from plugboost.table.original import Original
 from plugboost.table.rows import Input
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
@@ -68,18 +71,23 @@ class Model(BaseEstimator):
         return found
 
     def set_params(self, **given: Any) -> Self:
-        known = self.get_params(deep=False)
+        """As in scikit-learn, but if one parameter is refused, none changes."""
+        known, staged = self.get_params(deep=False), copy.copy(self)
         for key in sorted(given, key=lambda key: key.count("__")):
             name, _, inner = key.partition("__")
             if name not in known:
                 inside = [full for full in self.get_params() if full.endswith(f"__{name}")]
                 note = f" For that of a component, write {inside[0]}." if inside else ""
                 check_names([name], known, f"parameter of {type(self).__name__}", note)
-            value = given[key]
-            if inner:
-                kind = params.KINDS.get(name, name)
-                value = params.set_nested(kind, self.component(name), inner, value)
-            setattr(self, name, value)
+            if not inner:
+                setattr(staged, name, given[key])
+                continue
+            spec = staged.component(name)
+            changed = params.set_nested(params.KINDS.get(name, name), spec, inner, given[key])
+            if changed is not spec:  # Otherwise None goes on standing for the default.
+                setattr(staged, name, changed)
+        for name in {key.partition("__")[0] for key in given}:
+            setattr(self, name, getattr(staged, name))
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -106,11 +114,18 @@ class Model(BaseEstimator):
         return np.array(names, dtype=object)
 
     def read(self, X: Any) -> tuple[Any, np.ndarray | None]:
-        """A table as the feature matrix that steps see, and its offsets if the model has any."""
+        """A table as the feature matrix that steps see, and what is added to their sum, or None.
+
+        That is the offset, plus the prediction of an ``init_estimator`` that reads the table.
+        """
         self.check_fitted()
         source = Source(X)
         matrix = self.schema_.matrix(source, type(self).__name__)
-        return matrix, read_offset(self.schema_, source, range(source.shape[0]))
+        offset = read_offset(self.schema_, source, range(source.shape[0]))
+        if self.ensemble_.table_init:
+            initial = self.ensemble_.predict_table(Original(self.schema_, X))
+            offset = self.link_.add_offset(initial, offset)
+        return matrix, offset
 
     def _answer(self, method: str, X: Any) -> Any:
         """The public `method`'s answer: from the raw scores, or from an executor that claims X."""
@@ -153,8 +168,7 @@ class Model(BaseEstimator):
             spec, rows.targets, None if classes is None else len(classes), adapt=False
         )
         check_targets(loss, rows.targets)
-        raw = self.ensemble_.predict(rows.X, self.n_jobs)
-        self.link_.add_offset(raw, rows.targets.offset)
+        raw = self.ensemble_.scores(rows, self.link_, self.n_jobs)
         if metric is not None:
             return read_metric(metric, loss, rows.targets, classes).score(rows.targets, raw)
         return Objective(loss).mean(rows.targets, raw, Team(1))
@@ -225,3 +239,13 @@ def neg_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float
     if not isinstance(estimator, Model):
         raise TypeError(f"neg_loss scores plugboost models, not {type(estimator).__name__}.")
     return -estimator.evaluate(X, y, sample_weight=sample_weight)
+
+
+def _request_weights() -> MetadataRequest:
+    request = MetadataRequest(owner="neg_loss")
+    request.score.add_request(param="sample_weight", alias=True)
+    return request
+
+
+# With metadata routing on, scikit-learn gives a scorer only what it asks for in this way.
+neg_loss.get_metadata_routing = _request_weights  # type: ignore[attr-defined]

@@ -1,7 +1,9 @@
 """Nested parameters (``base_estimator__max_leaves``) for components in any of their forms."""
 
 import copy
-from typing import Any
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from plugboost import registry
 from plugboost.base.checks import check_names
@@ -18,6 +20,63 @@ KINDS = {
     "selection": "selector",
     "sampler": "sampler",
 }
+
+
+class AdaptiveMix(tuple[Any, ...]):
+    """A default mix that depends on the table, with the changes that `set_params` made to it.
+
+    As a tuple, it is the members that a typical table gets.
+
+    Attributes:
+        typical: Those members, unchanged.
+        changes: By a member's position and a parameter's name; by "", what replaces the member.
+    """
+
+    typical: tuple[str, ...]
+    changes: dict[int, dict[str, Any]]
+
+    def __new__(cls, typical: Sequence[str], changes: Mapping[int, dict[str, Any]]) -> Self:
+        members = [_changed(spec, changes.get(i, {})) for i, spec in enumerate(typical)]
+        mix = super().__new__(cls, members)
+        mix.typical, mix.changes = tuple(typical), {i: own for i, own in changes.items() if own}
+        return mix
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.typical, self.changes)
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.deepcopy(self)
+
+    def __repr__(self) -> str:
+        return f"<the default mix, with {self.changes}>"
+
+    @property
+    def replacements(self) -> dict[int, Any]:
+        """The members that the user has put in, by position."""
+        return {i: self[i] for i, own in self.changes.items() if "" in own}
+
+    def members(self, suited: Mapping[int, str]) -> list[Any]:
+        """The mix for one table, from the learners that suit it, by their typical positions."""
+        changed = {i: _changed(spec, self.changes.get(i, {})) for i, spec in suited.items()}
+        return list((changed | self.replacements).values())
+
+    def with_parameter(self, key: str, value: Any) -> "AdaptiveMix":
+        changes = {i: dict(self.changes.get(i, {})) for i in range(len(self))}
+        chosen, inner = _find_members("learner", self, key)
+        for i in chosen:
+            if not inner or "" in changes[i]:
+                changes[i] = {"": set_nested("learner", self[i], inner, value) if inner else value}
+            elif _has("learner", self.typical, key, value):  # Leave it to the table again.
+                changes[i].pop(inner, None)
+            else:
+                changes[i][inner] = value
+        return AdaptiveMix(self.typical, changes)
+
+
+def _changed(spec: Any, changes: Mapping[str, Any]) -> Any:
+    for key, value in changes.items():
+        spec = set_nested("learner", spec, key, value) if key else value
+    return spec
 
 
 def get_nested(kind: str, spec: Any) -> dict[str, Any]:
@@ -37,13 +96,20 @@ def get_nested(kind: str, spec: Any) -> dict[str, Any]:
 
 
 def set_nested(kind: str, spec: Any, key: str, value: Any) -> Any:
-    """A copy of `spec` with one parameter changed.
+    """A copy of `spec` with one parameter changed; `spec` itself if it has that value.
 
     In a list, the key starts with a member's position or name; without either it
     reaches every member that has such a parameter.
     """
+    if _has(kind, spec, key, value):
+        return spec
+    if isinstance(spec, AdaptiveMix):
+        return spec.with_parameter(key, value)
     if isinstance(spec, list | tuple):
-        return _set_in_members(kind, list(spec), key, value)
+        members, (chosen, inner) = list(spec), _find_members(kind, spec, key)
+        for i in chosen:
+            members[i] = set_nested(kind, members[i], inner, value) if inner else value
+        return members
     component = copy.deepcopy(_resolve(kind, spec))
     if kind == "learner" and key in registry.LEARNER_LIMITS:
         component = component if isinstance(component, Learner) else EstimatorLearner(component)
@@ -55,7 +121,28 @@ def set_nested(kind: str, spec: Any, key: str, value: Any) -> Any:
     return component
 
 
-def _set_in_members(kind: str, members: list[Any], key: str, value: Any) -> list[Any]:
+def _has(kind: str, spec: Any, key: str, value: Any) -> bool:
+    present = get_nested(kind, spec)
+    return key in present and _is_same(present[key], value)
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Plain data is compared by value, since a name is resolved afresh each time."""
+    if one is other:
+        return True
+    if isinstance(one, numbers.Real) and isinstance(other, numbers.Real):
+        return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+    if type(one) is not type(other):
+        return False
+    if isinstance(one, dict):
+        return _is_same(list(one.items()), list(other.items()))
+    if isinstance(one, list | tuple):
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    return isinstance(one, str) and one == other
+
+
+def _find_members(kind: str, members: Sequence[Any], key: str) -> tuple[list[int], str]:
+    """The positions that a key reaches, and its parameter there: "" for the members themselves."""
     inside = [get_nested(kind, member) for member in members]
     chosen, rest = [i for i, params in enumerate(inside) if key in params], key
     if not chosen:
@@ -65,9 +152,7 @@ def _set_in_members(kind: str, members: list[Any], key: str, value: Any) -> list
         if not chosen:
             known = dict.fromkeys([*names, *(name for params in inside for name in params)])
             check_names([key], known, "member or parameter of the list")
-    for i in chosen:
-        members[i] = set_nested(kind, members[i], rest, value) if rest else value
-    return members
+    return chosen, rest
 
 
 def _resolve(kind: str, spec: Any) -> Any:

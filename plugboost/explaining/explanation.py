@@ -8,6 +8,7 @@ import numpy as np
 
 from plugboost.explaining.contributions import contributions, dense
 from plugboost.table.column import Column
+from plugboost.table.original import Original
 
 if TYPE_CHECKING:
     from plugboost.estimators.model import Model
@@ -22,6 +23,9 @@ def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespa
     values, base, estimated = contributions(model.ensemble_, matrix, against, seed, model.n_jobs)
     base_values = np.tile(base, (len(values), 1))
     offset = model.link_.add_offset(np.zeros(base_values.shape), offset)
+    if model.ensemble_.table_init:  # `read` counts it as an offset, but it is where a row starts.
+        initial = model.ensemble_.predict_table(Original(model.schema_, X))
+        base_values, offset = base_values + initial, offset - initial
     rounds = zip(model.learners_, model.ensemble_.rounds, strict=True)
     learners = {term.view: name for name, terms in rounds for term in terms}
     names = getattr(model, "classes_", range(len(base)))

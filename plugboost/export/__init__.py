@@ -17,6 +17,10 @@ def to_onnx(model: "Model", dtype: Any) -> Any:
     """What `Model.to_onnx` returns."""
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float64 or float32, not {dtype!r}.")
+    if model.ensemble_.table_init:
+        raise ValueError(
+            "An init_estimator that reads the table itself cannot be exported to ONNX."
+        )
     schema, start = model.schema_, model.ensemble_.start
     graph = Graph([column.name for column in schema.columns])
     X, offset = inputs.read(graph, schema, needed_levels(schema, model.ensemble_), np.dtype(dtype))

@@ -5,14 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from plugboost import registry
 from plugboost.learners.contract import Data, LeafProposal, Learner, Proposal, Proposer, Sample
 from plugboost.learners.step import Step
+
+LEAST_HESSIAN = 1e-4  # Of the mean. A row with less curvature would get an enormous target.
+# Regressors have absolute tolerances and may work in float32, so other targets are rescaled.
+SMALLEST_TARGET, LARGEST_TARGET = 1e-3, 1e12
 
 
 @dataclass(eq=False)
@@ -94,11 +101,7 @@ class _Refitter(Proposer):
     def __init__(self, learner: EstimatorLearner, data: Data) -> None:
         self.learner, self.data = learner, data
         self.keyword = weight_keyword(learner.estimator)
-        self.unseeded = [
-            name
-            for name, value in getattr(learner.estimator, "get_params", dict)().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
+        self.unseeded = unseeded(learner.estimator)
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: Sample) -> Proposal:
         X = self.data.X
@@ -107,22 +110,21 @@ class _Refitter(Proposer):
         weighted = self.keyword is not None and hessian.strides[0] != 0
         mean = hessian.mean(axis=0)
         if weighted:
-            # A row with almost no curvature would otherwise get an enormous target.
             own = np.ones(self.data.X.shape[0]) if self.data.weight is None else self.data.weight
             own = own if sample.weight is None else own * sample.weight
             own = (own if sample.rows is None else own[sample.rows])[:, None]
-            hessian = np.maximum(hessian, 1e-4 * mean * own / own.mean())
+            hessian = np.maximum(hessian, LEAST_HESSIAN * mean * own / own.mean())
         target = -gradient / (hessian if weighted else mean)
-        # Regressors have absolute tolerances; a power of two brings extreme targets in exactly.
         size = np.abs(target).max()
-        factor = 1.0 if size == 0 or 1e-3 < size < 1e12 else 2.0 ** np.round(np.log2(size))
+        is_usual = size == 0 or SMALLEST_TARGET < size < LARGEST_TARGET
+        factor = 1.0 if is_usual else 2.0 ** np.round(np.log2(size))  # This scales exactly.
         fitted = []
         for output in range(target.shape[1]):
             estimator = clone(self.learner.estimator, safe=False)
             if self.unseeded:
                 estimator.set_params(**dict.fromkeys(self.unseeded, sample.seed))
             weights = {self.keyword: hessian[:, output] / mean[output]} if weighted else {}
-            estimator.fit(_own(X, sample.columns), target[:, output] / factor, **weights)
+            fit_estimator(estimator, _own(X, sample.columns), target[:, output] / factor, **weights)
             fitted.append(estimator)
         return self.learner.proposal(EstimatorStep(fitted, sample.columns, factor), self.data)
 
@@ -139,6 +141,34 @@ def weight_keyword(estimator: Any) -> Any:
         inner = weight_keyword(last)
         return inner and f"{name}__{inner}"
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def unseeded(estimator: Any) -> list[str]:
+    """The keys of the seeds that are left open in an estimator and its parts."""
+    params = getattr(estimator, "get_params", dict)()
+    return [k for k, v in params.items() if k.rpartition("__")[2] == "random_state" and v is None]
+
+
+def fit_estimator(estimator: Any, X: Any, y: Any, **keywords: Any) -> None:
+    """``estimator.fit``, with `keywords` written as for scikit-learn without metadata routing.
+
+    That setting belongs to a thread, and the result must not. So it is switched on for a pipeline
+    whose steps have all said whether they want the weights, and off for everything else.
+    """
+    keyword = weight_keyword(estimator) if isinstance(estimator, Pipeline) else None
+    routes = keywords.keys() == {keyword} and _requests_weights(estimator)
+    with config_context(enable_metadata_routing=routes):
+        estimator.fit(X, y, **{"sample_weight": keywords[str(keyword)]} if routes else keywords)
+
+
+def _requests_weights(pipeline: Pipeline) -> bool:
+    try:
+        if not get_routing_for_object(pipeline[-1]).consumes("fit", ["sample_weight"]):
+            return False
+        get_routing_for_object(pipeline).route_params(caller="fit", params={"sample_weight": 1})
+    except (UnsetMetadataPassedError, NotImplementedError):
+        return False
+    return True
 
 
 def capabilities(estimator: Any) -> frozenset[str]:

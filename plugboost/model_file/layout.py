@@ -8,13 +8,14 @@ from sklearn.base import is_classifier
 
 from plugboost import cv, estimators, links
 from plugboost.base.component import keywords
-from plugboost.ensemble import Ensemble, Term
+from plugboost.ensemble import Ensemble, TableTerm, Term
 from plugboost.learners.step import Shared
 from plugboost.model_file.parameters import as_text, read_parameter, write_parameter
 from plugboost.model_file.record import Record
 from plugboost.model_file.step_kinds import read_step, write_step
 from plugboost.model_file.values import Reader
 from plugboost.table.column import Column
+from plugboost.table.original import CONVERTERS, Pick
 from plugboost.table.schema import Schema
 from plugboost.table.view import EVERYTHING, MISSING, VALUE, View
 from plugboost.training.levels import AbridgedColumn, needed_levels, placeholder
@@ -49,6 +50,7 @@ def describe(model: Any) -> dict[str, Any]:
             "offset": list(schema.offset),
             "extra": [[name, position] for name, position in schema.extra.items()],
             "group": schema.group,
+            "unnamed": schema.unnamed,
         },
         "link": model.link_.name,
         "classes": _write_labels(model.classes_) if is_classifier(model) else None,
@@ -79,7 +81,7 @@ def rebuild(reader: Reader) -> Any:
     record.check(n_outputs and link.n_outputs in (None, n_outputs), "the link has other outputs")
     record.check(len(schema.offset) in (0, 1, n_outputs), "offsets and outputs do not match")
     record = replace(record, levels=schema.levels, n_outputs=n_outputs)
-    model.ensemble_ = _read_ensemble(record.record("ensemble"))
+    model.ensemble_ = _read_ensemble(record.record("ensemble"), len(schema.columns))
     if is_classifier(model):
         model.classes_ = _read_labels(record.record("classes"))
         record.check(model.classes_.shape == (max(n_outputs, 2),), "labels and outputs differ")
@@ -136,7 +138,8 @@ def _read_schema(record: Record) -> Schema:
     record.check(all(type(p) is int and 0 <= p < len(columns) for p in special), "no such column")
     features = [position for position in range(len(columns)) if position not in special]
     record.check(len(features), "there are no features")
-    return Schema(columns, record.get("named", bool), features, offset, extra, group)
+    unnamed = record.list_of("unnamed", str) if record.has("unnamed") else None
+    return Schema(columns, record.get("named", bool), features, offset, extra, group, unnamed)
 
 
 def _write_labels(labels: np.ndarray) -> dict[str, Any]:
@@ -163,23 +166,36 @@ def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
         scale = np.asarray(term.scale, np.float64)
         return {"view": _write_view(term.view), "scale": scale} | write_step(term.step)
 
+    def write_table(term: TableTerm) -> dict[str, Any]:
+        pick = {"columns": np.array(term.pick.columns, np.int64), "library": term.pick.library}
+        return pick | {"scale": np.asarray(term.scale, np.float64)} | write_step(term.step)
+
     return {
         "start": np.asarray(ensemble.start, np.float64),
         "init": [write(term) for term in ensemble.init],
         "rounds": [{"terms": [write(term) for term in terms]} for terms in ensemble.rounds],
+        "table_init": [write_table(term) for term in ensemble.table_init] or None,
     }
 
 
-def _read_ensemble(record: Record) -> Ensemble:
+def _read_ensemble(record: Record, width: int) -> Ensemble:
     def read(term: Record) -> Term:
         view, levels = term.part("view", _read_view)
         step = read_step(term.get("kind", str), replace(term.record("data"), levels=levels))
         return Term(view, step, term.array("scale", np.float64, (term.n_outputs,)))
 
+    def read_table(term: Record) -> TableTerm:
+        library = term.get("library", str) if term.has("library") else None
+        term.check(library is None or library in CONVERTERS, "a frame is of no known library")
+        pick = Pick(term.indices("columns", width).tolist(), library)
+        scale = term.array("scale", np.float64, (term.n_outputs,))
+        return TableTerm(pick, read_step("guess", term.record("data")), scale)
+
     return Ensemble(
         record.array("start", np.float64, (record.n_outputs,)),
         [read(term) for term in record.records("init")],
         [[read(term) for term in each.records("terms")] for each in record.records("rounds")],
+        [read_table(t) for t in record.records("table_init")] if record.has("table_init") else (),
     )
 
 

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 
 from plugboost import registry
 from plugboost.base.component import keywords, parse
+from plugboost.estimators.defaults import CROSS_VALIDATED
+from plugboost.estimators.params import AdaptiveMix
 from plugboost.losses.starboost import L1Loss, L2Loss, LogLoss
 
 STARBOOST = {"l1": L1Loss, "l2": L2Loss, "log": LogLoss}
@@ -34,6 +37,8 @@ def write_parameter(value: Any) -> Any:
         return value
     if isinstance(value, list | range):
         return [write_parameter(item) for item in value]
+    if isinstance(value, AdaptiveMix):
+        return {"default_mix": write_parameter(value.changes)}
     if isinstance(value, tuple):
         return {"tuple": write_parameter(list(value))}
     if isinstance(value, Mapping):
@@ -46,7 +51,8 @@ def write_parameter(value: Any) -> Any:
         if type(value) is cls:
             return {"starboost": name}
     module, name = type(value).__module__.split("."), type(value).__name__
-    if module[0] == "sklearn" and _sklearn_class(module[1], name) is type(value):
+    is_data = module[0] == "sklearn" and not isinstance(value, FrozenEstimator)  # That is a fit.
+    if is_data and _sklearn_class(module[1], name) is type(value):
         given = write_parameter(value.get_params(deep=False))
         return {"sklearn": [module[1], name, given]}
     if isinstance(value, numbers.Real):
@@ -62,6 +68,8 @@ def read_parameter(value: Any) -> Any:
     ((tag, content),) = value.items()
     if tag == "starboost":
         return STARBOOST[content]()
+    if tag == "default_mix":
+        return AdaptiveMix(CROSS_VALIDATED["base_estimator"].typical, read_parameter(content))
     if tag == "sklearn":
         module, name, given = content
         cls, given = _sklearn_class(module, name), read_parameter(given)

@@ -23,6 +23,7 @@ def write_step(step: Step) -> dict[str, Any]:
         return {"kind": "placed", "data": {"outputs": step.outputs} | write_step(step.step)}
     if type(step) is Guess:
         data = {"link": step.link, "outputs": step.outputs, "floor": step.floor}
+        data["classes"] = step.classes
         return {"kind": "guess", "data": data | {"estimator": Foreign(step.estimator, name)}}
     if type(step) is EstimatorStep or type(step) is EstimatorLeaves:
         data = {"estimators": Foreign(step.estimators, name), "columns": step.columns}
@@ -72,7 +73,10 @@ def _read_leaves(record: Record) -> Step:
 def _read_guess(record: Record) -> Step:
     link = links.get(record.get("link", str)).name
     outputs = record.array("outputs", np.float64, (record.n_outputs,))
-    return Guess(record.object("estimator"), link, outputs, record.get("floor", float))
+    classes = record.array("classes", np.int64, (None,)) if record.has("classes") else None
+    n_classes = max(record.n_outputs, 2)
+    record.check(classes is None or (classes >= -1) & (classes < n_classes), "no such class")
+    return Guess(record.object("estimator"), link, outputs, record.get("floor", float), classes)
 
 
 def _read_placed(record: Record) -> Step:

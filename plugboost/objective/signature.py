@@ -1,11 +1,10 @@
 """Which per-row columns a loss or metric asks for, read from its signature."""
 
-import re
 from collections.abc import Callable, Collection
 from typing import Any
 
 from plugboost.base.component import keywords, takes_any_keyword
-from plugboost.table.targets import Targets
+from plugboost.table.targets import Targets, Unnamed
 
 # In order of preference: beside a `sample_weight`, `weights` means something else.
 WEIGHT_NAMES = ("sample_weight", "weight", "weights", "w")
@@ -15,7 +14,7 @@ def bind(function: Callable[..., Any], extra: Collection[str]) -> tuple[dict[str
     """Match the arguments after the first two to extra columns.
 
     Returns the column for each matched argument, and the required arguments left over.
-    An array's columns have no names, so they go to the required arguments in order.
+    Columns that have no names, such as an array's, go to the required arguments in order.
     """
     try:
         further = list(keywords(function).values())[2:]
@@ -25,7 +24,7 @@ def bind(function: Callable[..., Any], extra: Collection[str]) -> tuple[dict[str
     if takes_any_keyword(function):
         bound |= {name: name for name in extra}
     left = [p.name for p in further if p.default is p.empty and p.name not in bound]
-    unnamed = [name for name in extra if re.fullmatch(r"x?\d+", name) and name not in bound]
+    unnamed = [name for name in extra if isinstance(name, Unnamed) and name not in bound]
     open_names = [name for name in left if name not in (*WEIGHT_NAMES, "group")]
     if len(open_names) == len(unnamed):
         bound |= dict(zip(open_names, unnamed, strict=True))

@@ -13,6 +13,7 @@ from plugboost.base.arrays import Matrix
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells
 from plugboost.table.labels import Labels
+from plugboost.table.original import Original
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
 from plugboost.table.targets import (
@@ -73,6 +74,7 @@ class Input:
         y_type: The target's type, if it is an array.
         index: Where the remaining rows were.
         n_given: How many rows there were.
+        X: The table as it was given.
     """
 
     source: Source
@@ -81,6 +83,7 @@ class Input:
     weight: np.ndarray | None
     index: range | np.ndarray
     n_given: int
+    X: Any
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Input":
@@ -94,10 +97,10 @@ class Input:
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         y_type = y.dtype if isinstance(y, np.ndarray) else None
         if weight is None or weight.all():
-            return cls(source, columns, y_type, weight, range(n_rows), n_rows)
+            return cls(source, columns, y_type, weight, range(n_rows), n_rows, X)
         kept = np.flatnonzero(weight)
         columns = [cells.take(kept) for cells in columns]
-        return cls(source.take(kept), columns, y_type, weight[kept], kept, n_rows)
+        return cls(source.take(kept), columns, y_type, weight[kept], kept, n_rows, X)
 
     @cached_property
     def y(self) -> np.ndarray:
@@ -128,6 +131,7 @@ class Input:
         else:
             y = self.labels.positions(classes)
         targets = read_targets(schema, self.source, y, self.weight, self.index)
+        targets.classes, targets.table = classes, Original(schema, self.X)
         return Rows(schema.matrix(self.source, fitting=fitting, team=team), targets)
 
 

@@ -26,6 +26,8 @@ class Schema:
         named: Whether the table was a frame. Later frames are then matched by name.
         features: The columns of the matrix that learners see, in order.
         extra: The position of each name under which a loss or metric can ask for a column.
+        unnamed: Those of the names in `extra` that only stand for a position. None in a model from
+            release 0.1.0, which did not record them.
     """
 
     columns: Sequence[Column]
@@ -34,6 +36,7 @@ class Schema:
     offset: Sequence[int] = ()
     extra: Mapping[str, int] = field(default_factory=dict)
     group: int | None = None
+    unnamed: Sequence[str] | None = None
 
     @classmethod
     def learn(
@@ -60,7 +63,11 @@ class Schema:
                 "required. Offset, extra and group columns are not features."
             )
         columns = [Column(n, "number" if p in special else "empty") for p, n in enumerate(names)]
-        blank = cls(columns, named, features, offsets, extras, grouper)
+        keys = [] if isinstance(extra, Mapping) else as_keys(extra)
+        found = {names[locate(names, named, key, "extra")]: key for key in keys}
+        # An array has no names. Nor has a frame with integer labels, unless they are used as names.
+        unnamed = [n for n, k in found.items() if not named or (n.isdigit() and k != n)]
+        blank = cls(columns, named, features, offsets, extras, grouper, unnamed)
         return blank.extended(source, team, target)
 
     def extended(self, source: Source, team: Team, target: Sequence[Cells] = ()) -> "Schema":
@@ -124,6 +131,12 @@ class Schema:
     @cached_property
     def _empty(self) -> list[int]:
         return [f for f, p in enumerate(self.features) if self.columns[p].kind == "empty"]
+
+    def is_unnamed(self, name: str) -> bool:
+        """Whether this name of an extra column only stands for its position."""
+        if self.unnamed is not None:
+            return name in self.unnamed
+        return name.isdigit() if self.named else name == self._all_names[self.extra[name]]
 
     def has_roles(self, offset: Any, extra: Any, group: Any) -> bool:
         """Whether these parameters name the columns that they did when the schema was learned."""

@@ -1,6 +1,6 @@
 """All that a loss knows of rows: their targets, weights, offsets, extra columns and groups."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import narwhals as nw
@@ -10,11 +10,16 @@ from scipy import sparse
 from plugboost.base.arrays import read_only
 from plugboost.table.cells import Cells
 from plugboost.table.column import Column
+from plugboost.table.original import Original
 from plugboost.table.readers import as_values, read_cells
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source, as_array
 
 MAX_OUTPUTS = 2_000  # Scores, gradients and hessians each take 8 bytes a row and output.
+
+
+class Unnamed(str):
+    """The key of an extra column that was given by position, and has no name of its own."""
 
 
 @dataclass(eq=False)
@@ -26,6 +31,8 @@ class Targets:
         index: Each row's position in the user's table, for messages.
         offset: Of shape ``(rows, offset columns)``.
         group: Integer ids.
+        classes: A classifier's labels.
+        table: The user's whole table, which `index` refers to. It stays in this process.
     """
 
     y: np.ndarray
@@ -34,6 +41,8 @@ class Targets:
     offset: np.ndarray | None = None
     group: np.ndarray | None = None
     extra: dict[str, np.ndarray] = field(default_factory=dict)
+    classes: np.ndarray | None = None
+    table: Original | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -50,7 +59,19 @@ class Targets:
             None if self.offset is None else self.offset[rows],
             None if self.group is None else self.group[rows],
             {name: column[rows] for name, column in self.extra.items()},
+            self.classes,
+            self.table,
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"table": None}
+
+    @property
+    def original(self) -> Original:
+        """These rows of the user's table."""
+        if self.table is None:
+            raise ValueError("These targets have been parted from their table.")
+        return replace(self.table, rows=self.index)
 
     @property
     def total_weight(self) -> float:
@@ -146,7 +167,8 @@ def read_targets(
     targets = Targets(y, index, weight, read_offset(schema, source, index))
     places = schema.find(source, list(schema.extra.values()))
     for name, place in zip(schema.extra, places, strict=True):
-        targets.extra[name] = read_only(as_plain(source.cells(place), name))
+        key = Unnamed(name) if schema.is_unnamed(name) else name
+        targets.extra[key] = read_only(as_plain(source.cells(place), name))
     if schema.group is not None:
         (place,) = schema.find(source, [schema.group])
         cells = source.cells(place)

@@ -1,25 +1,35 @@
 """The initial prediction: the best constant, or that of the user's ``init_estimator``."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.frozen import FrozenEstimator
 
 from plugboost import boundary, links
 from plugboost.base.team import Team
-from plugboost.ensemble import Ensemble, Term
+from plugboost.ensemble import Ensemble, TableTerm, Term
 from plugboost.init import ConstantEstimator
 from plugboost.learners.contract import Sample
-from plugboost.learners.estimator import capabilities, weight_keyword
+from plugboost.learners.estimator import capabilities, fit_estimator, unseeded, weight_keyword
 from plugboost.learners.step import Step
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import one_hot
 from plugboost.objective.start import best_constant
+from plugboost.table.original import Pick
 from plugboost.table.rows import Rows
 from plugboost.table.view import View
+from plugboost.training import initial_input
 from plugboost.training.plan import Member, Plan, read_members, view_for
+
+# The least prediction under a logarithm, as a share of the mean target. The first is low enough
+# to change no sound prediction; the others are tried where the estimator predicts zero or less.
+FLOORS = (1e-3, 0.03, 0.3)
+# How estimators fail on a kind of table that they cannot read.
+UNREADABLE = (ValueError, TypeError, LookupError, AttributeError)
 
 
 @dataclass(eq=False)
@@ -28,109 +38,202 @@ class Guess(Step):
 
     Attributes:
         link: The name of the model's link.
-        outputs: For each output, 1 if the guess goes to it and 0 if not.
+        outputs: For each output, 1 if the prediction goes to it and 0 if not.
         floor: The least prediction, for a link that takes its logarithm. A probability is kept
             as far from 1.
+        classes: Where each of the estimator's classes is among the model's, or -1. None if it was
+            fitted on those positions.
     """
 
     estimator: Any
     link: str
     outputs: np.ndarray
     floor: float
+    classes: np.ndarray | None = None
 
     def predict(self, X: Any) -> np.ndarray:
         if hasattr(self.estimator, "predict_proba"):
-            # Its rows may have lacked a class.
-            guess = np.zeros((X.shape[0], max(len(self.outputs), 2)))
-            known = getattr(self.estimator, "classes_", range(guess.shape[1]))
-            guess[:, np.asarray(known, dtype=np.intp)] = self.estimator.predict_proba(X)
-            guess = guess[:, -len(self.outputs) :]
+            predicted = self._probabilities(X)[:, -len(self.outputs) :]
         else:
-            guess = np.reshape(self.estimator.predict(X), (X.shape[0], -1))
+            predicted = np.reshape(np.asarray(self.estimator.predict(X)), (X.shape[0], -1))
         link = links.get(self.link)
         highest = 1 - self.floor if link.gives_probabilities and not link.joint else None
-        guess = np.clip(guess, self.floor, highest)
-        return link.inverse(guess) * self.outputs
+        return link.inverse(np.clip(predicted, self.floor, highest)) * self.outputs
+
+    def _probabilities(self, X: Any) -> np.ndarray:
+        """Of the model's classes. The estimator's rows may have lacked some, or have had more."""
+        found = np.zeros((X.shape[0], max(len(self.outputs), 2)))
+        own = getattr(self.estimator, "classes_", range(found.shape[1]))
+        places = np.asarray(own if self.classes is None else self.classes, dtype=np.intp)
+        found[:, places[places >= 0]] = np.asarray(self.estimator.predict_proba(X))[:, places >= 0]
+        if (places < 0).any():
+            found += np.finfo(float).tiny  # It may be certain of a class that the model lacks.
+            found /= found.sum(axis=1, keepdims=True)
+        return found
 
 
 def initial_model(plan: Plan, objective: Objective, rows: Rows, team: Team) -> Ensemble:
     """The model before its first round."""
     loss, targets, estimator = plan.loss, rows.targets, plan.init_estimator
-    start = objective.calibration.start
     if estimator is None:
-        return Ensemble(start)
+        return Ensemble(objective.calibration.start)
     y = one_hot(targets.y, loss.n_classes).reshape(len(rows), -1)
     if y.shape[1] not in (1, loss.n_outputs) or objective.scope != "row":
-        raise ValueError(f"init_estimator cannot guess the raw scores of the loss {loss.name}.")
-    constant = isinstance(estimator, ConstantEstimator | DummyRegressor | DummyClassifier)
+        raise ValueError(f"init_estimator cannot predict the raw scores of the loss {loss.name}.")
     y, exposure = loss.link.without_offset(y, targets.offset)  # Or it would be counted twice.
     weight = targets.weight if exposure is None else targets.weigh(exposure / exposure.mean())
-    if loss.link.is_identity and y.shape[1] == loss.n_outputs and not constant:
-        (member,) = read_members([estimator], False, plan.schema, plan.monotone, rows, y.shape[1])
-        return _fit_as_learner(member, plan, rows, y, team)
-    view, fitted = _fit(estimator, plan, rows, y, weight, constant)
-    outputs = np.ones(loss.n_outputs)
-    outputs[1:] = loss.link.n_outputs is None
-    start, in_units = start * (1 - outputs), loss.link.in_units
-
-    def model_from(floor: float) -> Ensemble:
-        guess = Guess(fitted, loss.link.name, outputs, floor)
-        if constant:
-            return Ensemble(start + guess.predict(view(rows.X[:1]))[0])
-        return Ensemble(start, [Term(view, guess, np.ones(loss.n_outputs))])
-
-    def scores(model: Ensemble) -> np.ndarray:
-        return loss.link.add_offset(model.predict(rows.X), targets.offset)
-
-    sizes = np.abs(y).mean(axis=0)
-    if in_units:
-        model = model_from(-np.inf)
-    elif constant:  # Rare classes keep their shares.
-        model = model_from(1e-3 * np.min(sizes, where=sizes > 0, initial=sizes.max()))
-    elif hasattr(fitted, "predict_proba") or np.min(fitted.predict(view(rows.X))) > 0:
-        model = model_from(1e-3 * sizes.mean())
-    else:  # It knows nothing of the link, so its guesses near zero are far too low.
-        models = [model_from(share * sizes.mean()) for share in (1e-3, 0.03, 0.3)]
-        model = min(models, key=lambda model: objective.mean(targets, scores(model), team))
-    if in_units or targets.offset is None:
-        return model
-    # Under a link the offset cannot be taken off the target exactly, so the level is fitted again.
-    shift = best_constant(objective, targets, scores(model), team)
-    return Ensemble(model.start + shift, model.init)
+    fit = _InitialFit(plan, objective, rows, team, y, weight)
+    if not hasattr(estimator, "fit") or fit.is_constant:
+        return fit.on_numbers()
+    # Nothing that an estimator declares says whether it picks columns by name, so it is tried.
+    ways: dict[str, Callable[[], Ensemble]] = {"numbers": fit.on_numbers, "table": fit.on_table}
+    errors: dict[str, Exception] = {}
+    for form in initial_input.forms(estimator, plan.schema, rows):
+        try:
+            return ways[form]()
+        except UNREADABLE as error:
+            errors[form] = error
+    if "table" not in errors:
+        raise errors["numbers"]
+    raise initial_input.refusal(estimator, plan, errors) from errors["table"]
 
 
-def _fit(
-    estimator: Any, plan: Plan, rows: Rows, y: np.ndarray, weight: Any, constant: bool
-) -> tuple[View, Any]:
-    """A fitted clone, and its view of the table."""
-    link, targets = plan.loss.link, rows.targets
-    if not hasattr(estimator, "fit"):
-        raise TypeError(f"With the {link.name} link, init_estimator must be an estimator.")
-    classifies = hasattr(estimator, "predict_proba")
-    if classifies and not link.gives_probabilities:
-        raise TypeError(f"With the {link.name} link, init_estimator must be a regressor.")
-    free = np.flatnonzero(plan.monotone * (not constant) == 0)
-    keyword = weight_keyword(estimator)
-    if not len(free) or (targets.weight is not None and keyword is None):
-        what = "sample_weight" if len(free) else "monotone"
-        raise ValueError(f"init_estimator {estimator!r} cannot honour {what}.")
-    takes, features = capabilities(estimator), free[: 1 if constant else None]
-    view = View.learn(rows.X, plan.schema.levels, features, takes, repr(estimator))
-    fitted = clone(estimator, safe=False)
-    weights = {} if weight is None or keyword is None else {keyword: weight}
-    fitted.fit(view(rows.X), targets.y if classifies else links.flat(y), **weights)
-    return view, fitted
+@dataclass(frozen=True, eq=False)
+class _InitialFit:
+    """Fits the ``init_estimator`` on one fold's rows.
+
+    Attributes:
+        y: The target less the offset, of shape ``(rows, columns)``, with classes one-hot.
+    """
+
+    plan: Plan
+    objective: Objective
+    rows: Rows
+    team: Team
+    y: np.ndarray
+    weight: np.ndarray | None
+
+    @property
+    def is_constant(self) -> bool:
+        constants = ConstantEstimator | DummyRegressor | DummyClassifier
+        return isinstance(self.plan.init_estimator, constants)
+
+    def on_numbers(self) -> Ensemble:
+        """On a view of the feature matrix, as a learner would be."""
+        plan, rows, estimator = self.plan, self.rows, self.plan.init_estimator
+        is_direct = plan.loss.link.is_identity and self.y.shape[1] == plan.loss.n_outputs
+        if is_direct and not self.is_constant and not isinstance(estimator, FrozenEstimator):
+            n_outputs = plan.loss.n_outputs
+            (member,) = read_members(
+                [estimator], False, plan.schema, plan.monotone, rows, n_outputs
+            )
+            return self._as_learner(member)
+        self._check()
+        free = np.array([0]) if self.is_constant else np.flatnonzero(plan.monotone == 0)
+        if not len(free):
+            raise ValueError(f"init_estimator {estimator!r} cannot honour monotone.")
+        takes = capabilities(estimator)
+        view = View.learn(rows.X, plan.schema.levels, free, takes, repr(estimator))
+        return self._model(view, view(rows.X))
+
+    def on_table(self) -> Ensemble:
+        """On the user's own columns."""
+        self._check()
+        original = self.rows.targets.original
+        pick = Pick(initial_input.columns(self.plan), original.library)
+        return self._model(pick, pick(original))
+
+    def _check(self) -> None:
+        link, estimator = self.plan.loss.link, self.plan.init_estimator
+        if not hasattr(estimator, "fit"):
+            raise TypeError(f"With the {link.name} link, init_estimator must be an estimator.")
+        if hasattr(estimator, "predict_proba") and not link.gives_probabilities:
+            raise TypeError(f"With the {link.name} link, init_estimator must be a regressor.")
+        if isinstance(estimator, FrozenEstimator):
+            if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+                raise TypeError("A frozen classifier needs predict_proba to be an init_estimator.")
+        elif self.rows.targets.weight is not None and weight_keyword(estimator) is None:
+            raise ValueError(f"init_estimator {estimator!r} cannot honour sample_weight.")
+
+    def _fitted(self, X: Any) -> tuple[Any, np.ndarray | None]:
+        """A fitted estimator, and the `Guess.classes` of one that was fitted on labels."""
+        estimator, classes = self.plan.init_estimator, self.rows.targets.classes
+        classifies = hasattr(estimator, "predict_proba")
+        if isinstance(estimator, FrozenEstimator):
+            fitted = estimator.fit(X, self.y).estimator  # This only checks that it is fitted.
+            has_labels = classifies and hasattr(fitted, "classes_")
+            return fitted, _place_classes(fitted.classes_, classes) if has_labels else None
+        fitted, keyword = clone(estimator, safe=False), weight_keyword(estimator)
+        if seeds := unseeded(fitted):
+            fitted.set_params(**dict.fromkeys(seeds, self.plan.seed))
+        weights = {} if self.weight is None or keyword is None else {keyword: self.weight}
+        fit_estimator(
+            fitted, X, self.rows.targets.y if classifies else links.flat(self.y), **weights
+        )
+        return fitted, None
+
+    def _model(self, reader: View | Pick, X: Any) -> Ensemble:
+        """From the estimator, fitted on the `X` that the `reader` gave."""
+        link, rows, objective = self.plan.loss.link, self.rows, self.objective
+        fitted, classes = self._fitted(X)
+        outputs, ones = np.ones((2, self.plan.loss.n_outputs))
+        outputs[1:] = link.n_outputs is None
+        start, sizes = objective.calibration.start * (1 - outputs), np.abs(self.y).mean(axis=0)
+        if link.in_units:
+            floors = [-np.inf]
+        elif self.is_constant:  # Rare classes keep their shares.
+            floors = [FLOORS[0] * np.min(sizes, where=sizes > 0, initial=sizes.max())]
+        elif hasattr(fitted, "predict_proba") or np.min(fitted.predict(X)) > 0:
+            floors = [FLOORS[0] * sizes.mean()]
+        else:  # It knows nothing of the link, so its predictions near zero are far too low.
+            floors = [share * sizes.mean() for share in FLOORS]
+
+        def model_from(floor: float) -> Ensemble:
+            step = Guess(fitted, link.name, outputs, floor, classes)
+            if isinstance(reader, Pick):
+                return Ensemble(start, table_init=[TableTerm(reader, step, ones)])
+            if self.is_constant:
+                return Ensemble(start + step.predict(X[:1])[0])
+            return Ensemble(start, [Term(reader, step, ones)])
+
+        # Predicting also shows whether a frozen estimator can read this form of the table.
+        scored = [(model, model.scores(rows, link)) for model in map(model_from, floors)]
+        if len(scored) > 1:
+            scored.sort(key=lambda pair: objective.mean(rows.targets, pair[1], self.team))
+        model, raw = scored[0]
+        if link.in_units or rows.targets.offset is None:
+            return model
+        # Under a link the offset cannot be taken off the target exactly, so the level is refitted.
+        shift = best_constant(objective, rows.targets, raw, self.team)
+        return replace(model, start=model.start + shift)
+
+    def _as_learner(self, member: Member) -> Ensemble:
+        """One full step towards the target, so that adapters make plain data of it."""
+        plan, rows, y = self.plan, self.rows, self.y
+        hessian = rows.targets.weigh(np.broadcast_to(1.0, y.shape))
+        gradient = np.asfortranarray(-rows.targets.weigh(y))
+        unit = hessian.mean(axis=0)
+        view, data = view_for(member, plan, rows, unit, (gradient, hessian), self.team)
+        with boundary.Blame("init_estimator", member.name):
+            if member.outputs is not None:
+                raise ValueError("it must predict all outputs.")
+            proposer = member.learner.prepare(data)
+            proposal = proposer.propose(gradient, hessian, Sample(seed=plan.seed))
+            boundary.check_proposal(proposal, y.shape)
+        return Ensemble(np.zeros(y.shape[1]), [Term(view, proposal.step, proposal.scale)])
 
 
-def _fit_as_learner(member: Member, plan: Plan, rows: Rows, y: np.ndarray, team: Team) -> Ensemble:
-    """One full step towards the target, so that adapters make plain data of it."""
-    targets = rows.targets
-    hessian = targets.weigh(np.broadcast_to(1.0, y.shape))
-    gradient = np.asfortranarray(-targets.weigh(y))
-    view, data = view_for(member, plan, rows, hessian.mean(axis=0), (gradient, hessian), team)
-    with boundary.Blame("init_estimator", member.name):
-        if member.outputs is not None:
-            raise ValueError("it must predict all outputs.")
-        proposal = member.learner.prepare(data).propose(gradient, hessian, Sample(seed=plan.seed))
-        boundary.check_proposal(proposal, y.shape)
-    return Ensemble(np.zeros(y.shape[1]), [Term(view, proposal.step, proposal.scale)])
+def _place_classes(own: np.ndarray, classes: np.ndarray | None) -> np.ndarray | None:
+    """`Guess.classes`, for an estimator with its `own` labels."""
+    if classes is None:
+        return None
+    known = {label: place for place, label in enumerate(classes)}
+    places = np.array([known.get(label, -1) for label in own], dtype=np.int64)
+    if np.count_nonzero(places >= 0) == min(len(own), len(classes)):
+        return places
+    if (places < 0).all() and list(own) == list(range(len(classes))):  # Fitted on positions.
+        return None
+    raise ValueError(
+        f"Its classes, {list(map(str, own[:20]))}, are not those of y, "
+        f"{list(map(str, classes[:20]))}."
+    )
