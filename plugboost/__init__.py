@@ -22,7 +22,7 @@ from plugboost.losses import Loss
 from plugboost.metrics.contract import Metric
 from plugboost.samplers import Sampler
 from plugboost.selectors import Selector
-from plugboost.table.view import View
+from plugboost.table.view import MAX_DENSE_CELLS, View
 
 if TYPE_CHECKING:
     from plugboost import comparison, mix, plots, testing, toolkit
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from plugboost.model_file.record import Record
 
 __all__ = [
+    "MAX_DENSE_CELLS",
     "Backend",
     "BoostingClassifier",
     "BoostingClassifierCV",

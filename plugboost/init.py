@@ -1,4 +1,4 @@
-"""Constant first guesses for ``init_estimator``, in the units of the predictions."""
+"""Constant initial predictions for ``init_estimator``, in the units of the predictions."""
 
 from typing import Any, Self
 

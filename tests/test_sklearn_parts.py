@@ -155,7 +155,7 @@ def test_with_routing_a_pipeline_is_a_learner_a_start_and_a_rival_on_any_thread(
             found = pb.compare(
                 regressor(), NUMBERS, Y, [pipeline], 2, sample_weight=WEIGHT, n_jobs=n_jobs
             )
-        return [*model.predict(NUMBERS), *found.rows["Pipeline"]["fold_losses"]]
+        return [*model.predict(NUMBERS), *found.to_dict()["Pipeline"]["fold_losses"]]
 
     monkeypatch.setattr("plugboost.estimators.cross_validated.THREADED_SCORES", 0)
     expected = results(1)

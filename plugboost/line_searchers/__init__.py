@@ -8,7 +8,8 @@ from plugboost.line_searchers.newton import Newton
 __all__ = ["Leaf", "LeafLineSearcher", "Line", "LineSearcher", "Newton", "NoSearch", "Scalar"]
 
 # The learning rate swamps a rough search's error, but on few rows precision is cheap.
-FEW_ROWS, FINE, COARSE = 1000, 1e-4, 0.04
+FINE, COARSE = 1e-4, 0.04
+MAX_FINE_ROWS = 1000  # Up to here, a fine search costs next to nothing.
 
 
 def automatic(line: Line) -> object:
@@ -18,4 +19,4 @@ def automatic(line: Line) -> object:
         return own
     if line.objective.calibration.curvature != "none":
         return Newton()
-    return Leaf(tolerance=FINE if line.team.sum(len(line.raw)) <= FEW_ROWS else COARSE)
+    return Leaf(tolerance=FINE if line.team.sum(len(line.raw)) <= MAX_FINE_ROWS else COARSE)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+MAX_COUNTED = 2**16  # Whole numbers below this are quicker to count than to sort.
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -102,7 +104,7 @@ def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         is_high = values == high
         if np.count_nonzero(is_high) + np.count_nonzero(values == low) == len(values):
             return np.array([low, high]), is_high.view(np.int8)
-        if 0 <= low.item() <= high.item() < 2**16:
+        if 0 <= low.item() <= high.item() < MAX_COUNTED:
             whole = values.astype(np.intp)
             if (whole == values).all():
                 present = np.bincount(whole) > 0

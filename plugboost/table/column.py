@@ -15,6 +15,8 @@ from plugboost.table.readers import as_values
 Summary = tuple[str, Any]
 PLAIN_NUMBERS: Summary = "number", (0, 0)
 BLANK: Summary = "empty", None
+SECONDS_A_DAY = 86_400
+FLOAT32_EXACT, FLOAT64_EXACT = 2**24, 2**53  # Up to these, a float holds every integer.
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Column:
     @property
     def unit(self) -> int:
         """Learners get ``(value - origin) / unit``: times in days, a scale that lines can fit."""
-        return 86_400 if self.kind in ("datetime", "zoned datetime", "duration") else 1
+        return SECONDS_A_DAY if self.kind in ("datetime", "zoned datetime", "duration") else 1
 
     @property
     def can_grow(self) -> bool:
@@ -98,7 +100,7 @@ class Column:
             return Column(name, kind, origin=low)
         # As near to zero as the range allows, but not 0, which stands for ordinary numbers.
         nearest = min(max(low, 1), high) or 1
-        return Column(name, kind, origin=nearest if max(high, -low) > 2**53 else 0)
+        return Column(name, kind, origin=nearest if max(high, -low) > FLOAT64_EXACT else 0)
 
     def with_levels(self, new: list[str]) -> "Column":
         """A category with these levels too. The present ones keep their codes."""
@@ -158,7 +160,7 @@ class Column:
         return np.nan if code is None else code
 
     def _encode_levels(self, cells: Cells, warn: bool) -> np.ndarray:
-        width = np.float32 if len(self.levels) < 2**24 else np.float64
+        width = np.float32 if len(self.levels) < FLOAT32_EXACT else np.float64
         codes, used = np.full(len(cells.labels) + 1, np.nan, width), np.flatnonzero(cells.counts)
         codes[used] = [self._code(cells.labels[position]) for position in used.tolist()]
         if warn and len(unknown := used[np.isnan(codes[used])]):

@@ -10,6 +10,11 @@ from plugboost.table.cells import Cells, distinct
 from plugboost.table.readers import UNITS, as_values
 from plugboost.table.targets import refuse_rows
 
+# When labels look like a quantity or like ids. Each limit is one that real classes stay under.
+FEW_CLASSES = 20  # So few are classes, however rare.
+MANY_SINGLES = 100  # Labels with one row each: a long tail of real classes may have this many.
+SPREAD_OUT = 1.2  # Numbers that name classes span hardly more than their count.
+SHOWN_CLASSES = 20  # In a message.
 _ADVICE = "Use BoostingRegressor for a quantity. If the numbers name classes, give them as text."
 
 
@@ -56,7 +61,7 @@ class Labels:
                 f"y has {len(classes):,} distinct values, and a classifier takes up to {limit:,} "
                 "classes. If y is continuous, use BoostingRegressor."
             )
-        if team.is_local and len(classes) > 20:
+        if team.is_local and len(classes) > FEW_CLASSES:
             self._check_not_continuous()
         return classes
 
@@ -65,11 +70,11 @@ class Labels:
         values, single = self.values, np.count_nonzero(np.bincount(self.codes) == 1)
         n_values, n_rows, advice = len(values), len(self.codes), _ADVICE
         if values.dtype.kind not in "fiu":
-            most, advice = max(100, n_rows / 2), "Merge the rare classes."
-        elif int(values[-1]) - int(values[0]) > 1.2 * n_values:
-            most = max(20, n_values / 10, n_rows / 100)
+            most, advice = max(MANY_SINGLES, n_rows / 2), "Merge the rare classes."
+        elif int(values[-1]) - int(values[0]) > SPREAD_OUT * n_values:
+            most = max(FEW_CLASSES, n_values / 10, n_rows / 100)
         else:
-            most = max(100, n_values / 3)
+            most = max(MANY_SINGLES, n_values / 3)
         if single > most:
             raise ValueError(
                 f"y has {n_values:,} distinct values, {single:,} of them in one row only, so it "
@@ -81,7 +86,7 @@ class Labels:
         known = {label: position for position, label in enumerate(classes)}
         places = np.array([known.get(label, -1) for label in self.values], dtype=np.intp)
         if (places < 0).any():
-            problem = f"y has labels outside the classes {classes[:20].tolist()}"
+            problem = f"y has labels outside the classes {classes[:SHOWN_CLASSES].tolist()}"
             refuse_rows(places[self.codes] < 0, self.index, problem)
         y = self.codes if np.array_equal(places, np.arange(len(places))) else places[self.codes]
         return read_only(y.astype(np.intp if len(classes) > 2 else np.float64, copy=False))

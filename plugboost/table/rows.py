@@ -26,7 +26,7 @@ from plugboost.table.targets import (
     read_weights,
 )
 
-FEW_ROWS = 500
+MAX_EXPANDED_ROWS = 500  # On more rows than these, counts do as well as weights.
 KEY_COLUMNS = 32  # Enough to tell rows apart, and few enough to make dense.
 
 
@@ -57,7 +57,7 @@ class Rows:
         """
         targets = self.targets
         counts = np.ones(len(self)) if targets.weight is None else targets.weight
-        if targets.group is not None or counts.sum() > FEW_ROWS or (counts % 1).any():
+        if targets.group is not None or counts.sum() > MAX_EXPANDED_ROWS or (counts % 1).any():
             return self
         leading = self.X[:, :KEY_COLUMNS]
         leading = leading.toarray() if sparse.issparse(leading) else leading

@@ -11,7 +11,7 @@ from scipy import sparse
 from plugboost.base.checks import check_names
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells
-from plugboost.table.column import BLANK, PLAIN_NUMBERS, Column, Summary
+from plugboost.table.column import BLANK, FLOAT32_EXACT, PLAIN_NUMBERS, Column, Summary
 from plugboost.table.source import ROW_BY_ROW, Source
 from plugboost.table.view import EVERYTHING
 
@@ -240,7 +240,7 @@ def _blanked(X: Any, columns: list[int]) -> np.ndarray:
 
 def _fits_float32(values: np.ndarray) -> bool:
     if values.dtype.kind in "iu":
-        return max(int(values.max(initial=0)), -int(values.min(initial=0))) <= 2**24
+        return max(int(values.max(initial=0)), -int(values.min(initial=0))) <= FLOAT32_EXACT
     return values.dtype.itemsize <= 4
 
 

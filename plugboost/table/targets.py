@@ -16,6 +16,7 @@ from plugboost.table.schema import Schema
 from plugboost.table.source import Source, as_array
 
 MAX_OUTPUTS = 2_000  # Scores, gradients and hessians each take 8 bytes a row and output.
+SHOWN_ROWS = 5  # In a message: enough to see what the bad rows have in common.
 
 
 class Unnamed(str):
@@ -96,9 +97,9 @@ def refuse_rows(bad: np.ndarray, index: range | np.ndarray, problem: str) -> Non
     """Raise, naming the first rows, if any of a row's flags in `bad` is set."""
     if bad.any():
         rows = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
-        shown = ", ".join(str(index[row]) for row in rows[:5])
+        shown = ", ".join(str(index[row]) for row in rows[:SHOWN_ROWS])
         noun = "rows" if len(rows) > 1 else "row"
-        more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+        more = f" and {len(rows) - SHOWN_ROWS:,} more" if len(rows) > SHOWN_ROWS else ""
         raise ValueError(f"{problem}: {noun} {shown}{more} (counting from 0).")
 
 

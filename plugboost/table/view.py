@@ -12,7 +12,8 @@ from plugboost.base.team import Team, chunks
 
 VALUE, MISSING = -1, -2
 EVERYTHING = -1  # In `View.known`.
-MAX_DENSE_CELLS = 50_000_000  # 400 MB of float64: the most that is ever made dense unasked.
+MAX_DENSE_CELLS = 50_000_000
+"""The largest sparse table that is made dense for a learner: 400 MB of float64."""
 # A category's one-hot columns: enough to be of use in any table, and few enough to solve for.
 MIN_ONE_HOT, MAX_ONE_HOT = 32, 1024
 MIN_LEVEL_ROWS = 3  # A column for fewer rows would fit their noise.

@@ -19,6 +19,7 @@ from plugboost.learners.step import Step
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import one_hot
 from plugboost.objective.start import best_constant
+from plugboost.table.labels import SHOWN_CLASSES
 from plugboost.table.original import Pick
 from plugboost.table.rows import Rows
 from plugboost.table.view import View
@@ -233,7 +234,5 @@ def _place_classes(own: np.ndarray, classes: np.ndarray | None) -> np.ndarray | 
         return places
     if (places < 0).all() and list(own) == list(range(len(classes))):  # Fitted on positions.
         return None
-    raise ValueError(
-        f"Its classes, {list(map(str, own[:20]))}, are not those of y, "
-        f"{list(map(str, classes[:20]))}."
-    )
+    theirs, ours = (np.asarray(labels)[:SHOWN_CLASSES].tolist() for labels in (own, classes))
+    raise ValueError(f"Its classes, {theirs}, are not those of y, {ours}.")

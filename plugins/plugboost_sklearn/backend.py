@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 import plugboost as pb
+from plugboost import MAX_DENSE_CELLS
 from plugboost_trees.borrowed import fork_safe
 
 LOSSES = {
@@ -18,7 +19,6 @@ LOSSES = {
 }
 ALIASES = {"max_iter": "n_estimators", "max_leaf_nodes": "max_leaves"}
 KEYWORDS = ("l2_regularization", "max_features", "interaction_cst", "loss", "quantile")
-MAX_DENSE_CELLS = 50_000_000
 
 
 class SklearnBackend(pb.Backend):

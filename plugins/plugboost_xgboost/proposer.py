@@ -8,6 +8,7 @@ import xgboost
 from scipy import sparse
 
 import plugboost as pb
+from plugboost import MAX_DENSE_CELLS
 from plugboost_trees import Trees
 from plugboost_trees.borrowed import (
     BorrowedProposer,
@@ -24,7 +25,6 @@ from plugboost_trees.borrowed import (
 from plugboost_xgboost import keywords
 from plugboost_xgboost.indicators import Indicators
 
-MAX_DENSE_CELLS = 50_000_000
 SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
 
 
