@@ -264,8 +264,7 @@ class BaseBoosting(CallbackSupport, Model):
         if not has_level(objective) or not model.rounds or (mirrors and not chosen):
             return fitted
         if (raw := run.raw) is None or run.folds[0].targets is not rows.targets:
-            raw = model.predict(rows.X, job.team.n_threads)
-            objective.link.add_offset(raw, rows.targets.offset)
+            raw = model.scores(rows, objective.link, job.team.n_threads)
         shift = balance(objective, rows.targets, raw, job.team, chosen)
         return fitted | {"ensemble_": replace(model, start=model.start + shift), "_balance": shift}
 

@@ -1,6 +1,5 @@
 """What every fitted estimator can do: predict, and be scored on its own loss."""
 
-import copy
 import os
 from collections.abc import Iterator
 from typing import Any, Self
@@ -72,22 +71,22 @@ class Model(BaseEstimator):
 
     def set_params(self, **given: Any) -> Self:
         """As in scikit-learn, but if one parameter is refused, none changes."""
-        known, staged = self.get_params(deep=False), copy.copy(self)
+        staged = self.get_params(deep=False)
         for key in sorted(given, key=lambda key: key.count("__")):
             name, _, inner = key.partition("__")
-            if name not in known:
+            if name not in staged:
                 inside = [full for full in self.get_params() if full.endswith(f"__{name}")]
                 note = f" For that of a component, write {inside[0]}." if inside else ""
-                check_names([name], known, f"parameter of {type(self).__name__}", note)
+                check_names([name], staged, f"parameter of {type(self).__name__}", note)
             if not inner:
-                setattr(staged, name, given[key])
+                staged[name] = given[key]
                 continue
-            spec = staged.component(name)
+            spec = self._defaults.get(name) if staged[name] is None else staged[name]
             changed = params.set_nested(params.KINDS.get(name, name), spec, inner, given[key])
             if changed is not spec:  # Otherwise None goes on standing for the default.
-                setattr(staged, name, changed)
+                staged[name] = changed
         for name in {key.partition("__")[0] for key in given}:
-            setattr(self, name, getattr(staged, name))
+            setattr(self, name, staged[name])
         return self
 
     def __sklearn_tags__(self) -> Any:
