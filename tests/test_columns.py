@@ -10,12 +10,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import plugboost as pb
 from plugboost import toolkit
+from plugboost.cli import main
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:Column .* unseen")
 
@@ -156,6 +158,16 @@ def test_a_column_that_was_empty_can_gain_a_constraint_unless_it_is_a_category()
     assert (model.predict(ALL.assign(size=1)) <= model.predict(ALL.assign(size=-1))).all()
 
 
+@pytest.mark.parametrize("loss", ["l2", "poisson", "quantile"])
+def test_rows_that_a_warm_start_begins_to_hold_out_are_not_rows_that_it_has_seen(loss):
+    X, y = SECOND[0], np.abs(SECOND[1] + 3 * np.random.default_rng(0).normal(size=N))
+    model = regressor("tree(min_samples_leaf=2)", loss=loss, n_estimators=10).fit(X, y)
+    model.set_params(early_stopping_rounds=50, n_estimators=11)
+    expected = clone(model).fit(X, y).history_["validation_loss"][11]
+    with warnings.catch_warnings(action="ignore"):  # The further round may not be kept.
+        assert model.fit(X, y).history_["validation_loss"][11] == pytest.approx(expected)
+
+
 def test_a_warm_start_without_rounds_to_add_says_so_and_changes_nothing():
     model = regressor(["tree", "linear"], loss="poisson").fit(FIRST[0], FIRST[1] ** 2)
     before = dict(vars(model))
@@ -205,3 +217,11 @@ def test_compare_names_them_once(n_jobs):
     with joblib.parallel_config("threading"):
         found = said(pb.compare, regressor(), X.assign(id=IDS), Y, [Ridge()], 3, n_jobs=n_jobs)
     assert len(found) == 1 and "'id'" in found[0]
+
+
+def test_the_command_line_names_them_once(tmp_path, capsys):
+    X.assign(id=IDS, y=Y).to_csv(tmp_path / "rows.csv", index=False)
+    given = ["fit", str(tmp_path / "rows.csv"), "--target", "y", "--out", str(tmp_path / "model")]
+    with warnings.catch_warnings(action="always"):
+        assert main([*given, "--rounds", "2"]) == 0
+    assert capsys.readouterr().err.count("ignored: 'id'") == 1

@@ -73,7 +73,7 @@ def mix_of(model, n_rows, monkeypatch):
     """The parameters of the learners that a fit on this many rows prepares."""
     seen = []
     monkeypatch.setattr(model, "_train", lambda job, _: seen.extend(job.plan.members))
-    model.fit(np.arange(n_rows)[:, None], np.arange(n_rows) % 7)
+    model.fit_with(pb.Team(1), np.arange(n_rows)[:, None], np.arange(n_rows) % 7, None, None)
     return [member.learner.get_params() for member in seen]
 
 
@@ -192,7 +192,7 @@ def by_name(last):
 def test_a_frozen_model_reads_even_what_the_rounds_do_not_know(roles, tmp_path):
     frozen, some = by_name(Ridge()).fit(TABLE, Y), (TABLE.town != "Oslo").to_numpy()
     model = regressor(init_estimator=FrozenEstimator(frozen), **roles)
-    model.set_params(base_estimator=["tree", "linear"], warm_start=True)
+    model.set_params(base_estimator=["tree", "linear"], warm_start=True, selection="cycle")
     model.fit(TABLE[some], Y[some], sample_weight=WEIGHT[some])
     for each in model, pickle.loads(pickle.dumps(model)), reloaded(model, tmp_path):
         for X in TABLE, TABLE[TABLE.columns[::-1]], TABLE.to_numpy(), pl.DataFrame(dict(TABLE)):

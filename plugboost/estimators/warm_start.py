@@ -11,9 +11,12 @@ import numpy as np
 from plugboost.ensemble import Ensemble
 from plugboost.estimators.base import BaseBoosting, Job
 from plugboost.fold import Fold
+from plugboost.objective.objective import Objective
 from plugboost.selectors import Replay, Selector
 from plugboost.training.prepare import Resumed, State
 from plugboost.training.run import Run, Watch
+
+SAME_LOSS = 1e-4  # Rounding moves a mean loss by less than this share, and other rows by more.
 
 
 class WarmStart(BaseBoosting):
@@ -65,16 +68,32 @@ class WarmStart(BaseBoosting):
         return self._resumed(job, True, self._chooser or self._replayed_chooser(job, prepare))
 
     def _replayed_chooser(self, job: Job, prepare: Callable[[], Fold]) -> Ensemble | None:
-        """The `_chooser` that a model file lacks, if these rows are the ones that made it."""
-        if not self.refit or "validation_loss" not in self.history_:
-            return None
+        """A `_chooser` made again, if these rows are the ones that made the model.
+
+        A model file lacks it, and a fit that held no rows out never had one.
+        """
         places = {member.name: place for place, member in enumerate(job.plan.members)}
         names = self.history_["learner"][1 : self.n_rounds_ + 1]
+        if not self.refit or not places.keys() >= set(self.learners_):
+            return None
+        then = self.history_["validation_loss"][len(names)] if self._has_held_out() else None
+        if then is None and not self._was_fitted_on(job):
+            return None
         run = Run([prepare()], Watch(), job.team)
         run.boost(Replay(dict(enumerate(map(places.get, names)))), self._rate, len(names))
-        then, now = self.history_["validation_loss"][len(names)], run.latest("validation_loss")
-        same = np.isclose(now, then, rtol=1e-4, atol=0) and run.learners == self.learners_
-        return run.model() if same else None
+        same = then is None or np.isclose(run.latest("validation_loss"), then, SAME_LOSS, 0)
+        return run.model() if same and run.learners == self.learners_ else None
+
+    def _has_held_out(self) -> bool:
+        curve = self.history_.get("validation_loss")
+        return curve is not None and not np.isnan(curve[self.n_rounds_])
+
+    def _was_fitted_on(self, job: Job) -> bool:
+        """Whether the model, which held no rows out, has its training loss on these rows."""
+        loss, model = job.plan.loss, self._resumed(job, holds_out=False).model
+        raw = model.scores(job.rows, loss.link, job.team.n_threads)
+        now = Objective(loss).mean(job.rows.targets, raw, job.team)
+        return bool(np.isclose(now, self.history_["train_loss"][self.n_rounds_], SAME_LOSS, 0))
 
     def _goes_on(self, job: Job) -> bool:
         """Whether there are rounds to add. Refuses a fit that cannot continue this model."""
