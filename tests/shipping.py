@@ -104,3 +104,15 @@ class Halves(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return self.means_[self.apply(X)]
+
+
+class ByName(RegressorMixin, BaseEstimator):
+    """A third party's regressor that needs a frame: the mean in Bath, and that elsewhere."""
+
+    def fit(self, X, y):
+        in_bath = np.asarray(X["town"] == "Bath")
+        self.means_ = y[in_bath].mean(), y[~in_bath].mean()
+        return self
+
+    def predict(self, X):
+        return np.where(X["town"] == "Bath", *self.means_)

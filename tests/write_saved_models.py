@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from shipping import MIX, PLAIN_LEARNERS, BareWave, Halves, Waves, fit, table
+from shipping import MIX, PLAIN_LEARNERS, BareWave, ByName, Halves, Waves, fit, table
 
 import plugboost as pb
 
 FOLDER = Path(__file__).parent / "saved_models"
-TRUSTED = ["shipping.BareWave", "shipping.Halves"]
+TRUSTED = ["shipping.BareWave", "shipping.ByName", "shipping.Halves"]
 MODELS = {
     "1-trees": (PLAIN_LEARNERS["tree"], {"cls": pb.BoostingClassifier}),
     "1-lines": ("linear", {"loss": "poisson", "offset": "noise"}),
@@ -30,6 +30,8 @@ MODELS = {
     "2-made-up-landmarks": (PLAIN_LEARNERS["laplace"], {}),
     "2-left-out-levels": ("tree(columns=['a', 'b'])", {}),
     "2-placed": (["tree(outputs=[0])", "linear(outputs=[1])"], {"loss": "normal"}),
+    "2-warm-started": (["tree", "linear"], {"selection": "cycle", "warm_start": True}),
+    "2-table-init": ("stump", {"init_estimator": ByName()}),
     "2-cv-mix": (MIX, {"cls": pb.BoostingRegressorCV, "cv": 2, "n_estimators": 5}),
 }
 
@@ -58,6 +60,10 @@ def main():
             fit(learner, with_times(X), target, **{"n_estimators": 3} | params),
             read_rows(),
         )
+        if params.get("warm_start"):  # Begin again on fewer levels and columns, and go on.
+            first = with_times(X).assign(a=np.nan, town=X["town"].where(X["town"] > "C"))
+            model = fit(learner, first, target, n_estimators=2, **params)
+            model.set_params(n_estimators=4).fit(with_times(X), target)
         expected = {
             "raw": model.predict_raw(rows).tolist(),
             "predict": model.predict(rows).tolist(),

@@ -145,7 +145,7 @@ def weight_keyword(estimator: Any) -> Any:
 
 def unseeded(estimator: Any) -> list[str]:
     """The keys of the seeds that are left open in an estimator and its parts."""
-    params = getattr(estimator, "get_params", dict)()
+    params: dict[str, Any] = getattr(estimator, "get_params", dict)()
     return [k for k, v in params.items() if k.rpartition("__")[2] == "random_state" and v is None]
 
 

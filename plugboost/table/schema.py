@@ -85,7 +85,7 @@ class Schema:
         if source.floats is None or self.levels.any():
             own = _each(summarise, growing, source, team)
         else:
-            is_blank = _blank_columns(source.floats)
+            is_blank = _blank_columns(source.floats).tolist()
             own = [BLANK if is_blank[places[position]] else PLAIN_NUMBERS for position in growing]
         columns = list(self.columns)
         for position, *summaries in zip(growing, *team.gather(own), strict=True):

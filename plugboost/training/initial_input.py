@@ -60,15 +60,13 @@ def refusal(estimator: Any, plan: Plan, errors: dict[str, Exception]) -> Excepti
 
 def _withheld(plan: Plan) -> dict[int, str]:
     """The columns that it must not read, and why."""
-    schema = plan.schema
-    found = {
-        schema.features[f]: "since it cannot honour monotone" for f in plan.monotone.nonzero()[0]
-    }
+    schema, constrained = plan.schema, np.flatnonzero(plan.monotone).tolist()
+    found = {schema.features[f]: "since it cannot honour monotone" for f in constrained}
     if isinstance(plan.init_estimator, FrozenEstimator):
         found |= dict.fromkeys(schema.offset, "since that offset would then count twice")
     return found
 
 
 def _pickers(estimator: Any) -> list[ColumnTransformer]:
-    parts = getattr(estimator, "get_params", dict)().values()
-    return [part for part in parts if isinstance(part, ColumnTransformer)]
+    params: dict[str, Any] = getattr(estimator, "get_params", dict)()
+    return [part for part in params.values() if isinstance(part, ColumnTransformer)]
