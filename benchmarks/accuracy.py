@@ -86,7 +86,7 @@ def split(table, classify, seed, max_rows):
 
 
 def name_gaps(X):
-    """CatBoost refuses a missing category, so for it a gap becomes a level."""
+    """CatBoost refuses a missing category, so for it missing becomes a level."""
     named = {
         name: X[name].astype(object).fillna("missing").astype(str).astype("category")
         for name in X.select_dtypes("category")

@@ -35,7 +35,7 @@ def gains(model: Model, curve: str | None = None) -> dict[str, float]:
 
 
 def contributions(model: Model, X: Any) -> dict[str, np.ndarray]:
-    """Each learner's part of ``predict_raw(X)``, and as ``"start"`` the first guess and offset."""
+    """Each learner's part of ``predict_raw(X)``, and as ``"start"`` what the rounds add to."""
     matrix, offset = model.read(X)
     ensemble, own = model.ensemble_, defaultdict(list)
     for name, terms in zip(model.learners_, ensemble.rounds, strict=True):

@@ -7,11 +7,11 @@ import numpy as np
 
 from plugboost.base.component import Component
 
-CHALLENGE_EVERY = 5
-LONGEST_WAIT = 32
-PROMISE_MEMORY = 0.6
-CREDIT_MEMORY = 0.9
-CARRYING_SHARE = 2 / 3
+CHALLENGE_EVERY = 5  # Rounds. Challengers then add at most a fifth to the steps fitted.
+LONGEST_WAIT = 32  # Rounds. A learner that lost early may be the best on later residuals.
+PROMISE_MEMORY = 0.6  # Short, so that a leader that has run dry is replaced within a few rounds.
+CREDIT_MEMORY = 0.9  # About ten steps: enough to tell one noisy step from overfitting.
+CARRYING_SHARE = 2 / 3  # Of all credit. Above a half, so that at most one learner carries the mix.
 
 
 class Selector(Component):

@@ -16,8 +16,10 @@ from plugboost.base.checks import check_number
 from plugboost.base.seeds import spawn_seed
 
 T = TypeVar("T")
-CHUNK_CELLS = 65_536
-BRIEF = 2e-3  # seconds
+CHUNK_CELLS = 65_536  # A chunk's temporaries then stay in a core's own cache.
+CHUNK_ROWS = 4096  # The fewest. Below that, Python's time for a call outweighs numpy's.
+BRIEF = 2e-3  # Seconds. Longer work always gains from threads.
+RETRY_EVERY = 16  # Calls. The slower way is timed again, as the machine's load may have changed.
 
 # glibc hands freed memory back to the system, to be faulted in again next round, until it has
 # seen a larger block freed. This is that block: it keeps a chunk's temporaries on the heap.
@@ -96,7 +98,8 @@ class Team:
         # depend on the threads, so each kind of work goes the way that has proved quicker.
         kind = getattr(work, "__code__", None), len(items)
         calls, alone, shared = self._seconds.get(kind, (0, 0.0, BRIEF))
-        here = kind[0] is not None and shared < BRIEF and (alone < shared) != (calls % 16 == 3)
+        retries = calls % RETRY_EVERY == 3  # Not in the first calls, which warm the caches.
+        here = kind[0] is not None and shared < BRIEF and (alone < shared) != retries
         began = time.perf_counter()
         results = [work(item) for item in items] if here else self._share(work, items)
         spent = time.perf_counter() - began
@@ -133,7 +136,7 @@ class Team:
 @functools.lru_cache(maxsize=64)
 def chunks(n_rows: int, width: int = 1) -> tuple[slice, ...]:
     """Cache-sized runs of rows. They ignore the thread count, so sums over them do too."""
-    count = max(-(-n_rows // max(CHUNK_CELLS // width, 4096)), 1)
+    count = max(-(-n_rows // max(CHUNK_CELLS // width, CHUNK_ROWS)), 1)
     return tuple(slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count))
 
 

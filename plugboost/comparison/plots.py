@@ -1,9 +1,12 @@
 """The plots of a comparison, each drawn on an axes that it is given."""
 
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Rows = dict[str, dict[str, Any]]
 
@@ -16,7 +19,7 @@ def _short(name: str) -> str:
     return textwrap.fill(name, 34, max_lines=3, placeholder="…")
 
 
-def curves(ax: Any, rows: Rows, along: str) -> None:
+def curves(ax: "Axes", rows: Rows, along: str) -> None:
     """Test loss on the first fold along ``"round"`` or ``"seconds"``."""
     lines, names = [], []
     for position, (name, row) in enumerate(rows.items()):
@@ -33,13 +36,14 @@ def curves(ax: Any, rows: Rows, along: str) -> None:
         ax.xaxis.set_major_formatter("{x:g}")  # The default is math text, which reports turn off.
         ax.xaxis.set_minor_formatter("")
     # The first rounds' losses would flatten the part that matters.
-    low = min(min(line.get_ydata()) for line in lines)
-    high = max(max(line.get_ydata()[len(line.get_ydata()) // 3 :]) for line in lines)
+    losses = [np.asarray(line.get_ydata()) for line in lines]
+    low = min(loss.min() for loss in losses)
+    high = max(loss[len(loss) // 3 :].max() for loss in losses)
     if high > low:
         ax.set_ylim(low - 0.06 * (high - low), high + 0.1 * (high - low))
 
 
-def differences(ax: Any, rows: Rows) -> None:
+def differences(ax: "Axes", rows: Rows) -> None:
     """Each fold's difference from plugboost, their mean, and its interval."""
     names: list[str] = []
     for position, (name, row) in enumerate(rows.items()):
@@ -60,7 +64,7 @@ def differences(ax: Any, rows: Rows) -> None:
     )
 
 
-def learners(ax: Any, counts: dict[str, int]) -> None:
+def learners(ax: "Axes", counts: dict[str, int]) -> None:
     """The share of a model's kept rounds that each learner took."""
     names = sorted(counts, key=counts.__getitem__)
     shares = [100 * counts[name] / sum(counts.values()) for name in names]

@@ -6,6 +6,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier
 
 from plugboost import Model, Team, registry
@@ -24,12 +25,12 @@ WARM_UP_ROWS = 600
 def compare(
     model: Any,
     X: Any,
-    y: Any,
+    y: ArrayLike,
     against: Any = ("lightgbm", "xgboost"),
     cv: Any = 5,
     *,
-    sample_weight: Any = None,
-    groups: Any = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     metrics: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from plugboost import boundary, registry
@@ -88,7 +89,9 @@ class BaseBoosting(CallbackSupport, Model):
     verbose: bool
     _balance: np.ndarray | None = None  # What was added to the start at the end of the fit.
 
-    def fit(self, X: Any, y: Any, eval_set: Any = None, *, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: ArrayLike, eval_set: Any = None, *, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Fit the model. An error leaves it as it was; after Ctrl-C it has the rounds so far.
 
         Args:
@@ -108,7 +111,7 @@ class BaseBoosting(CallbackSupport, Model):
             warnings.warn(why_no_round(self.history_, n_rounds), stacklevel=2)
         return self
 
-    def fit_with(self, team: Team, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> Self:
+    def fit_with(self, team: Team, X: Any, y: ArrayLike, eval_set: Any, sample_weight: Any) -> Self:
         """`fit` on this process's rows, as one of a `team`: an executor runs it on each worker."""
         if not team.is_local:
             self.check_cluster()
@@ -124,7 +127,7 @@ class BaseBoosting(CallbackSupport, Model):
     def _train(self, job: Job, report: Report) -> None:
         raise NotImplementedError
 
-    def _read(self, team: Team, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> Job:
+    def _read(self, team: Team, X: Any, y: ArrayLike, eval_set: Any, sample_weight: Any) -> Job:
         """Everything that can be refused before training is refused here."""
         began = time.perf_counter()
         self._check_numbers()

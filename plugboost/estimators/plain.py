@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from plugboost.base.checks import check_names, check_number
 from plugboost.estimators import defaults
 from plugboost.estimators.base import Fitted, Job
@@ -189,6 +191,6 @@ class BoostingRanker(Boosting):
             raise ValueError("BoostingRanker needs group=, the column of X with the query ids.")
         super()._train(job, report)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean NDCG@10 of the groups."""
         return self.evaluate(X, y, defaults.RANKING_SCORE, sample_weight)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
@@ -22,7 +23,7 @@ class Regression(RegressorMixin, Model):
             )
         return self.link_.distribution(np.asarray(self.predict_raw(X)))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R²: of the middle one of several quantiles. For time and event, the concordance."""
         predicted, shape = self.predict(X), np.asarray(y).shape
         if predicted.ndim == 1 and shape[1:] == (2,):

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from plugboost.export import inputs, outputs
 from plugboost.export.graph import Graph
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from plugboost.estimators.model import Model
 
 
-def to_onnx(model: "Model", dtype: Any) -> Any:
+def to_onnx(model: "Model", dtype: DTypeLike) -> Any:
     """What `Model.to_onnx` returns."""
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float64 or float32, not {dtype!r}.")

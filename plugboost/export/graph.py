@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from plugboost.base.checks import require
 
@@ -52,7 +53,7 @@ class Graph:
         )
         return name
 
-    def cast(self, value: str, dtype: Any) -> str:
+    def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.op("Cast", value, to=self._type(dtype))
 
     def columns(self, X: str, positions: Any) -> str:
@@ -73,12 +74,12 @@ class Graph:
         lines = self.op("Where", self.op("IsNaN", codes), last, self.op("Min", codes, last - 1))
         return self.op("Gather", table, self.cast(lines, np.int64), axis=0)
 
-    def input(self, name: str, dtype: Any, width: int) -> str:
+    def input(self, name: str, dtype: DTypeLike, width: int) -> str:
         name = name or self._name("column")
         self._graph.input.append(self._describe(name, dtype, [width]))
         return name
 
-    def output(self, name: str, value: str, dtype: Any, shape: Sequence[int]) -> None:
+    def output(self, name: str, value: str, dtype: DTypeLike, shape: Sequence[int]) -> None:
         """Give out a value, whose `shape` is after the rows. A name in use gets an underscore."""
         name = self._name(name)
         self._graph.node.append(self._onnx.helper.make_node("Identity", [value], [name]))
@@ -98,8 +99,8 @@ class Graph:
             name += "_"
         return name
 
-    def _type(self, dtype: Any) -> int:
+    def _type(self, dtype: DTypeLike) -> int:
         return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
-    def _describe(self, name: str, dtype: Any, shape: Sequence[int]) -> Any:
+    def _describe(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> Any:
         return self._onnx.helper.make_tensor_value_info(name, self._type(dtype), ["rows", *shape])

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-MAX_TRIES = 64
+MAX_TRIES = 64  # Every other try halves a bracket, so this narrows it a billion times.
 UNDEFINED = 1e9  # Where the loss is undefined counts as a steep climb.
-ENDLESS = 1e9
+ENDLESS = 1e9  # In first tries. A loss that still falls there has no minimum.
+KINK = 1e-5  # Likewise. A loss that already climbs there is at its minimum.
+# The rows just below and just above a rank, which differ only where the rank is whole.
 _EITHER_SIDE = np.array([[-1e-10], [1e-10]])
 
 
@@ -54,7 +56,7 @@ def find_minima(
         missed = width * np.where(closed, share * rise, fall / 2)
         if missed @ worth <= tolerance / 2 * (best @ worth):
             break
-        if far.max() < 1e-5 or near.max() > ENDLESS:
+        if far.max() < KINK or near.max() > ENDLESS:
             best = np.where(closed, near, 1.0)  # Stay at a kink; do not follow an endless fall.
             break
         # Interpolation is quick on smooth losses, and halving is sure on the rest.

@@ -25,7 +25,7 @@ class Loss(Component):
         trust_hessian: Use the hessian as given though it is not the second derivative, as with
             Fisher information.
         domain: What `valid` asks of a target, in words.
-        default_init_estimator: The first guess, if it is not to be the best constant.
+        default_init_estimator: The initial prediction, if it is not to be the best constant.
         tree_line_searcher: The line searcher for steps with leaves, if not the automatic one.
     """
 

@@ -4,9 +4,8 @@ In a classifier the call gets raw scores while ``gradient`` gets probabilities, 
 classes both get one-hot targets.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from plugboost import init
 from plugboost.base.component import Component
@@ -31,10 +30,10 @@ class L2Loss(Component):
 
     default_init_estimator = property(lambda self: init.MeanEstimator())
 
-    def __call__(self, y_true: Any, y_pred: Any) -> float:
+    def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> float:
         return float(SquaredError().value(np.asarray(y_true), np.asarray(y_pred)).mean())
 
-    def gradient(self, y_true: Any, y_pred: Any) -> np.ndarray:
+    def gradient(self, y_true: ArrayLike, y_pred: ArrayLike) -> np.ndarray:
         return np.subtract(y_pred, y_true)
 
 
@@ -43,10 +42,10 @@ class L1Loss(Component):
 
     default_init_estimator = property(lambda self: init.QuantileEstimator(alpha=0.5))
 
-    def __call__(self, y_true: Any, y_pred: Any) -> float:
+    def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> float:
         return float(L1().value(np.asarray(y_true), np.asarray(y_pred)).mean())
 
-    def gradient(self, y_true: Any, y_pred: Any) -> np.ndarray:
+    def gradient(self, y_true: ArrayLike, y_pred: ArrayLike) -> np.ndarray:
         return np.sign(np.subtract(y_pred, y_true))
 
 
@@ -55,7 +54,7 @@ class LogLoss(Component):
 
     default_init_estimator = property(lambda self: init.PriorProbabilityEstimator())
 
-    def __call__(self, y_true: Any, y_pred: Any) -> float:
+    def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> float:
         y, raw = np.asarray(y_true), np.asarray(y_pred)
         if raw.ndim == 1 or raw.shape[1] == 1:
             y, raw = y.ravel(), raw.ravel()
@@ -63,7 +62,7 @@ class LogLoss(Component):
             y = y.argmax(axis=1)
         return float(CrossEntropy().value(y, raw).mean())
 
-    def gradient(self, y_true: Any, y_pred: Any) -> np.ndarray:
+    def gradient(self, y_true: ArrayLike, y_pred: ArrayLike) -> np.ndarray:
         return np.subtract(y_pred, y_true)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from plugboost.model_file.values import PartReference, Reader, Stored
 
@@ -59,7 +60,7 @@ class Record:
         return items
 
     def array(
-        self, name: str, dtype: Any, shape: Sequence[int | None], finite: bool = True
+        self, name: str, dtype: DTypeLike, shape: Sequence[int | None], finite: bool = True
     ) -> np.ndarray:
         """An array of this type and shape, where None is any length; without NaN or infinity."""
         array, dtype = self.get(name, np.ndarray), np.dtype(dtype)

@@ -74,5 +74,5 @@ def find_judge(objective: Objective, train: Targets, held: Targets, team: Team) 
 
     reference = objective.values_by_target(held, at_constant(objective, held, start))
     cap = CAP * unit + np.abs(reference - middle) if has_outliers else np.full(1, np.inf)
-    ordinary = ~outliers[len(train) :].any(axis=1, keepdims=True)
+    ordinary = ~np.any(outliers[len(train) :], axis=1, keepdims=True)
     return Judge(objective, held, team, reference, np.where(varies, unit, np.inf), cap, ordinary)

@@ -1,14 +1,17 @@
 """What all plots share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from plugboost import check_names, require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_LABEL = 40
 RISE, FALL, NEUTRAL = "#d55e00", "#0072b2", "#666666"
 
 
-def axes(ax: Any = None) -> Any:
+def axes(ax: "Axes | None" = None) -> "Axes":
     """`ax`, or the axes of a new figure."""
     if ax is not None:
         return ax

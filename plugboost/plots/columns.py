@@ -1,7 +1,7 @@
 """Plots of what the columns do."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from plugboost import Model, check_number
 from plugboost.plots.canvas import FALL, NEUTRAL, RISE, axes, literal, output_position
 from plugboost.toolkit import Source, explain
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def importance(model: Model, *, max_columns: int = 20, ax: Any = None) -> Any:
+
+def importance(model: Model, *, max_columns: int = 20, ax: "Axes | None" = None) -> "Axes":
     """Bars of ``feature_importances_``, with all but the largest `max_columns` as one."""
     shares = model.feature_importances_[list(model.schema_.features)]
     shares, labels = _largest(shares, [literal(name) for name in model.schema_.names], max_columns)
@@ -24,8 +27,14 @@ def importance(model: Model, *, max_columns: int = 20, ax: Any = None) -> Any:
 
 
 def explanation(
-    model: Model, X: Any, row: int = 0, *, output: Any = None, max_columns: int = 10, ax: Any = None
-) -> Any:
+    model: Model,
+    X: Any,
+    row: int = 0,
+    *,
+    output: Any = None,
+    max_columns: int = 10,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """A waterfall from the base value to one row's raw score.
 
     Args:

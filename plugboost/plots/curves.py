@@ -1,6 +1,6 @@
 """Plots of a loss: over the rounds, and over the raw score."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,10 +9,13 @@ from plugboost.losses import Loss
 from plugboost.plots.canvas import NEUTRAL, axes, literal
 from plugboost.toolkit import Objective, Targets, resolve_loss
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 N_POINTS = 400  # Even, so that no point falls on a kink in the middle.
 
 
-def learning_curves(model: Model, metric: str = "loss", *, ax: Any = None) -> Any:
+def learning_curves(model: Model, metric: str = "loss", *, ax: "Axes | None" = None) -> "Axes":
     """The loss, or an ``eval_metric`` by its name, on each set of rows that ``history_`` has."""
     model.check_fitted()
     history = model.history_
@@ -31,8 +34,14 @@ def learning_curves(model: Model, metric: str = "loss", *, ax: Any = None) -> An
 
 
 def loss(
-    loss: Any, y: float = 1.0, raw: Any = None, *, output: int = 0, ax: Any = None, **extra: Any
-) -> Any:
+    loss: Any,
+    y: float = 1.0,
+    raw: Any = None,
+    *,
+    output: int = 0,
+    ax: "Axes | None" = None,
+    **extra: Any,
+) -> "Axes":
     """One row's loss, gradient and hessian, as its raw score moves.
 
     Derivatives that the loss does not give are finite differences.

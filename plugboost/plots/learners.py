@@ -1,7 +1,7 @@
 """What each learner of a mix did."""
 
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from plugboost import Model
 from plugboost import mix as parts
 from plugboost.plots.canvas import FALL, RISE, axes, literal, output_position
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def mix(model: Model, *, ax: Any = None) -> Any:
+
+def mix(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     """A lane for each learner: the rounds that it won, and its share of the fall in loss."""
     won, gains, ax = parts.rounds(model), parts.gains(model), axes(ax)
     names, total = sorted(won, key=gains.__getitem__), sum(gains.values()) or 1.0
@@ -24,7 +27,7 @@ def mix(model: Model, *, ax: Any = None) -> Any:
     return ax
 
 
-def contributions(model: Model, X: Any, *, output: Any = None, ax: Any = None) -> Any:
+def contributions(model: Model, X: Any, *, output: Any = None, ax: "Axes | None" = None) -> "Axes":
     """Each learner's part of the raw score: bars for one row, or curves along many, in order.
 
     With several outputs, `output` is a class or an output's position; by default the first.

@@ -174,7 +174,7 @@ def _target_hashes(rows: Rows) -> np.ndarray:
     columns += [] if targets.offset is None else [*targets.offset.T]
     columns += [column for column in targets.extra.values() if column.dtype != object]
     hashes = [_hash(column, rows.X.shape[1] + i) for i, column in enumerate(columns)]
-    return np.sum(hashes, axis=0, dtype=np.uint64)
+    return np.asarray(np.sum(hashes, axis=0, dtype=np.uint64))
 
 
 def _hash(values: np.ndarray, column: int | np.ndarray) -> np.ndarray:

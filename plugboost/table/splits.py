@@ -62,7 +62,8 @@ class Splitting:
         """For a share of the rows, or for a splitter's last split."""
         if not isinstance(validation, numbers.Real):
             return self.by(validation)[-1]
-        held = self._draw(lambda rows: rows._hold(validation), lambda chance: chance < validation)
+        share = float(validation)
+        held = self._draw(lambda rows: rows._hold(share), lambda chance: chance < share)
         return np.flatnonzero(~held), np.flatnonzero(held)
 
     def folds(self, cv: Any) -> list[Split]:

@@ -49,12 +49,12 @@ def check_learner(learner: Any) -> list[str]:
         )
     for text, (case, params) in trials.items():
         with report.claim(f"its steps are what it proposes, and lower the loss, {text}"):
-            inspected = _Inspected(learner)
+            inspected = _InspectedLearner(learner)
             model = case.fit(base_estimator=inspected, **params)
             inspected.check_steps()
             expect_learning(model)
     with report.claim("one seed gives one model, on any number of threads"):
-        one, two = (plain.fit(base_estimator=_Inspected(learner), n_jobs=n) for n in (1, 2))
+        one, two = (plain.fit(base_estimator=_InspectedLearner(learner), n_jobs=n) for n in (1, 2))
         expect_close("The second fit", two.predict(plain.X), one.predict(plain.X), 0)
     if inspected.keeps_state():
         with report.claim("a warm start goes on as one long fit"):
@@ -64,7 +64,9 @@ def check_learner(learner: Any) -> list[str]:
             expect_close("The prediction", short.predict(plain.X), expected, TOLERANCE)
     if "monotone" in learner.takes:
         with report.claim("it honours a monotone constraint"):
-            model = plain.fit(base_estimator=_Inspected(learner), monotone={1: 1}, learning_rate=1)
+            model = plain.fit(
+                base_estimator=_InspectedLearner(learner), monotone={1: 1}, learning_rate=1
+            )
             stages = [
                 model.predict(np.where(np.arange(4) == 1, at, plain.X)) for at in range(-3, 4)
             ]
@@ -79,7 +81,7 @@ def check_learner(learner: Any) -> list[str]:
     return report.passed
 
 
-class _Inspected(Learner, Proposer):
+class _InspectedLearner(Learner, Proposer):
     """Stands in for a learner in one fit, and for its proposer."""
 
     def __init__(self, learner: Learner) -> None:

@@ -32,7 +32,7 @@ def check_line_searcher(
                         loss=loss,
                         base_estimator=learner,
                         base_estimator_is_tree=True,
-                        line_searcher=_Inspected(report.component),
+                        line_searcher=_InspectedSearcher(report.component),
                         n_estimators=4,
                         weighted=weighted,
                         row_sampling=share,
@@ -41,7 +41,7 @@ def check_line_searcher(
     return report.passed
 
 
-class _Inspected(LineSearcher):
+class _InspectedSearcher(LineSearcher):
     def __init__(self, searcher: LineSearcher) -> None:
         self.searcher, self.__name__ = searcher, type(searcher).__name__
 

@@ -44,7 +44,7 @@ def check_loss(loss: Any) -> list[str]:
     return report.passed
 
 
-def _probes(loss: Any) -> list["_Probe"]:
+def _probes(loss: Any) -> list["_LossProbe"]:
     """The loss on the first kind of target that suits it; a classifier's also on three classes."""
     link = links.get(getattr(loss, "link", None) or "identity")
     names = ["real numbers", "positive numbers", "counts", "shares", "two classes"]
@@ -56,9 +56,9 @@ def _probes(loss: Any) -> list["_Probe"]:
         names = ["counts", "positive numbers"]
     known, errors = cases(), []
 
-    def attempt(name: str) -> list[_Probe]:
+    def attempt(name: str) -> list[_LossProbe]:
         try:
-            return [_Probe(loss, known[name])]
+            return [_LossProbe(loss, known[name])]
         except (ValueError, IndexError) as error:
             errors.append(error)
             return []
@@ -75,7 +75,7 @@ def _probes(loss: Any) -> list["_Probe"]:
     raise next((error for error in errors if "needs targets that" not in str(error)), errors[0])
 
 
-class _Probe:
+class _LossProbe:
     """A loss at raw scores that are near the targets, as they would be during a fit."""
 
     def __init__(self, loss: Any, case: Case) -> None:

@@ -32,16 +32,16 @@ def check_metric(metric: Any) -> list[str]:
     return report.passed
 
 
-def _probes(metric: Any) -> list["_Probe"]:
+def _probes(metric: Any) -> list["_MetricProbe"]:
     names = ["grades"] if "group" in keywords(getattr(metric, "value", metric)) else []
     names += ["real numbers", "positive numbers", "two classes", "three classes", "survival times"]
     if getattr(metric, "task", None) == "classification":
         names = ["two classes", "three classes"]
-    known, errors, found = cases(), [], list[_Probe]()
+    known, errors, found = cases(), [], list[_MetricProbe]()
     for name in names:
         if not found or (name == "three classes" and found[0].case.n_classes):
             try:
-                found.append(_Probe(metric, known[name]))
+                found.append(_MetricProbe(metric, known[name]))
             except (ValueError, IndexError) as error:
                 errors.append(CheckFailure(f"On {name}: {error}"))
     if not found:
@@ -49,7 +49,7 @@ def _probes(metric: Any) -> list["_Probe"]:
     return found
 
 
-class _Probe:
+class _MetricProbe:
     """A metric, with raw scores that are perfect, wrong, and between the two."""
 
     def __init__(self, metric: Any, case: Case) -> None:

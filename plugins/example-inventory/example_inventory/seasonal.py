@@ -57,10 +57,10 @@ class PhaseMeans(pb.Proposer):
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
         rows = slice(None) if sample.rows is None else sample.rows
-        pull, mass = (
+        slope, curvature = (
             np.array([np.bincount(self.phase[rows], own, self.period) for own in each[rows].T])
             for each in (gradient, hessian)
         )
-        values = -pull / (mass + self.penalty[:, None])
+        values = -slope / (curvature + self.penalty[:, None])
         leaves = np.broadcast_to(self.phase[:, None], gradient.shape)
         return pb.LeafProposal(Profile(values), leaves, values)
