@@ -97,6 +97,7 @@ def test_a_given_l2_is_the_only_penalty():
     assert first_leaf(Tree()) == pytest.approx(2.6 / (0.4 + 5))
     assert first_leaf(Tree(l2=50)) == pytest.approx(2.6 / (0.4 + 0.2))
     assert first_leaf(Tree(l2=50, rare_events=True)) == pytest.approx(2.6 / (0.4 + 0.2 + 5))
+    assert first_leaf(Tree(l2=0)) == pytest.approx(2.6 / 0.4)
     assert first_leaf(Tree(rare_events=False)) == pytest.approx(2.6 / 0.4)
 
 

@@ -1,6 +1,7 @@
 """The default weak learner."""
 
 from dataclasses import dataclass, fields
+from types import SimpleNamespace
 
 import plugboost as pb
 from plugboost_trees.settings import Settings
@@ -17,17 +18,18 @@ class Tree(pb.Learner):
             counts in proportion to its hessian among the rows being split, as in LightGBM.
         max_bins: The most bins of a numeric column, up to 255.
         l2: Shrinks leaf values, as if each leaf also had this many average rows with no gradient.
+            None is 0, and leaves `rare_events` on.
         max_features: The share of columns tried at each split.
         random_thresholds: Try one random threshold a column, rather than all.
         rare_events: Where few rows have a positive, a count or a claim, shrink leaves more and make
-            only splits that stand out from chance. By default this is done unless `l2` is above 0.
+            only splits that stand out from chance. By default this is done unless `l2` is given.
     """
 
     max_leaves: int = 31
     max_depth: int | None = None
     min_samples_leaf: int = 20
     max_bins: int = 255
-    l2: float = 0.0
+    l2: float | None = None
     max_features: float = 1.0
     random_thresholds: bool = False
     rare_events: bool | None = None
@@ -41,7 +43,8 @@ class Tree(pb.Learner):
         pb.check_number("max_leaves", self.max_leaves, 2, integer=True)
         pb.check_number("min_samples_leaf", self.min_samples_leaf, 1, integer=True)
         pb.check_number("max_bins", self.max_bins, 2, 255, integer=True)
-        pb.check_tree_size(self)
+        size = vars(self) | {"l2": 0.0 if self.l2 is None else self.l2}
+        pb.check_tree_size(SimpleNamespace(**size))
         pb.check_number("max_features", self.max_features, 0, 1, above=True)
         pb.check_names([self.random_thresholds], [False, True], "value of random_thresholds")
         pb.check_names([self.rare_events], [None, False, True], "value of rare_events")

@@ -83,7 +83,7 @@ class TreeProposer(pb.Proposer):
         self.data = data = inputs.checked_data(data)
         typical = _typical_share(data)
         self.X, self.team, self.unit = data.X, data.team, data.unit * typical
-        guarded = not tree.l2 if tree.rare_events is None else tree.rare_events
+        guarded = tree.l2 is None if tree.rare_events is None else tree.rare_events
         self.events = Events(data) if guarded else None
         self.monotone = data.monotone if data.monotone.any() else None
         team = data.team
