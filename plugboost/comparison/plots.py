@@ -30,7 +30,7 @@ def curves(ax: "Axes", rows: Rows, along: str) -> None:
             names.append(_short(name))
     ax.legend(lines, names, frameon=False)
     ax.set(xlabel="rounds" if along == "round" else "seconds of fitting", ylabel="test loss")
-    spans = [line.get_xdata()[-1] for line in lines]
+    spans = [np.asarray(line.get_xdata())[-1] for line in lines]
     if max(spans) > 8 * min(spans):
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")  # The default is math text, which reports turn off.
