@@ -98,7 +98,9 @@ def _check_leaves(proposal: LeafProposal, shape: tuple[int, ...]) -> None:
         _check_array("totals", totals, by_leaf)
     for bound in proposal.bounds or ():
         np.broadcast_to(as_floats(bound, "its bounds"), by_leaf)
-    leaves = proposal.leaves = read_only(proposal.leaves)
+    if proposal.leaves.flags.writeable:
+        proposal.leaves = read_only(proposal.leaves)
+    leaves = proposal.leaves
     if leaves.dtype.kind not in "iub" or leaves.shape != shape:
         raise TypeError(
             f"its leaves must be integers of shape {shape}, not {leaves.dtype} of {leaves.shape}."

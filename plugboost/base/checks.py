@@ -38,15 +38,18 @@ def check_number(
     above: bool = False,
 ) -> None:
     """Refuse a parameter outside ``[low, high]``, or outside ``(low, high]`` with `above`."""
-    limits = f"{'above' if above else 'at least'} {low:,}"
-    limits += f" and at most {high:,}" if high < float("inf") else ""
-    problem = f"{name} must be {'an integer' if integer else 'a number'} {limits}, not {value!r}."
+
+    def problem() -> str:
+        limits = f"{'above' if above else 'at least'} {low:,}"
+        limits += f" and at most {high:,}" if high < float("inf") else ""
+        return f"{name} must be {'an integer' if integer else 'a number'} {limits}, not {value!r}."
+
     kind = numbers.Integral if integer else numbers.Real
     if isinstance(value, bool) or not isinstance(value, kind):
-        raise TypeError(problem)
+        raise TypeError(problem())
     number: Any = value.item() if isinstance(value, np.generic) else value
     if not low <= number <= min(high, sys.float_info.max) or (above and number == low):
-        raise ValueError(problem)
+        raise ValueError(problem())
 
 
 def as_floats(answer: object, what: str) -> np.ndarray:

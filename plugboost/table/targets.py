@@ -49,6 +49,8 @@ class Targets:
         return len(self.y)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Targets":
+        if isinstance(rows, slice) and rows == slice(0, len(self.y)):  # A small table's one chunk.
+            return self
         if isinstance(self.index, range) and not isinstance(rows, slice):
             index: Any = self.index.start + rows * self.index.step
         else:
