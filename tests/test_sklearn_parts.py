@@ -197,6 +197,9 @@ def test_a_frozen_model_reads_even_what_the_rounds_do_not_know(roles, tmp_path):
     for each in model, pickle.loads(pickle.dumps(model)), reloaded(model, tmp_path):
         for X in TABLE, TABLE[TABLE.columns[::-1]], TABLE.to_numpy(), pl.DataFrame(dict(TABLE)):
             assert_allclose(next(each.iter_predict(X, include_init=True)), frozen.predict(TABLE))
+    assert_allclose(
+        clone(each).fit(TABLE, Y).predict(TABLE), clone(model).fit(TABLE, Y).predict(TABLE)
+    )
     found = toolkit.explain(model.set_params(n_estimators=6).fit(TABLE, Y), TABLE[:3], None, 0)
     assert_allclose(found.values.sum(axis=1) + found.base_values, model.predict(TABLE[:3]))
     assert model.evaluate(TABLE, Y) == pytest.approx(np.mean((model.predict(TABLE) - Y) ** 2) / 2)

@@ -393,6 +393,7 @@ def test_a_column_of_ids_changes_nothing(learner):
 
 
 @every_learner
+@pytest.mark.filterwarnings("ignore:The fit kept no round")
 def test_levels_with_two_rows_each_are_not_memorised(learner):
     if learner == "xgboost":
         pytest.skip("The wrapper grows XGBoost's own trees, and version 3.4 fits such levels.")
@@ -450,6 +451,7 @@ def test_the_scale_and_level_of_the_target_do_not_matter(learner):
 
 
 @every_learner
+@pytest.mark.filterwarnings("ignore:The fit kept no round")
 def test_tables_with_little_in_them(learner):
     assert_allclose(fit(FRAME, np.full(N, 3.0), learner).predict(NEW), 3)
     useless = {"same": 1.0, "word": "a", "nan": np.nan, "none": None}

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
 
 from plugboost import cv, estimators, links
 from plugboost.base.component import keywords
 from plugboost.ensemble import Ensemble, TableTerm, Term
 from plugboost.learners.step import Shared
-from plugboost.model_file.parameters import as_text, read_parameter, write_parameter
+from plugboost.model_file.parameters import NotSaved, as_text, read_parameter, write_parameter
 from plugboost.model_file.record import Record
 from plugboost.model_file.step_kinds import read_step, write_step
 from plugboost.model_file.values import Reader
@@ -18,6 +19,7 @@ from plugboost.table.column import Column
 from plugboost.table.original import CONVERTERS, Pick
 from plugboost.table.schema import Schema
 from plugboost.table.view import EVERYTHING, MISSING, VALUE, View
+from plugboost.training.initial import Guess
 from plugboost.training.levels import AbridgedColumn, needed_levels, placeholder
 
 ESTIMATORS: dict[str, type] = {
@@ -91,6 +93,10 @@ def rebuild(reader: Reader) -> Any:
         record.check(0 < len(model.background_) <= 1024, "the background has no rows, or too many")
 
     _read_training(model, record)
+    if model.init_estimator == NotSaved(FrozenEstimator.__name__):  # Its model is in the step.
+        for step in (term.step for term in (*model.ensemble_.init, *model.ensemble_.table_init)):
+            if isinstance(step, Guess):
+                model.init_estimator = FrozenEstimator(step.estimator)
     return model
 
 
