@@ -5,6 +5,7 @@ import decimal
 import pickle
 import tracemalloc
 import uuid
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,13 @@ LEARNERS = {
 }
 every_learner = pytest.mark.parametrize("learner", LEARNERS.values(), ids=list(LEARNERS))
 N = 300
+
+
+@pytest.fixture
+def may_keep_no_round():
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The fit kept no round")
+        yield
 
 
 def make_frame(seed, n_rows=N):
@@ -393,7 +401,7 @@ def test_a_column_of_ids_changes_nothing(learner):
 
 
 @every_learner
-@pytest.mark.filterwarnings("ignore:The fit kept no round")
+@pytest.mark.usefixtures("may_keep_no_round")
 def test_levels_with_two_rows_each_are_not_memorised(learner):
     if learner == "xgboost":
         pytest.skip("The wrapper grows XGBoost's own trees, and version 3.4 fits such levels.")
@@ -451,7 +459,7 @@ def test_the_scale_and_level_of_the_target_do_not_matter(learner):
 
 
 @every_learner
-@pytest.mark.filterwarnings("ignore:The fit kept no round")
+@pytest.mark.usefixtures("may_keep_no_round")
 def test_tables_with_little_in_them(learner):
     assert_allclose(fit(FRAME, np.full(N, 3.0), learner).predict(NEW), 3)
     useless = {"same": 1.0, "word": "a", "nan": np.nan, "none": None}
