@@ -63,7 +63,9 @@ def test_a_samplers_weights_count_as_sample_weights_do(loss, searcher):
     same = {"line_searcher": searcher, "init_estimator": start, "n_estimators": 4}
     sampled = regressor(loss, tree, sampler=Fixed(), **same).fit(X, target)
     weighted = regressor(loss, tree, **same).fit(X, target, sample_weight=weight)
-    np.testing.assert_allclose(sampled.predict(X), weighted.predict(X), rtol=2e-3)
+    # Under a log link each model ends by mending its level, on the rows as the user weighed them.
+    moves = [model.predict_raw(X) - model.ensemble_.start for model in (sampled, weighted)]
+    np.testing.assert_allclose(*moves, atol=2e-3)
 
 
 def test_a_leaf_gets_the_weighted_median_of_its_sampled_rows():

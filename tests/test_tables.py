@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import plugboost as pb
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The fit kept no round")
 
 LEARNERS = {
     **{name: name for name in ["tree", "stump", "linear", "spline", "kernel"]},

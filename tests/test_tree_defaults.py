@@ -43,7 +43,7 @@ def log_loss(y, raw):
 )
 @pytest.mark.parametrize("weighted", [False, True])
 def test_rare_events_beat_a_constant_and_keep_their_mean(kind, level, loss, options, weighted):
-    (X, y, _), (new_X, new_y, mean) = events(kind, level), events(kind, level, 4 * N, seed=1)
+    (X, y, _), (new_X, new_y, _) = events(kind, level), events(kind, level, 4 * N, seed=1)
     weight = np.random.default_rng(2).uniform(0.2, 2, N) if weighted else None
     kind = pb.BoostingClassifier if kind == "binary" else pb.BoostingRegressor
     model, constant = (

@@ -107,7 +107,8 @@ class BaseBoosting(CallbackSupport, Model):
         else:
             with Team(self.n_jobs) as team:
                 self.fit_with(team, X, y, eval_set, sample_weight)
-        if self.n_estimators > n_rounds and len(self.learners_) == n_kept:
+        is_exact = self.history_["train_loss"][-1] == 0  # As for a constant target.
+        if self.n_estimators > n_rounds and len(self.learners_) == n_kept and not is_exact:
             warnings.warn(why_no_round(self.history_, n_rounds), stacklevel=2)
         return self
 

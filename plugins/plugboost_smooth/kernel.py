@@ -94,6 +94,8 @@ def _inputs(rows: FoldRows, evidence: Evidence) -> tuple[Curves, np.ndarray]:
         maps.append(coordinates)
         shares.append(share)
     order = np.argsort(-np.array(shares), kind="stable")
+    if (is_read := ~np.isnan(data.X).all(axis=0)).any():  # An ignored column changes no landmark.
+        order = order[is_read[order]]
     columns = np.sort(order[np.cumsum([maps[i].shape[1] for i in order]) <= MAX_INPUTS])
     inputs = Curves.at(columns, data.levels, [knots[i] for i in columns])
     return inputs, linalg.block_diag(*(maps[i] for i in columns))
