@@ -83,15 +83,6 @@ def test_an_array_gives_the_model_of_one_machine(client):
     assert_usable(client)
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="Only Linux binds threads.")
-def test_a_fit_gives_the_workers_threads_all_their_cores_back(client):
-    regressor(n_estimators=1).fit(DX, DY)
-    probes = [
-        client.submit(os.sched_getaffinity, 0, pure=False, workers=[w]) for w in client.nthreads()
-    ]
-    assert client.gather(probes) == [os.sched_getaffinity(0)] * 2
-
-
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The setting is glibc's.")
 def test_workers_reuse_memory_during_a_fit_and_only_then(client):
     def count_faults():

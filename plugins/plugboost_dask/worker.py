@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from distributed import Worker, get_worker, secede
-from distributed.comm import get_address_host
 
 from plugboost_dask.links import Links, Stopped
-from plugboost_dask.machine import own_cores, reusing_memory
+from plugboost_dask.memory import reusing_memory
 from plugboost_dask.partitions import join
 from plugboost_dask.team import ClusterTeam, peers_of
 
@@ -53,9 +52,8 @@ def fit_rows(key: str, pickled: bytes, n_threads: int, tables: list[list[Any]]) 
     # Workers wait for each other, so two fits that each held a thread could wait for ever.
     secede()
     links.connect()
-    hosts = [get_address_host(address) for address in links.addresses]
     try:
-        with own_cores(hosts, links.rank, n_threads), reusing_memory():
+        with reusing_memory():
             return _fit(links, pickle.loads(pickled), n_threads, tables)
     except Exception as error:
         traceback.clear_frames(error.__traceback__)  # They hold the rows, and Dask keeps errors.

@@ -1,7 +1,11 @@
-"""How a worker's process uses its machine during a fit. Both matters are Linux's alone."""
+"""Lets a worker reuse the memory of a round's temporary arrays.
+
+Dask's nanny starts a worker with ``MALLOC_TRIM_THRESHOLD_``, so that freed memory goes back to the
+system at once. glibc then maps each array of 128 kB or more afresh, and the page faults cost a fit
+a third of its time. While any fit runs, the limits are those that glibc would reach by itself.
+"""
 
 import ctypes
-import os
 import platform
 import threading
 from collections.abc import Iterator
@@ -17,33 +21,7 @@ _fits: set[int] = set()
 
 
 @contextmanager
-def own_cores(hosts: list[str], rank: int, n_threads: int) -> Iterator[None]:
-    """Where a fit's workers just fill a machine, keep this one's threads to its share of cores.
-
-    Workers sleep at every exchange. Left free, one may wake on its neighbour's core, and the two
-    then queue for it. `hosts` has each rank's machine.
-    """
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    if not cores or len(cores) != hosts.count(hosts[rank]) * n_threads:
-        yield
-        return
-    first = hosts[:rank].count(hosts[rank]) * n_threads
-    os.sched_setaffinity(0, cores[first : first + n_threads])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
-@contextmanager
 def reusing_memory() -> Iterator[None]:
-    """Keep the memory of a round's temporary arrays for the next round.
-
-    Dask's nanny starts a worker with ``MALLOC_TRIM_THRESHOLD_``, so that freed memory goes back to
-    the system at once. glibc then maps each array of 128 kB or more afresh, and the page faults
-    cost a fit a third of its time. While any fit runs, the limits are those that glibc would
-    reach by itself.
-    """
     started_with = _first_environment()
     trim = started_with.get(b"MALLOC_TRIM_THRESHOLD_", b"")
     if not trim.isdigit() or b"MALLOC_MMAP_THRESHOLD_" in started_with:
