@@ -19,9 +19,8 @@ import pytest
 
 import plugboost as pb
 from plugboost.cli import main
-from plugboost.cli.reading import Reading
-from plugboost.cli.sheet import open_sheet
-from plugboost.cli.values import Text
+from plugboost.cli.parser import make_parser
+from plugboost.cli.sheet import Sheet
 
 QUICK = "--rounds 8 --learner 'tree(min_samples_leaf=3)' --threads 1"
 
@@ -120,6 +119,10 @@ ORDINARY = {
     "title with separators": 'Shops, by sales; "March\t1 | 2\n\n' + CLEAN,
     "title with the target": "Report, sales\n" + CLEAN,
     "title with commas, over semicolons": "Sales, by shop, day\n" + text(delimiter=";"),
+    "title with a quote": '"Big" shops, "March\n' + CLEAN,
+    "header on two lines": 'Shops\n"a,\nb"' + "".join(f",{s}\n" for s in CLEAN.splitlines()),
+    "separator after the header alone": CLEAN.replace("\n", ",,\n", 1),
+    "separator after the rows alone": CLEAN.replace("\n", ",,\n").replace(",,\n", "\n", 1),
     "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
     "notes": "# Exported today\nsep=,\n" + CLEAN,
     "blank lines": with_line(3, "  ") + "\n,,,,,,\n",
@@ -158,11 +161,19 @@ UNCLEAR = {
         "quote",
         "--quote none",
     ),
+    "ditto marks between commas": (
+        CLEAN.replace("\n", ',"\n').replace('"', "note", 1),
+        "quote",
+        "--quote none",
+    ),
     "totals": (CLEAN + "Total,,,,9,,9\n", "totals", "--footer 1"),
     "cp1252": (CLEAN.encode("cp1252"), "Cannot read", "--encoding cp1252"),
     "utf-16": (CLEAN.encode("utf-16"), "Cannot read", "--encoding utf-16"),
     "short years": (text(day=day("%d/%m/%y")), "'day'", "--date-format %d/%m/%y"),
 }
+# What a model that was fitted on such a file must be told, to read a clean one.
+STILL_UNCLEAR = dict.fromkeys(["points", "spaced"], "--decimal .")
+STILL_UNCLEAR |= dict.fromkeys(["cp1252", "utf-16"], "--encoding utf-8")
 
 
 @pytest.mark.parametrize("form", UNCLEAR)
@@ -182,11 +193,10 @@ def test_an_unclear_form_names_the_flag_that_settles_it(run, reference, tmp_path
         assert run("predict m data.csv")[:2] == (0, expected)
         (tmp_path / "clean.csv").write_text(CLEAN.replace("\n", ",note\n"), encoding="utf-8")
         status, out, error = run("predict m clean.csv")
-        if form not in ("points", "spaced"):
-            assert (status, out) == (0, expected)
-        else:
-            assert status == 1 and "--decimal '.'" in error
-            assert run("predict m clean.csv --decimal .")[1] == expected
+        if flag := STILL_UNCLEAR.get(form):
+            assert status == 1 and flag.split()[0] in error
+            status, out, error = run(f"predict m clean.csv {flag}")
+        assert (status, out) == (0, expected)
 
 
 @pytest.mark.parametrize(
@@ -316,14 +326,36 @@ def test_missing_markers_add_up_and_quoted_labels_are_known(run):
         assert predictions(run, saved, "--missing lost") == expected
 
 
-@pytest.mark.parametrize(
-    "change", [{"thousands": "]|("}, {"missing": "x"}, {"forms": {"x": 1}}, {"separator": 3}]
-)
-def test_a_false_record_is_refused(run, change):
+@pytest.mark.parametrize("change", [{"thousands": "]|("}, {"quote": "]|("}, {"separator": 3}])
+def test_a_false_record_is_an_error(run, change):
     model = fit(run, "x,y\n1,1.5\n2,2.5\n")
     model.metadata_["reading"] |= change
     model.save("m")
-    assert "damaged" in predictions(run, "x\n1\n")
+    assert "plugboost: error" in predictions(run, "x\n1\n")
+
+
+def test_an_encoding_is_remembered_for_files_that_may_have_it(run):
+    Path("data.csv").write_text("town,y\n" + "Zürich,1.5\nBern,9\n" * 9, encoding="cp1252")
+    assert run(f"fit data.csv --target y --out m {QUICK} --encoding cp1252")[0] == 0
+    expected = pb.load("m").predict([["Bern"], ["Zürich"]]).tolist()
+    assert predictions(run, "town\nBern\n") == expected[:1]
+    assert "--encoding" in predictions(run, "town\nBern\nZürich\n")
+    assert predictions(run, "town\nBern\nZürich\n", "--encoding utf-8") == expected
+
+
+def test_a_footer_counts_empty_rows_but_not_blank_lines(run):
+    model = fit(run, "x,y\n" + "".join(f"{i},{i}.5\n" for i in range(30)))
+    expected = model.predict([[1], [25]]).tolist()
+    assert predictions(run, "x,z\n1,a\n25,b\n,\n\nSource: us\n,\n", "--footer 2") == expected
+
+
+def test_a_cell_may_hold_lines_and_separators(run):
+    model = fit(run, "x,y\n" + "".join(f"{i},{i}.5\n" for i in range(30)))
+    note = 'Hi, "all"\n\nTotal\n1,2'
+    pd.DataFrame({"x": [1, 25], "note": [note, "b"]}).to_csv("new.csv", index=False)
+    found = json.loads(run("predict m new.csv --id note --json")[1])
+    assert [row["note"] for row in found] == [note, "b"]
+    assert [row["prediction"] for row in found] == model.predict([[1], [25]]).tolist()
 
 
 @pytest.mark.parametrize("blank", ["", " ", '""'])
@@ -335,41 +367,35 @@ def test_a_blank_row_of_a_one_column_file_keeps_its_place(run, blank):
     assert predictions(run, content + "Source: us\n", "--footer 1") == expected
 
 
+def sheet_of(lines, expected, *flags):
+    args = make_parser().parse_args(["predict", "m", "t", *flags])
+    return Sheet(Path("t"), "\n".join(lines).encode(), expected, args)
+
+
 @pytest.mark.parametrize("width", [2, 3, 14, 300])
 @pytest.mark.parametrize("n_rows", [1, 4000])
 def test_a_title_is_skipped_at_any_size(width, n_rows):
     names = [f"c{i}" for i in range(width)]
     lines = ["Loans, c1", "a, b, c; d", ",".join(names), *[",".join("7" * width)] * n_rows]
     for expected in [["c1"], ["misspelt"]][: 1 + (width > 3)]:
-        with open_sheet(Path("t"), "\n".join(lines).encode(), expected, Reading(), None) as sheet:
-            assert (list(sheet.columns), len(sheet.rows)) == (names, n_rows)
+        sheet = sheet_of(lines, expected)
+        (column,) = sheet.fetch(["c0"], ())
+        assert (list(sheet.columns), len(column.written)) == (names, n_rows)
 
 
-@pytest.mark.parametrize("marks", [{}, {"decimal": ","}, {"thousands": "."}, {"thousands": " "}])
-def test_duckdb_reads_numbers_as_python_does(marks):
-    spellings = ["", " 7 ", "NA", "-99", "007", "+5", "-0", "951", "3.446", "0.1", "1e3", "1,5"]
-    spellings += [
-        "1 200",
-        "1.200,5",
-        "-inf",
-        "x",
-        ".5",
-        "5.",
-        str(2**53 + 1),
-        str(2**63),
-        "0.30000000000000004",
-    ]
-    table = np.random.default_rng(0).choice(spellings, (2, 400))
-    names = [f"c{i}" for i in range(400)]
-    data = "\n".join(map("|".join, [names, *table])).encode()
-    with open_sheet(Path("t"), data, names, Reading(missing=["-99"], **marks), None) as sheet:
-        pairs = zip(sheet.fetch(names, numeric=names), sheet.fetch(names), strict=True)
-        pairs = [(quick, slow.guess()) for quick, slow in pairs if not isinstance(quick, Text)]
-    assert len(pairs) > 30
-    for quick, slow in pairs:
-        assert quick.values.dtype == slow.values.dtype
-        np.testing.assert_array_equal(quick.missing, slow.missing)
-        np.testing.assert_array_equal(quick.known, slow.known)
+@pytest.mark.parametrize("marks", [",.", ".,", " ,", "'."])
+def test_numbers_are_read_exactly_in_every_block(monkeypatch, marks):
+    monkeypatch.setattr("plugboost.cli.values.BLOCK_CELLS", 100)
+    rng = np.random.default_rng(0)
+    floats = rng.normal(size=(4, 40)) * 10.0 ** rng.integers(-9, 20, (4, 40))
+    columns = [*floats.tolist(), *rng.integers(-(2**63), 2**63 - 1, (3, 40)).tolist()]
+    spelling = str.maketrans(",.", marks)
+    lines = ["|".join(map("{:,}".format, row)) for row in zip(*columns, strict=True)]
+    lines = ["a|b|c|d|e|f|g", *(line.translate(spelling) for line in lines), "NA||?| |-|\\N|"]
+    sheet = sheet_of(lines, ["a"], "--thousands", marks[0], "--decimal", marks[1])
+    for column, expected in zip(sheet.fetch([*"abcdefg"], ()), columns, strict=True):
+        cells = column.guess()
+        assert cells.known.tolist() == expected and cells.missing[-1]
 
 
 def typed_table():
@@ -392,14 +418,33 @@ def typed_table():
     return pa.table(columns), n.sum(axis=0) + 0.5
 
 
-@pytest.mark.parametrize("writer", ["arrow", "polars"])
+def write_parquet(table, writer="pandas"):
+    if writer == "polars":
+        pl.from_arrow(table).write_parquet("t.pq")
+    elif writer == "arrow":
+        pq.write_table(table, "t.pq")
+    else:
+        notes = pa.Schema.from_pandas(table.to_pandas(), preserve_index=False).metadata
+        pq.write_table(table.replace_schema_metadata(notes), "t.pq")
+
+
+def test_durations_that_only_arrow_marks_are_not_taken_for_numbers(run):
+    X, y = typed_table()
+    pb.BoostingRegressor(n_estimators=2).fit(X, y).save("m")
+    write_parquet(X, "arrow")
+    assert "'wait' held duration values" in run("predict m t.pq")[2]
+
+
+@pytest.mark.parametrize("writer", ["pandas", "arrow", "polars"])
 def test_parquet_keeps_every_type(run, writer):
     X, y = typed_table()
-    table = X.append_column("y", [y]).append_column("nested", [[{"a": [1]}] * 200])
-    pq.write_table(table, "t.pq") if writer == "arrow" else pl.from_arrow(table).write_parquet(
-        "t.pq"
-    )
-    assert run("fit t.pq --target y --drop nested --out m --rounds 40")[0] == 0
+    flags = ""
+    if writer != "pandas":  # Parquet itself has no categories or durations.
+        for name in "wait", "Wait":
+            X = X.set_column(X.column_names.index(name), name, X[name].cast(pa.int64()))
+        flags = "--category grade"
+    write_parquet(X.append_column("y", [y]).append_column("nested", [[{"a": [1]}] * 200]), writer)
+    assert run(f"fit t.pq --target y --drop nested --out m --rounds 40 {flags}")[0] == 0
     expected = pb.BoostingRegressor(n_estimators=40, random_state=0).fit(X, y)
     assert list(pb.load("m").schema_.columns) == list(expected.schema_.columns)
     status, out, error = run("predict m t.pq --json --id serial,day,grade")
@@ -410,7 +455,8 @@ def test_parquet_keeps_every_type(run, writer):
     assert found["grade"].tolist() == X["grade"].to_pylist()
     assert found["day"].tolist() == X["day"].cast(pa.string()).to_pylist()
 
-    assert run("fit t.pq --target y --drop nested --category flag,day,narrow --out m")[0] == 0
+    flags += " --category flag,day,narrow"
+    assert run(f"fit t.pq --target y --drop nested --out m {flags}")[0] == 0
     assert run("predict m t.pq")[::2] == (0, "")
     Path("t.pq").write_bytes(Path("t.pq").read_bytes()[:-20])
     assert "Cannot read t.pq" in run("predict m t.pq")[2]
@@ -442,7 +488,7 @@ assert not {"pyarrow", "pandas", "polars"} & sys.modules.keys()
 def test_no_frame_library_is_needed(run):
     Path("t.csv").write_text(CLEAN, encoding="utf-8")
     X, y = typed_table()
-    pq.write_table(X.append_column("sales", [y]), "t.pq")
+    write_parquet(X.append_column("sales", [y]))
     commands = ["compare t.pq --target sales --rounds 2 --cv 2 --against lightgbm --threads 1"]
     for name in "t.csv", "t.pq":
         commands += [f"fit {name} --target sales --rounds 9 --out m{name} --threads 1"]

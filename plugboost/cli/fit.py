@@ -7,12 +7,14 @@ from collections import Counter
 from plugboost.cli.output import check_destination, show_json
 from plugboost.cli.setup import read_setup
 
+RECORDED = ("separator", "encoding", "quote", "decimal", "thousands", "missing", "forms")
+
 
 def run(args: Namespace) -> None:
     check_destination(args.out, args.file)
     setup = read_setup(args.file, args.file.read_bytes(), args)
     model = setup.model.fit(setup.X, setup.y, sample_weight=setup.weight)
-    model.metadata_ = setup.reading.record()
+    model.metadata_ = {"reading": {flag: getattr(args, flag) for flag in RECORDED}}
     model.save(args.out)
     scores = {
         name: float(curve[model.n_rounds_])

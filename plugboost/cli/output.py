@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,12 +23,6 @@ def tell(message: str) -> None:
 
 def show_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
-
-
-def show_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def csv_lines(columns: Mapping[str, Iterable[Any]]) -> Iterator[str]:

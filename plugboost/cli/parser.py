@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 from plugboost.cli.output import tell
 
-TASKS = ("regression", "classification", "ranking")
+TASKS = {"regression": "Regressor", "classification": "Classifier", "ranking": "Ranker"}
 CHECKED_KINDS = ("loss", "learner", "line-searcher", "metric", "sampler")
-DECIMALS, THOUSANDS, QUOTES = (".", ","), (",", ".", " ", "'"), ('"', "'", "none")
+QUOTES = {'"': '"', "'": "'", "none": "\x1f"}  # No table holds this control character.
 
 
 class Parser(argparse.ArgumentParser):
@@ -122,12 +122,15 @@ def _with_tabs(text: str) -> str:
 
 
 def _add_reading(parser: Parser) -> None:
+    # Beside the flags: the model's record of them, the date format or decimal point that each
+    # column proved to have, and whether 1.200 may well mean 1200 in this file.
+    parser.set_defaults(training={}, forms={}, doubts_points=False)
     add = parser.add_argument_group("reading the file").add_argument
     add("--separator", type=_with_tabs, metavar="CHAR", help="between fields (default: detected)")
     add("--quote", choices=QUOTES, metavar="CHAR", help="around fields: \" (default), ' or none")
     add("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
-    add("--decimal", choices=DECIMALS, metavar="CHAR", help="the decimal mark, '.' or ','")
-    add("--thousands", choices=THOUSANDS, metavar="CHAR", help="the mark between thousands")
+    add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark, '.' or ','")
+    add("--thousands", choices=[*",. '"], metavar="CHAR", help="the mark between thousands")
     add("--date-format", metavar="FORMAT", help="as for strptime, such as %%d/%%m/%%Y")
     add("--missing", **_many("TEXT", "text that stands for a missing value"))
     add("--footer", type=int, metavar="N", help="rows at the end that are not data")

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict
 
 from plugboost import hookspecs, registry
-from plugboost.cli.output import show_json, show_table
+from plugboost.cli.output import show_json
 
 FIELDS = ("kind", "name", "package", "version")
 
@@ -20,10 +20,11 @@ def run(args: Namespace) -> None:
         show_json({"components": components, "failures": [asdict(each) for each in failures]})
         return
     claims = Counter((entry.kind, entry.name) for entry in entries)
-    notes = [
-        f"claimed more than once: write {e.full_name}" if claims[e.kind, e.name] > 1 else ""
-        for e in ordered
-    ]
-    show_table([[*FIELDS, ""], *([*row, note] for row, note in zip(rows, notes, strict=True))])
+    widths = [max(map(len, column)) for column in zip(FIELDS, *rows, strict=True)]
+    print("  ".join(map(str.ljust, FIELDS, widths)).rstrip())
+    for entry, row in zip(ordered, rows, strict=True):
+        is_shared = claims[entry.kind, entry.name] > 1
+        note = f"claimed more than once: write {entry.full_name}" if is_shared else ""
+        print("  ".join([*map(str.ljust, row, widths), note]).rstrip())
     for each in failures:
         print(f"\nFailed to load: {each.plugin} ({each.package} {each.version})\n  {each.reason}")

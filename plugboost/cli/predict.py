@@ -5,17 +5,14 @@ import math
 import re
 import sys
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 import plugboost as pb
-from plugboost.cli.delimited import ADVICE
 from plugboost.cli.output import check_destination, csv_lines, tell
-from plugboost.cli.reading import Reading
-from plugboost.cli.sheet import Sheet, open_sheet
+from plugboost.cli.sheet import ADVICE, Sheet
 from plugboost.cli.values import Text
 from plugboost.toolkit import Cells, Column, Frame, write_whole
 
@@ -23,16 +20,10 @@ from plugboost.toolkit import Cells, Column, Frame, write_whole
 def run(args: Namespace) -> None:
     check_destination(args.out, args.model, args.file)
     model = pb.load(args.model, args.trust).set_params(n_jobs=args.threads)
-    reading = Reading.given(args, Reading.recorded(model.metadata_))
-    expected = [*model.schema_.names, *args.id]
-    with open_sheet(args.file, args.file.read_bytes(), expected, reading, args.footer) as sheet:
-        for flag in ("encoding", "quote", "decimal", "thousands"):
-            if (value := getattr(sheet.reading, flag)) and not getattr(args, flag):
-                tell(f"Reading with --{flag} {value!r}, as in training.")
-        names = sheet.names(args.id, "--id")
-        ids = dict(zip(names, map(_as_written, sheet.fetch(names, as_text=names)), strict=True))
-        X = _features(sheet, model.schema_, names)
-    answers = _answers(model, X)
+    sheet = _read_as_in_training(model, args)
+    names = sheet.names(args.id, "--id")
+    ids = dict(zip(names, map(_as_written, sheet.fetch(names, as_text=names)), strict=True))
+    answers = _answers(model, _features(sheet, model.schema_, names))
     if taken := ids.keys() & answers.keys():
         raise ValueError(f"The output has a column {taken.pop()!r} of its own; rename that --id.")
     lines = (_json_lines if args.json else csv_lines)(ids | answers)
@@ -42,9 +33,35 @@ def run(args: Namespace) -> None:
         sys.stdout.writelines(lines)
 
 
+def _read_as_in_training(model: Any, args: Namespace) -> Sheet:
+    """The file, with the training file's flags as defaults."""
+    data = args.file.read_bytes()
+    training = args.training = (model.metadata_ or {}).get("reading", {})
+
+    def take_over(*flags: str) -> None:
+        if not any(getattr(args, flag) for flag in flags):
+            for flag in filter(training.get, flags):
+                setattr(args, flag, training[flag])
+                tell(f"Reading with --{flag} {training[flag]!r}, as in training.")
+
+    # An encoding such as cp1252 garbles UTF-8 without an error.
+    if not args.encoding and (encoding := training.get("encoding")):
+        is_utf8 = data.decode(errors="ignore").encode() == data
+        if is_utf8 and not data.endswith(data.decode(encoding, "replace").encode()):
+            raise ValueError(f"{args.file} seems to be utf-8, not {encoding}. Give its --encoding.")
+    take_over("encoding")
+    take_over("quote")
+    args.missing += training.get("missing", [])
+    sheet = Sheet(args.file, data, [*model.schema_.names, *args.id], args)
+    if args.separator == training.get("separator"):  # Or else it was saved in another way.
+        take_over("decimal", "thousands")
+        args.forms = training.get("forms", {})
+    return sheet
+
+
 def _as_written(column: Text | Cells) -> list[Any]:
     if isinstance(column, Text):
-        return [column.written[position] for position in column.rows.tolist()]
+        return column.written.tolist()
     values = column.as_objects() if column.kind == "category" else column.values
     return np.ma.array(values, mask=column.missing).tolist()
 
@@ -68,10 +85,8 @@ def _features(sheet: Sheet, schema: Any, ids: list[str]) -> Frame:
             f"{sheet.path} lacks columns that the model needs: {', '.join(map(repr, missing))}."
             + (ADVICE if len(missing) == len(needed) else "")
         )
-    having = defaultdict(set)
-    for column, name in zip(needed, names, strict=True):
-        having[column.kind].add(name)
-    pairs = zip(needed, sheet.fetch(names, having["category"], having["number"]), strict=True)
+    labels = {name for name, c in zip(names, needed, strict=True) if c.kind == "category"}
+    pairs = zip(needed, sheet.fetch(names, as_text=labels), strict=True)
     return Frame({column.name: _read(found, column) for column, found in pairs})
 
 

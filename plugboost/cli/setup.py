@@ -13,18 +13,13 @@ import numpy as np
 import plugboost as pb
 from plugboost.cli.code import component
 from plugboost.cli.output import tell
-from plugboost.cli.reading import Reading
-from plugboost.cli.sheet import open_sheet
+from plugboost.cli.parser import TASKS
+from plugboost.cli.sheet import Sheet
 from plugboost.cli.values import Text
 from plugboost.toolkit import Cells, Frame, defines, metric_kind
 
 MOST_NUMBERED_CLASSES = 20
 ROLES = ("target", "weight", "offset", "group", "extra", "drop", "time")
-ESTIMATORS = {
-    "regression": "BoostingRegressor",
-    "classification": "BoostingClassifier",
-    "ranking": "BoostingRanker",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,34 +29,29 @@ class Setup:
     X: Frame
     y: np.ndarray
     weight: np.ndarray | None
-    reading: Reading
 
 
 def read_setup(path: Path, data: bytes, args: Namespace) -> Setup:
     """Type the columns, give them their roles, and say on standard error what was decided."""
     expected = [name for text in args.target for name in (text, *text.split(","))]
-    with open_sheet(path, data, expected, Reading.given(args, Reading()), args.footer) as sheet:
-        named = {role: sheet.names(getattr(args, role, None), f"--{role}") for role in ROLES}
-        _check_roles(named)
-        if not len(sheet.rows):
-            raise ValueError(f"{path} has a header but no rows.")
-        labels = sheet.names(args.category, "--category")
-        numbers = {*sheet.names(args.number, "--number"), *named["weight"], *named["offset"]}
+    sheet = Sheet(path, data, expected, args)
+    named = {role: sheet.names(getattr(args, role, None), f"--{role}") for role in ROLES}
+    _check_roles(named)
+    labels = sheet.names(args.category, "--category")
+    numbers = {*sheet.names(args.number, "--number"), *named["weight"], *named["offset"]}
 
-        def read(name: str, column: Text | Cells) -> Cells:
-            if isinstance(column, Cells):
-                return _as_labels(column) if name in labels else column
-            if name in labels:
-                return column.labels()
-            if name in named["group"]:
-                return column.ids()
-            return column.numbers() if name in numbers else column.guess()
+    def read(name: str, column: Text | Cells) -> Cells:
+        if isinstance(column, Cells):
+            return _as_labels(column) if name in labels else column
+        if name in labels:
+            return column.labels()
+        if name in named["group"]:
+            return column.ids()
+        return column.numbers() if name in numbers else column.guess()
 
-        used = [n for n in sheet.columns if n not in named["drop"] or n in named["time"]]
-        as_text = {*labels, *named["group"]}
-        numeric = (numbers if args.date_format else {*used}) - as_text
-        found = map(read, used, sheet.fetch(used, as_text, numeric))
-        columns = dict(zip(used, found, strict=True))
+    used = [name for name in sheet.columns if name not in named["drop"] or name in named["time"]]
+    found = sheet.fetch(used, as_text={*labels, *named["group"]})
+    columns = dict(zip(used, map(read, used, found), strict=True))
 
     def needed(role: str) -> list[np.ndarray]:
         return [_complete(columns[name], name, role) for name in named[role]]
@@ -70,6 +60,8 @@ def read_setup(path: Path, data: bytes, args: Namespace) -> Setup:
     X = Frame({name: cells for name, cells in columns.items() if name not in left_out})
     if not X.columns:
         raise ValueError(f"{path} has no column left to learn from.")
+    if not len(X):
+        raise ValueError(f"{path} has a header but no rows.")
     targets = needed("target")
     y = targets[0] if len(targets) == 1 else np.column_stack(targets)
     weight = needed("weight")[0] if named["weight"] else None
@@ -86,7 +78,7 @@ def read_setup(path: Path, data: bytes, args: Namespace) -> Setup:
     model = _make_model(task, loss, metrics, named, args)
     tell(f"Task: {task} of {', '.join(map(repr, named['target']))} ({reason}; --task sets it).")
     _describe(X, {*named["offset"], *named["group"], *named["extra"]})
-    return Setup(task, model, X, y, weight, sheet.reading)
+    return Setup(task, model, X, y, weight)
 
 
 def _check_roles(named: dict[str, list[str]]) -> None:
@@ -166,7 +158,7 @@ def _make_model(
         "n_jobs": args.threads,
         "verbose": args.command == "fit" and sys.stderr.isatty(),
     }
-    model = getattr(pb, ESTIMATORS[task] + ("CV" if args.auto else ""))()
+    model = getattr(pb, f"Boosting{TASKS[task]}" + ("CV" if args.auto else ""))()
     model.set_params(**{name: value for name, value in given.items() if value is not None})
     return model.set_params(**dict(map(_setting, args.set)))
 
