@@ -112,7 +112,8 @@ class Sheet:
         # A line goes on while a field's quotes are open.
         edge = re.escape("".join(separators)) + r"\s"
         quoted = rf"(?<![^{edge}])(?:{quote}[^{quote}]*{quote})+(?![^{edge}])"
-        lines = re.findall(rf"((?:[^{quote}\n]+|{quoted}|{quote})*)\n", text)
+        whole_line = rf"((?:[^{quote}\n]+|{quoted}|{quote})*)\n"
+        lines = re.findall(whole_line, text) if quote in text else text.split("\n")
         top, args.separator, width = _find_header(lines, expected, separators, quoted)
         rows = _data_rows(lines[top + 1 :], args.separator, width, args)
         if args.separator == ";" or args.training.get("thousands") == ".":

@@ -36,11 +36,16 @@ _LIKE_NUMBER = re.compile(
     rf"[-+(<>~\u2212{_CURRENCIES} ]*([A-Z]{{3}} )?[.,]?\d[\d.,'\u2019 ]*([eE][-+]?\d+)?[-)]?"
     r"(?P<unit>\D{0,10})"
 )
-_READ = r"""WITH cells AS (SELECT unnest([{}]) AS written FROM sheet),
-    texts AS (SELECT written, trim(replace(coalesce(written, ''), chr(9), ' ')) AS text,
+# Each distinct text is read once, and each cell gets the position of its text.
+_CODE = """CREATE OR REPLACE TABLE cells AS SELECT unnest([{}]) AS cell FROM sheet;
+    CREATE OR REPLACE TABLE words AS SELECT DISTINCT cell AS written FROM cells;
+    SELECT words.rowid AS code FROM cells JOIN words ON cell IS NOT DISTINCT FROM written
+    ORDER BY cells.rowid"""
+_READ = r"""WITH texts AS (SELECT written,
+        trim(replace(coalesce(written, ''), chr(9), ' ')) AS text,
         text NOT IN $absent AND lower(text) NOT IN $missing AS is_known,
         if(is_known AND regexp_full_match(text, $number), text, NULL) AS number,
-        if($mark = '', number, regexp_replace(number, $mark, '', 'g')) AS plain FROM cells)
+        if($mark = '', number, regexp_replace(number, $mark, '', 'g')) AS plain FROM words)
     SELECT written, is_known, text GLOB '0[0-9]*' AS is_padded, replace(plain, ',', '.')::DOUBLE,
         if(regexp_full_match(plain, '[-+]?\d+'), try_cast(plain AS BIGINT), NULL) FROM texts"""
 
@@ -63,10 +68,11 @@ def read_texts(
     given["number"] = _number(decimal, args.thousands)
     names, size = list(columns), 1 + BLOCK_CELLS // (len(database.table("sheet")) + 1)
     for block in (names[start : start + size] for start in range(0, len(names), size)):
-        query = _READ.format(", ".join(columns[name] for name in block))
-        facts = database.execute(query, given).fetchnumpy().values()
-        for position, name in enumerate(block):
-            yield Text(name, [fact[position :: len(block)] for fact in facts], database, args)
+        query = _CODE.format(", ".join(columns[name] for name in block))
+        codes = database.execute(query).fetchnumpy()["code"].reshape(-1, len(block))
+        facts = database.execute(_READ, given).fetchnumpy().values()
+        for name, own in zip(block, codes.T, strict=True):
+            yield Text(name, [fact[own] for fact in facts], database, args)
 
 
 class Text:
