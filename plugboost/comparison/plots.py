@@ -25,8 +25,8 @@ def curves(ax: "Axes", rows: Rows, along: str) -> None:
     for position, (name, row) in enumerate(rows.items()):
         x, loss = row["curve"][along], row["curve"]["loss"]
         if loss:
-            style = {"color": COLOURS[position % len(COLOURS)], "ls": DASHES[position % 4]}
-            lines += ax.plot(x, loss, marker="o", markevery=[len(x) - 1], ms=5, **style)
+            colour, dash = COLOURS[position % len(COLOURS)], DASHES[position % len(DASHES)]
+            lines += ax.plot(x, loss, marker="o", markevery=[len(x) - 1], ms=5, c=colour, ls=dash)
             names.append(_short(name))
     ax.legend(lines, names, frameon=False)
     ax.set(xlabel="rounds" if along == "round" else "seconds of fitting", ylabel="test loss")
