@@ -9,6 +9,7 @@ from plugboost.base.component import Component
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble, Term
+from plugboost.estimators.converters import from_library, from_lightgbm, from_xgboost
 from plugboost.estimators.cross_validated import BoostingClassifierCV, BoostingRegressorCV
 from plugboost.estimators.model import Model, neg_loss
 from plugboost.estimators.plain import BoostingClassifier, BoostingRanker, BoostingRegressor
@@ -71,6 +72,9 @@ __all__ = [
     "compare",
     "comparison",
     "cv",
+    "from_library",
+    "from_lightgbm",
+    "from_xgboost",
     "hookimpl",
     "init",
     "line_searchers",

@@ -16,6 +16,7 @@ HOOKS = {
     "step": "plugboost_steps",
     "adapter": "plugboost_adapters",
     "executor": "plugboost_executors",
+    "converter": "plugboost_converters",
 }
 
 
@@ -70,4 +71,12 @@ def plugboost_executors() -> None:
 
     Each has the static methods ``claims(X) -> bool``, ``fit(model, X, y, eval_set,
     sample_weight)`` and ``apply(model, method_name, X)``. `eval_set` is None or a list of tuples.
+    """
+
+
+@hookspec
+def plugboost_converters() -> None:
+    """Classes that carry models from or to another library, under that library's name.
+
+    Each has one or both of the static methods ``read(source) -> Model`` and ``write(model)``.
     """

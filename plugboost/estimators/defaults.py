@@ -65,3 +65,4 @@ REGRESSION = {"loss": "plugboost:l2"}
 CLASSIFICATION = {"loss": "plugboost:log_loss"}
 RANKING = {"loss": "plugboost:lambdarank"}
 RANKING_SCORE, SURVIVAL_SCORE = "plugboost:ndcg(k=10)", "plugboost:c_index"
+LIGHTGBM, XGBOOST = "plugboost:lightgbm", "plugboost:xgboost"  # Converters.

@@ -2,6 +2,7 @@
 
 import plugboost as pb
 from plugboost_lightgbm.backend import LightGBMBackend
+from plugboost_lightgbm.converter import LightGBMConverter
 from plugboost_lightgbm.learner import LGBMAdapter, LightGBM
 
 __all__ = ["LightGBM", "LightGBMBackend"]
@@ -20,3 +21,8 @@ def plugboost_adapters() -> dict[str, type]:
 @pb.hookimpl
 def plugboost_backends() -> dict[str, type]:
     return {"lightgbm": LightGBMBackend}
+
+
+@pb.hookimpl
+def plugboost_converters() -> dict[str, type]:
+    return {"lightgbm": LightGBMConverter}

@@ -2,6 +2,7 @@
 
 import plugboost as pb
 from plugboost_xgboost.backend import XGBoostBackend
+from plugboost_xgboost.converter import XGBoostConverter
 from plugboost_xgboost.learner import XGBAdapter, XGBoost
 
 __all__ = ["XGBoost", "XGBoostBackend"]
@@ -20,3 +21,8 @@ def plugboost_adapters() -> dict[str, type]:
 @pb.hookimpl
 def plugboost_backends() -> dict[str, type]:
     return {"xgboost": XGBoostBackend}
+
+
+@pb.hookimpl
+def plugboost_converters() -> dict[str, type]:
+    return {"xgboost": XGBoostConverter}
