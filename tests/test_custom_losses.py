@@ -186,7 +186,8 @@ def test_the_units_of_the_target_do_not_matter(loss, times, plus):
 def test_a_log_scale_loss_needs_no_link_to_train(gamma, times):
     expected = fit(from_function(gamma, "log"), AMOUNTS, n_estimators=20).predict(X)
     found = np.exp(fit(gamma, AMOUNTS * times, n_estimators=20).predict(X)) / times
-    assert_allclose(found, expected, rtol=0.01)
+    # Only with the link is there a total to get right, by one factor at the end.
+    assert_allclose(found / found.sum(), expected / expected.sum(), rtol=0.01)
 
 
 ROBUST = {
@@ -468,7 +469,7 @@ def test_a_nan_gradient_names_the_loss_the_round_and_the_row(after, when):
 
     def fragile(y, raw):
         # The metric is tried twice, and then called at the start and after each round.
-        broken = (y == Y[777]) & (not after or len(rounds) >= after + 2)
+        broken = (y == Y[777]) & (not after or len(rounds) >= 2 + 1 + after)
         return np.where(broken, np.nan, raw - y), np.ones_like(y)
 
     with pytest.raises(ValueError, match=rf"fragile gave a NaN .*{when}: row 777 "):

@@ -269,15 +269,15 @@ def test_a_wrapper_still_equals_its_library():
 
 
 @pytest.mark.parametrize(("learners", "saved"), [("tree", True), (["tree", "linear"], False)])
-@pytest.mark.filterwarnings("ignore:The fit kept no round")
 def test_a_warm_start_is_one_long_fit_though_the_level_was_mended(learners, saved, tmp_path):
-    model = plain("tweedie", learners, n_estimators=40).fit(RISK, CLAIMS)
-    assert model.ensemble_.start != pytest.approx(np.log(CLAIMS.mean()), abs=0.01)
+    claims = CLAIMS * np.exp(6 * RISK[:, 1])  # A signal for which a mix keeps rounds.
+    model = plain("tweedie", learners, n_estimators=40).fit(RISK, claims)
+    assert model.ensemble_.start != pytest.approx(np.log(claims.mean()), abs=1e-3)
     if saved:  # A file has no selector's memory, so only a lone learner goes on exactly.
         model.save(tmp_path / "model")
         model = pb.load(tmp_path / "model")
-    model.set_params(warm_start=True, n_estimators=50).fit(RISK, CLAIMS)
-    whole = plain("tweedie", learners, n_estimators=50).fit(RISK, CLAIMS)
+    model.set_params(warm_start=True, n_estimators=50).fit(RISK, claims)
+    whole = plain("tweedie", learners, n_estimators=50).fit(RISK, claims)
     np.testing.assert_allclose(model.predict(RISK), whole.predict(RISK), rtol=1e-6)
 
 

@@ -19,8 +19,9 @@ def test_partial_dependence_finds_the_true_effects(cls):
     X, y = table()
     X["town"] = X["town"].fillna("Ayr")
     model = fit(MIX, X, y, cls, n_estimators=25, loss=lambda y, raw: (y - raw) ** 2)
-    curve = partial_dependence(model, X, ["a"], custom_values={"a": [-1.0, 1.0]})["average"][0]
-    assert curve[1] - curve[0] == pytest.approx(4, abs=0.5)
+    grid = np.linspace(-1.5, 1.5, 13)  # Two points alone would meet the trees' steps by chance.
+    curve = partial_dependence(model, X, ["a"], custom_values={"a": grid})["average"][0]
+    assert np.polyfit(grid, curve, 1)[0] == pytest.approx(2, abs=0.25)
     towns = partial_dependence(model, X, ["town"], categorical_features=["town"])["average"][0]
     np.testing.assert_allclose(towns - towns[0], [0, 1.5, 0, 0, 1.5], atol=0.5)
 

@@ -7,7 +7,7 @@ from scipy import optimize, special
 from sklearn.linear_model import LinearRegression
 
 import plugboost as pb
-from plugboost.line_searchers.contract import Leaf, Scalar
+from plugboost.line_searchers import Leaf, Scalar
 from plugboost.line_searchers.minima import find_minima, leaf_quantiles
 
 rng = np.random.default_rng(0)
@@ -16,8 +16,8 @@ X = GROUP[:, None].astype(float)
 Y = rng.gamma(2, 1 + GROUP)
 
 
-def one_step(loss, y=Y, X=X, learner="tree", weight=None, **params):
-    """The raw scores before and after one full step."""
+def one_step(loss, y=Y, X=X, learner="tree(rare_events=False)", weight=None, **params):
+    """The raw scores before and after one full step, of a tree that shrinks no leaf."""
     estimator = pb.BoostingClassifier if y.dtype == bool else pb.BoostingRegressor
     params = {"learning_rate": 1, "random_state": 0} | params
     return [
@@ -206,7 +206,7 @@ def test_a_nan_from_a_searcher_is_an_error():
         def search(self, line):
             return np.nan
 
-    with pytest.raises(ValueError, match=r"Broken\(\), is NaN or infinite in round 1"):
+    with pytest.raises(ValueError, match=r"Broken .* round 1: its answer is NaN or infinite"):
         one_step("l2", line_searcher=Broken())
 
 
