@@ -96,6 +96,8 @@ def _check_leaves(proposal: LeafProposal, shape: tuple[int, ...]) -> None:
     _check_array("leaf values, (outputs, leaves),", proposal.values, by_leaf)
     for totals in proposal.totals or ():
         _check_array("totals", totals, by_leaf)
+    if proposal.shrinkage is not None:
+        _check_array("shrinkage", proposal.shrinkage, by_leaf)
     for bound in proposal.bounds or ():
         np.broadcast_to(as_floats(bound, "its bounds"), by_leaf)
     if proposal.leaves.flags.writeable:

@@ -28,6 +28,8 @@ class Data:
         hessian: The first round's hessian. Later rounds overwrite both.
         seed: For whatever `prepare` draws at random.
         team: Threads, and sums across a cluster.
+        hessian_factor: For each output, what the loss's own hessian is multiplied by in those
+            that a learner gets; None for 1. A loss without curvature counts as having 1.
     """
 
     X: Matrix
@@ -39,6 +41,7 @@ class Data:
     hessian: np.ndarray
     seed: int
     team: Team
+    hessian_factor: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +122,12 @@ class LeafProposal(Proposal):
     Attributes:
         summed: The gradient and hessian that `totals` add up. Set it in a proposer that another
             may wrap, and so call with other derivatives than the round's.
+        shrinkage: In the shape of `values`, the share of each that the learner's penalties have
+            left, or None for all. A search for the loss's own minimum takes that share of it.
     """
 
     summed: tuple[np.ndarray, np.ndarray] | None = None
+    shrinkage: np.ndarray | None = None
 
     def __init__(
         self,

@@ -93,6 +93,7 @@ class Narrowed(Proposer):
                 step.widen(np.broadcast_to(bound, own.values.shape).T).T for bound in own.bounds
             )
             wide = LeafProposal(step, step.widen(own.leaves), values, own.newton, bounds)  # type: ignore[arg-type]
+            wide.shrinkage = None if own.shrinkage is None else step.widen(own.shrinkage.T).T
         else:
             unscaled = own.direction() / np.where(own.scale, own.scale, 1)
             wide = Proposal(step, step.widen(unscaled), own.newton)

@@ -1,11 +1,11 @@
 """Line searchers that look for the minimum of the loss itself."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from plugboost.base.checks import check_number
+from plugboost.base.checks import check_names, check_number
 from plugboost.line_searchers.contract import LineSearcher, starboost_targets
 from plugboost.line_searchers.line import Line, Values
 from plugboost.line_searchers.minima import find_minima, leaf_quantiles
@@ -55,25 +55,42 @@ class Scalar(LineSearcher):
         return line.safe(values, 1.0)
 
 
+@dataclass(eq=False, repr=False)
 class Leaf(Scalar):
     """The value with the lowest loss for each leaf; a step without leaves gets one length.
 
     While a smooth loss's first tries prove good enough and the learning rate is low, a rough
     search (see `ROUGH`) takes them unchecked for a few rounds at a time.
+
+    Args:
+        penalised: Shrink each value as the learner's penalties, such as ``reg_lambda``, shrank its
+            own. Otherwise they only choose the splits, as under LightGBM's ``l1``.
     """
 
+    penalised: bool = field(default=True, kw_only=True)
     unchecked = 0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_names([self.penalised], [True, False], "value of penalised")
+
     def proposed(self, line: Line) -> np.ndarray:
-        return line.leafy.values if line.has_leaves else super().proposed(line)
+        if not line.has_leaves:
+            return super().proposed(line)
+        values, shrinkage = line.leafy.values, line.leafy.shrinkage
+        return values if shrinkage is None else values / np.where(shrinkage, shrinkage, 1)
 
     def search(self, line: Line) -> Values:
         if not line.has_leaves:
             return super().search(line)
+        values = self._minima(line)
+        return _shrunken(line, values) if self.penalised else values
+
+    def _minima(self, line: Line) -> Values:
         if line.objective.calibration.quantiles is not None and line.sample.weight is None:
             return self._sort(line, line.objective.calibration.quantiles)
         start = line.sums(line.gradient, True)
-        guess = -np.sign(start) * np.abs(line.leafy.values) * self.stretch
+        guess = -np.sign(start) * np.abs(self.proposed(line)) * self.stretch
         if self.unchecked and line.learning_rate <= LOW_RATE:
             self.unchecked -= 1
             return line.safe(guess, 1.0)
@@ -115,4 +132,9 @@ class LeafLineSearcher(LineSearcher):
             for leaf, own in zip(ids, np.split(rows[order], firsts[1:]), strict=True):
                 columns = y[own, k % y.shape[1]], line.raw[own, k], line.gradient[own, k]
                 values[k, leaf] = self.update_leaf(*columns)
-        return values
+        return _shrunken(line, values)
+
+
+def _shrunken(line: Line, values: Values) -> Values:
+    """What the learner's penalties leave of leaf values that were found without them."""
+    return values if line.leafy.shrinkage is None else values * line.leafy.shrinkage

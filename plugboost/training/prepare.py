@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from plugboost import boundary, registry
+from plugboost.base.arrays import read_only
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble, Term
@@ -68,10 +69,14 @@ def prepare_fold(
 def _prepare_learner(
     member: Member, plan: Plan, rows: Rows, first: Fold, resumed: Resumed | None
 ) -> PreparedLearner:
-    unit, (gradient, hessian) = first.objective.calibration.unit, first.derivatives(0)
+    calibration, (gradient, hessian) = first.objective.calibration, first.derivatives(0)
+    unit, factor = calibration.unit, calibration.factor
     if (outputs := member.outputs) is not None:
-        unit, gradient, hessian = unit[outputs], narrow(gradient, outputs), narrow(hessian, outputs)
+        unit, factor = unit[outputs], factor[outputs]
+        gradient, hessian = narrow(gradient, outputs), narrow(hessian, outputs)
     view, data = view_for(member, plan, rows, unit, (gradient, hessian), first.team)
+    if calibration.curvature != "numerical":  # A measured hessian stands for the loss's own.
+        data = replace(data, hessian_factor=read_only(factor))
     with boundary.Blame("learner", member.name):
         proposer = member.learner.prepare(data)
         if not isinstance(proposer, Proposer):

@@ -55,12 +55,14 @@ def checked_data(data: pb.Data) -> pb.Data:
     if (monotone != np.sign(monotone)).any() or monotone[levels > 0].any():
         raise ValueError("data.monotone must be 1, -1 or 0 for a number, and 0 for a category.")
     unit = _positive("data.unit", data.unit, (max(np.size(data.unit), 1),))
+    factor = np.ones(len(unit)) if data.hessian_factor is None else data.hessian_factor
     return replace(
         data,
         X=X,
         levels=levels.astype(np.intp),
         monotone=monotone.astype(np.int8),
         unit=unit,
+        hessian_factor=_positive("data.hessian_factor", factor, unit.shape),
         weight=None if data.weight is None else _positive("data.weight", data.weight, (n_rows,)),
         gradient=_floats("data.gradient", data.gradient, (n_rows, len(unit))),
         hessian=_floats("data.hessian", data.hessian, (n_rows, len(unit))),

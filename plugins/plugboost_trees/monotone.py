@@ -20,6 +20,7 @@ class TreeProposal(pb.LeafProposal):
     """
 
     step: Trees
+    _cap = np.inf
 
     def __init__(
         self,
@@ -35,8 +36,15 @@ class TreeProposal(pb.LeafProposal):
         if self.monotone is not None:
             self.take(values)
 
+    def cap(self, size: float) -> None:
+        """Keep every leaf's value within this size, now and after a search."""
+        self._cap = size
+        self.bounds = np.full((1, 1), -size), np.full((1, 1), size)
+        self.take(self.values)
+
     def take(self, values: Any) -> None:
         if self.monotone is not None and np.ndim(values) == 2:
+            values = np.clip(values, -self._cap, self._cap)
             self.bounds = leaf_bounds(self.step.with_values(values), self.monotone)
         super().take(values)
 

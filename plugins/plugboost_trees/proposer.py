@@ -14,6 +14,7 @@ from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
 from plugboost_trees.growth.workspace import Grown, Workspace
 from plugboost_trees.monotone import TreeProposal
+from plugboost_trees.penalties import Penalties
 from plugboost_trees.predict.predictor import add_trees
 from plugboost_trees.predict.replay import add_leaf_values
 from plugboost_trees.rarity import Events, Rarity
@@ -83,8 +84,9 @@ class TreeProposer(pb.Proposer):
         self.data = data = inputs.checked_data(data)
         typical = _typical_share(data)
         self.X, self.team, self.unit = data.X, data.team, data.unit * typical
-        guarded = tree.l2 is None if tree.rare_events is None else tree.rare_events
-        self.events = Events(data) if guarded else None
+        self.events = Events(data) if tree.guards_rare_events else None
+        assert data.hessian_factor is not None
+        self.penalties = [Penalties.of(tree, factor) for factor in data.hessian_factor.tolist()]
         self.monotone = data.monotone if data.monotone.any() else None
         team = data.team
         if team.sum(data.X.shape[0]) > MAX_ROWS:
@@ -123,6 +125,7 @@ class TreeProposer(pb.Proposer):
                     hessian[:, k],
                     self.unit[k],
                     rarities[k],
+                    self.penalties[k],
                     sample,
                     seed,
                     leaves[:, k],
@@ -147,7 +150,19 @@ class TreeProposer(pb.Proposer):
             penalties = np.array([[one.penalty] for one in grown])
             proposal = self._walked(step, gradient, hessian, sample, penalties)
         proposal.summed = given
+        self._hold_penalties(proposal)
         return proposal
+
+    def _hold_penalties(self, proposal: TreeProposal) -> None:
+        """Tell the line search what it must not undo."""
+        first = self.penalties[0]
+        if first.max_delta_step:
+            proposal.cap(first.max_delta_step)
+        if first.reg_alpha or first.reg_lambda:
+            assert proposal.totals is not None
+            proposal.shrinkage = np.array(
+                list(map(Penalties.shrinkage, self.penalties, *proposal.totals))
+            )
 
     def _walked(
         self,
@@ -170,7 +185,8 @@ class TreeProposer(pb.Proposer):
         ]
         gradients, hessians = self.team.sum(np.array(sums))
         if self.monotone is None:
-            values = -gradients / np.where(hessians > 0, hessians + penalties, np.inf)
+            left = self.penalties[0].thresholded(gradients)  # It is the same for all outputs.
+            values = -left / np.where(hessians > 0, hessians + penalties, np.inf)
         return TreeProposal(
             step.with_values(values), leaves, self.monotone, values, (gradients, hessians)
         )

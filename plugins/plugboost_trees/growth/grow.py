@@ -9,7 +9,7 @@ from plugboost_trees.compiled.intrinsics import f64, i32, i64, store
 from plugboost_trees.compiled.jit import inner, kernel
 from plugboost_trees.growth import threads
 from plugboost_trees.growth.histograms import spread
-from plugboost_trees.growth.splitting import set_penalties, value_of
+from plugboost_trees.growth.splitting import set_penalties, soft_threshold, value_of
 from plugboost_trees.growth.state import candidate_at, leaf_at, work_at
 from plugboost_trees.growth.threads import run
 from plugboost_trees.predict.replay import move_at
@@ -131,7 +131,8 @@ def plant(w: Any, total: int) -> None:
     root.n_own, root.total, root.depth, root.key = w.n_sampled, total, 0, 1
     w.heaviest_row = (root.total & ((1 << w.bits) - 1)) / max(root.count, 1) * w.typical
     w.heaviest_row = w.heaviest_row if w.typical < 1 else np.inf
-    root.parent, root.low, root.high = -1, -np.inf, np.inf
+    cap = w.max_delta_step * w.gradient_scale / w.hessian_scale if w.max_delta_step else np.inf
+    root.parent, root.low, root.high = -1, -cap, cap
     w.n_leaves, w.n_levels = 1, 0
 
 
@@ -266,6 +267,6 @@ def finish(w: Any) -> None:
         leaf = leaf_at(w.leaves, number)
         g = sums[2 * number] if w.exact else (leaf.total >> w.bits) / w.gradient_scale
         h = sums[2 * number + 1] if w.exact and w.hessian else (leaf.total & mask) / w.hessian_scale
-        value = -g / (h + w.leaf_penalty)
+        value = -soft_threshold(g, w.reg_alpha) / (h + w.leaf_penalty)
         totals[number], totals[stride + number] = g, h
         totals[2 * stride + number] = min(max(value, leaf.low * units), leaf.high * units)

@@ -19,6 +19,8 @@ FEW_LEVELS = 4
 # and a split must score this many times what one at random would.
 PRIOR_EVENTS = 5.0
 SIGNIFICANCE = 3.0
+# A leaf of exactly `min_child_weight` must pass, whether its hessians were rounded or counted.
+ROUNDED_SLACK, COUNTED_SLACK = 1e-4, 1e-12
 
 
 @inner
@@ -32,13 +34,21 @@ def set_penalties(w: Any, gradient: float, hessian: float, n_rows: float) -> Non
     the square of one's gradient, over the hessian. Both penalties fade as the events are explained.
     """
     per_event = w.rows_per_event / n_rows
-    w.leaf_penalty = w.l2 * w.unit + PRIOR_EVENTS * per_event * hessian
+    w.penalty = w.l2 * w.unit + w.reg_lambda
+    w.leaf_penalty = w.penalty + PRIOR_EVENTS * per_event * hessian
+    w.min_gain = w.min_split_gain * w.gradient_scale / w.hessian_scale * w.gradient_scale
     if w.leaves_only:
-        w.penalty, w.min_gain = w.l2 * w.unit, 0.0
         return
     w.penalty = w.leaf_penalty
     half = gradient * w.gradient_scale / 2
-    w.min_gain = SIGNIFICANCE * per_event * half * half / (hessian * w.hessian_scale)
+    by_chance = SIGNIFICANCE * per_event * half * half / (hessian * w.hessian_scale)
+    w.min_gain = max(w.min_gain, by_chance)
+
+
+@inner
+def soft_threshold(gradient: float, l1: float) -> float:
+    """What an L1 penalty leaves of a leaf's gradient."""
+    return gradient - min(max(gradient, -l1), l1)
 
 
 @inner
@@ -53,8 +63,9 @@ def draw(seed: int, a: int, b: int) -> float:
 
 @inner
 def value_of(w: Any, leaf: Any, total: int, l2: float) -> float:
-    """The Newton step of a cell, within the leaf's monotone bounds."""
-    return min(max(-(total >> w.bits) / ((total & ((1 << w.bits) - 1)) + l2), leaf.low), leaf.high)
+    """The Newton step of a cell, within the leaf's bounds."""
+    g = soft_threshold(np.float64(total >> w.bits), w.reg_alpha * w.gradient_scale)
+    return min(max(-g / ((total & ((1 << w.bits) - 1)) + l2), leaf.low), leaf.high)
 
 
 @inner
@@ -74,16 +85,16 @@ def _score(w: Any, leaf: Any, lefts: int, n: int, least: float, l2: float, direc
             score = (g_left * g_left * b + g_right * g_right * a) / (a * b)
             scores[i] = kept = score if (h_left >= least) & (h - h_left >= least) else 0.0
             best = max(best, bits_of(kept))
-    else:
-        low, high = leaf.low, leaf.high
+    else:  # By bounds on the values, or by an L1 penalty.
+        low, high, l1 = leaf.low, leaf.high, w.reg_alpha * w.gradient_scale
+        # Scores are measured from the leaf's own value, which the bounds may keep from its best.
+        lift = _lift(soft_threshold(g, l1), h + l2, low, high)
         for i in range(n):
             g_left, h_left = np.float64(sums[i] >> bits), np.float64(sums[i] & mask)
             g_right, a, b = g - g_left, h_left + l2, h - h_left + l2
+            g_left, g_right = soft_threshold(g_left, l1), soft_threshold(g_right, l1)
             u, v = min(max(-g_left / a, low), high), min(max(-g_right / b, low), high)
-            # Measured from the leaf's own value, which the bounds may keep from its best.
-            score = (
-                -u * (2 * g_left + a * u) - v * (2 * g_right + b * v) + _lift(g, h + l2, low, high)
-            )
+            score = -u * (2 * g_left + a * u) - v * (2 * g_right + b * v) + lift
             allowed = (h_left >= least) & (h - h_left >= least) & ((v - u) * direction >= 0)
             scores[i] = kept = score if allowed & (score > 0) else 0.0
             best = max(best, bits_of(kept))
@@ -106,7 +117,9 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
     # Rows are counted by their share of the leaf's hessian: exactly, if that is constant.
     row, unit = min(h / max(leaf.count, 1), w.heaviest_row), w.unit * w.hessian_scale
     least = max((w.min_rows - 0.5) * row, w.min_hessian * unit, 0.5)
-    penalty = w.penalty * w.hessian_scale
+    slack = ROUNDED_SLACK if w.hessian else COUNTED_SLACK
+    least = max(least, w.min_child_weight * w.hessian_scale * (1 - slack))
+    penalty, g = w.penalty * w.hessian_scale, soft_threshold(g, w.reg_alpha * w.gradient_scale)
     base = g * g / (h + penalty) * (1 + 1e-12)
     best.gain, best.feature, needed = 0.0, -1, w.min_gain
     if h < 2 * least or leaf.depth >= w.max_depth:

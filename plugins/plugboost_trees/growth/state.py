@@ -37,6 +37,7 @@ WORK = record(
     """,
     """
     l2 rows_per_event penalty leaf_penalty min_gain min_hessian
+    reg_alpha reg_lambda min_split_gain min_child_weight max_delta_step
     max_features unit constant typical heaviest_row gradient_scale hessian_scale
     """,
     ("apart", "i8", (8,)),  # The rest changes with every job, so it has a cache line to itself.

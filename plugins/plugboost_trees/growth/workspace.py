@@ -15,6 +15,7 @@ from plugboost_trees.growth.histograms import AHEAD, STRETCHES
 from plugboost_trees.growth.splitting import MAX_SET
 from plugboost_trees.growth.state import CANDIDATE, LEAF, SPAN, WORK
 from plugboost_trees.inputs import DERIVATIVES
+from plugboost_trees.penalties import Penalties
 from plugboost_trees.predict import replay
 from plugboost_trees.rarity import Rarity
 from plugboost_trees.settings import Settings
@@ -80,6 +81,7 @@ class Workspace:
             "moves": (max_leaves, replay.MOVE),
             "levels": (max_leaves * MAX_SET, np.int32),
         }
+        bounded = binned.features["monotone"].any() or tree.max_delta_step > 0
         self.arrays = {name: aligned(*size) for name, size in sizes.items()}
         self.arrays |= binned.arrays | {"features": binned.features}
         settings = {name: address(array) for name, array in self.arrays.items()} | {
@@ -103,7 +105,7 @@ class Workspace:
             "max_depth": max_depth,
             "min_rows": tree.min_samples_leaf,
             "random_thresholds": tree.random_thresholds,
-            "constrained": binned.features["monotone"].any(),
+            "constrained": bounded or bool(tree.reg_alpha),
             "l2": tree.l2 or 0.0,
             "typical": typical,
             "min_hessian": MIN_HESSIAN,
@@ -128,6 +130,7 @@ class Workspace:
         hessian: np.ndarray,
         unit: float,
         rarity: Rarity,
+        penalties: Penalties,
         sample: pb.Sample,
         seed: int,
         leaves: np.ndarray,
@@ -147,6 +150,9 @@ class Workspace:
         w["constant"] = hessian[0] if constant else 0
         w["unit"], w["seed"], w["round"] = unit, seed, sample.round
         w["rows_per_event"], w["leaves_only"] = rarity
+        if any(penalties):  # Then some are for all outputs, so none is left from another's tree.
+            for name, value in zip(penalties._fields, penalties, strict=True):
+                w[name] = value
         w["leaf_ids"] = address(leaves) if self.routes(sample) else 0
         self._compiled = self._compiled or bool(self._kernel.signatures)
         if self._compiled:  # Helpers would otherwise compile it too, deaf to Ctrl-C.
