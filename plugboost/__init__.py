@@ -4,8 +4,15 @@ import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
 from plugboost import cv, init, line_searchers, links, losses, pickles, registry, samplers
-from plugboost.base.checks import check_names, check_number, check_tree_size, require
+from plugboost.base.checks import (
+    check_keywords,
+    check_names,
+    check_number,
+    check_tree_size,
+    require,
+)
 from plugboost.base.component import Component
+from plugboost.base.lightgbm_names import LIGHTGBM_NAMES
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble, Term
@@ -33,6 +40,7 @@ if TYPE_CHECKING:
     from plugboost.model_file.record import Record
 
 __all__ = [
+    "LIGHTGBM_NAMES",
     "MAX_DENSE_CELLS",
     "Backend",
     "BoostingClassifier",
@@ -66,6 +74,7 @@ __all__ = [
     "Team",
     "Term",
     "View",
+    "check_keywords",
     "check_names",
     "check_number",
     "check_tree_size",

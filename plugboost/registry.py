@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pluggy
 
 from plugboost import hookspecs
-from plugboost.base.checks import check_names
+from plugboost.base.checks import check_keywords, check_names
 from plugboost.base.component import NAME, keywords, parse, takes_any_keyword
 
 T = TypeVar("T")
@@ -136,7 +136,7 @@ def resolve(kind: str, spec: Any) -> Any:
     unknown = LEARNER_LIMITS - known.keys() if kind == "learner" else set()
     limits = {name: given.pop(name) for name in unknown & given.keys()}
     if not takes_any_keyword(cls):
-        check_names(given, known, f"keyword of the {kind} {name!r}")
+        check_keywords(given, known, f"keyword of the {kind} {name!r}")
     component = cls(**given)
     for name, value in limits.items():
         setattr(component, name, value)

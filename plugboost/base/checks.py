@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.base.lightgbm_names import LIGHTGBM_NAMES, translation
+
 MAX_LEAVES = 131_072  # LightGBM's limit, so that a tree of any size has a rival.
 
 
@@ -26,6 +28,15 @@ def check_names(given: Iterable[Any], known: Iterable[Any], what: str, note: str
                 f"Known: {', '.join(options[:30]) or 'none'}{', ...' if options[30:] else '.'}"
             )
             raise ValueError(f"Unknown {what}: {name!r}. {hint if near else listing}{note}")
+
+
+def check_keywords(given: Iterable[str], known: Iterable[str], what: str, note: str = "") -> None:
+    """As `check_names`, but one of LightGBM's keywords gets its translation instead of a guess."""
+    known = list(known)
+    for name in given:
+        if name not in known and name in LIGHTGBM_NAMES:
+            raise ValueError(f"Unknown {what}: {name!r}. {translation(name)}{note}")
+        check_names([name], known, what, note)
 
 
 def check_number(

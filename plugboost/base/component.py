@@ -5,16 +5,46 @@ import copy
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
-from plugboost.base.checks import check_names
+from plugboost.base.checks import check_keywords
+from plugboost.base.lightgbm_names import LIGHTGBM_NAMES
 
 MAX_SPEC_LENGTH = 10_000
 NAME = re.compile(r"[\w.-]+")
 _SPEC = re.compile(rf"((?:{NAME.pattern}:)?{NAME.pattern})\s*(\(.*\))?", re.DOTALL)
 
 
-class Component:
+class _InitSignature:
+    """A class's signature is that of its ``__init__``, though it inherits a ``__new__``."""
+
+    def __get__(self, instance: object, cls: type[object]) -> inspect.Signature | None:
+        if instance is not None:
+            return None
+        if cls.__init__ is object.__init__:
+            return inspect.Signature()
+        return inspect.signature(partial(cls.__init__, None))
+
+
+class Translating:
+    """A class whose constructor, if it lacks a keyword of LightGBM's, says what to write."""
+
+    __signature__ = _InitSignature()
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        foreign = [name for name in given if name in LIGHTGBM_NAMES]
+        if foreign and not takes_any_keyword(cls):
+            try:
+                check_keywords(foreign, keywords(cls), f"keyword of {cls.__name__}")
+            except ValueError as error:
+                raise TypeError(*error.args) from None  # As Python's own refusal is.
+        if (args or given) and cls.__init__ is object.__init__:  # With a __new__, that takes any.
+            raise TypeError(f"{cls.__name__}() takes no arguments.")
+        return super().__new__(cls)
+
+
+class Component(Translating):
     """An object whose constructor's arguments are its parameters, as in scikit-learn."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -33,7 +63,7 @@ class Component:
         for key, value in sorted(params.items()):
             name, _, inner = key.partition("__")
             if not takes_any_keyword(type(self)):
-                check_names([name], keywords(type(self)), f"keyword of {type(self).__name__}")
+                check_keywords([name], keywords(type(self)), f"keyword of {type(self).__name__}")
             if inner and not hasattr(own.get(name), "set_params"):
                 raise ValueError(f"Cannot set {key!r}: {name} has no parameters.")
             own[name] = copy.deepcopy(own[name]).set_params(**{inner: value}) if inner else value

@@ -11,7 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from plugboost import registry
-from plugboost.base.checks import check_names, check_number
+from plugboost.base.checks import check_keywords, check_number
+from plugboost.base.component import Translating
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
 from plugboost.estimators import params
@@ -26,7 +27,7 @@ from plugboost.table.source import Source
 from plugboost.table.targets import read_offset
 
 
-class Model(BaseEstimator):
+class Model(Translating, BaseEstimator):
     """A boosted model.
 
     Attributes:
@@ -77,7 +78,7 @@ class Model(BaseEstimator):
             if name not in staged:
                 inside = [full for full in self.get_params() if full.endswith(f"__{name}")]
                 note = f" For that of a component, write {inside[0]}." if inside else ""
-                check_names([name], staged, f"parameter of {type(self).__name__}", note)
+                check_keywords([name], staged, f"parameter of {type(self).__name__}", note)
             if not inner:
                 staged[name] = given[key]
                 continue

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from plugboost import registry
-from plugboost.base.checks import check_names
+from plugboost.base.checks import check_keywords
 from plugboost.learners.contract import Learner
 from plugboost.learners.estimator import EstimatorLearner
 from plugboost.metrics.scorer import metric_kind
@@ -151,7 +151,7 @@ def _find_members(kind: str, members: Sequence[Any], key: str) -> tuple[list[int
         chosen = [i for i, name in enumerate(names) if head.lower() in (str(i), name)]
         if not chosen:
             known = dict.fromkeys([*names, *(name for params in inside for name in params)])
-            check_names([key], known, "member or parameter of the list")
+            check_keywords([key], known, "member or parameter of the list")
     return chosen, rest
 
 

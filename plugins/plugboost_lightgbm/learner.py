@@ -25,7 +25,8 @@ class LGBMAdapter(BorrowedEstimator):
 
     @staticmethod
     def translate(params: dict[str, Any]) -> LightGBM:
+        params = keywords.main_names(keywords.of_estimator(params))[0]
         squared_error = ["l2", "mse", "regression", "regression_l2"]
         pb.check_names([params.pop("objective", "l2")], squared_error, "objective")
-        pb.check_names([params.pop("boosting_type")], ["gbdt"], "boosting_type")
-        return LightGBM(rounds=params.pop("n_estimators"), **params)
+        pb.check_names([params.pop("boosting")], ["gbdt"], "boosting_type")
+        return LightGBM(rounds=params.pop("num_iterations"), **params)

@@ -26,7 +26,7 @@ KEYWORDS = """
 def read(params: dict[str, Any], more: Iterable[str], what: str) -> dict[str, Any]:
     """`params` under their main names. `more` are further names to accept."""
     known = [*KEYWORDS, *ALIASES, *ALIASES.values(), *more]
-    pb.check_names(params, known, f"keyword of the {what} 'xgboost'")
+    pb.check_keywords(params, known, f"keyword of the {what} 'xgboost'")
     pb.check_names([params.get("tree_method", "hist")], ["hist", "auto"], "tree_method")
     return {ALIASES.get(name, name): value for name, value in params.items()}
 
