@@ -27,6 +27,7 @@ from plugboost.metrics.scorer import Scorer, read_metrics
 from plugboost.objective.resolve import ResolvedLoss, check_targets, resolve_loss
 from plugboost.samplers import Sampler
 from plugboost.selectors import Cycle, Replay, Selector
+from plugboost.table.class_weights import ClassWeights, read_class_weight
 from plugboost.table.copies import once_over
 from plugboost.table.rows import Input, Rows, split_eval_set
 from plugboost.table.schema import Schema
@@ -75,6 +76,7 @@ class BaseBoosting(CallbackSupport, Model):
     init_estimator: Any
     line_searcher: Any
     sampler: Any = None  # For pickles from before there were samplers.
+    class_weight: Any = None  # Only the classifiers take it.
     eval_metric: Any
     offset: Any
     extra: Any
@@ -135,8 +137,12 @@ class BaseBoosting(CallbackSupport, Model):
         given = Input.read(X, y, sample_weight)
         if not team.sum(given.n_given):
             raise ValueError(f"X has 0 sample(s) (shape={given.source.shape}); a fit needs rows.")
-        if resumes := self._resumes():
-            classes = getattr(self, "classes_", None)
+        resumes, class_weights = self._resumes(), {}
+        classes = getattr(self, "classes_", None) if resumes else None
+        if self.class_weight is not None:
+            class_weights = read_class_weight(self.class_weight, given.labels, classes, team)
+            given = given.weighted(class_weights)
+        if resumes:
             schema = self.schema_.extended(given.source, team, given.y_columns)
         else:
             classes = given.classes(team) if is_classifier(self) else None
@@ -149,7 +155,10 @@ class BaseBoosting(CallbackSupport, Model):
         moved = rows is not ungrouped or len(rows) < given.n_given
         loss, scorers = self._measures(rows.targets, classes, team)
         plan = self._plan(schema, loss, rows, team, rows_change=moved or eval_set is not None)
-        eval_sets = [_read_eval_set(t, plan, classes, rows, team) for t in split_eval_set(eval_set)]
+        eval_sets = [
+            _read_eval_set(table, plan, class_weights, rows, team)
+            for table in split_eval_set(eval_set)
+        ]
         watch = Watch(eval_sets, scorers, self.early_stopping_rounds, began=began)
         selector = registry.build("selector", self.component("selection"), Selector)
         # With one learner there is nothing to choose, and so no need to hold rows out.
@@ -328,14 +337,14 @@ class BaseBoosting(CallbackSupport, Model):
 
 
 def _read_eval_set(
-    table: tuple[Any, ...], plan: Plan, classes: np.ndarray | None, rows: Rows, team: Team
+    table: tuple[Any, ...], plan: Plan, class_weights: ClassWeights, rows: Rows, team: Team
 ) -> Rows:
     """One ``(X, y)`` or ``(X, y, sample_weight)``, to match the training `rows`."""
     try:
-        given = Input.read(*table)
+        given = Input.read(*table).weighted(class_weights)
         if not team.sum(given.n_given):
             raise ValueError("it has no rows.")
-        own = given.rows(plan.schema, classes, team=team).by_group()
+        own = given.rows(plan.schema, rows.targets.classes, team=team).by_group()
         if own.targets.y.shape[1:] != rows.targets.y.shape[1:]:
             raise ValueError("y has other columns than the training target.")
         check_targets(plan.loss, own.targets)

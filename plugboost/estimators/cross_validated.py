@@ -16,7 +16,7 @@ from plugboost.estimators import defaults
 from plugboost.estimators.base import BaseBoosting, Job
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.params import AdaptiveMix
-from plugboost.estimators.tasks import Classification, Regression
+from plugboost.estimators.tasks import Classification, Regression, extends
 from plugboost.fold import Fold
 from plugboost.loop import Schedule
 from plugboost.objective.outliers import MISTYPED_JUMP, find_mistyped
@@ -199,6 +199,11 @@ class BoostingRegressorCV(Regression, BoostingCV):
 
 
 class BoostingClassifierCV(Classification, BoostingCV):
-    """A classifier that needs no tuning: see `BoostingCV`."""
+    """A classifier that needs no tuning: see `BoostingCV`, and `BoostingClassifier`."""
 
     _defaults = defaults.CROSS_VALIDATED | defaults.CLASSIFICATION
+
+    @extends(BoostingCV.__init__)
+    def __init__(self, *args: Any, class_weight: Any = None, **params: Any) -> None:
+        super().__init__(*args, **params)
+        self.class_weight = class_weight

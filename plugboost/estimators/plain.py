@@ -12,7 +12,7 @@ from plugboost.base.checks import check_names, check_number
 from plugboost.estimators import defaults
 from plugboost.estimators.base import Fitted, Job
 from plugboost.estimators.callbacks import Report
-from plugboost.estimators.tasks import Classification, Regression
+from plugboost.estimators.tasks import Classification, Regression, extends
 from plugboost.estimators.warm_start import WarmStart
 from plugboost.loop import Schedule
 from plugboost.training.prepare import State, prepare_fold
@@ -176,9 +176,21 @@ class BoostingRegressor(Regression, Boosting):
 
 
 class BoostingClassifier(Classification, Boosting):
-    """Boosting for two classes or many, with any labels: see `Boosting`."""
+    """Boosting for two classes or many, with any labels: see `Boosting`.
+
+    Args:
+        class_weight: What multiplies the weight of each class's rows, in an ``eval_set`` too: a
+            dict by label, or a list in the order of ``classes_``. ``"balanced"`` is inverse to the
+            classes' numbers of rows, with a mean of 1 over the rows. ``"minority"`` is the same for
+            two classes, but leaves the larger at 1, as LightGBM's ``is_unbalance`` does.
+    """
 
     _defaults = defaults.PLAIN | defaults.CLASSIFICATION
+
+    @extends(Boosting.__init__)
+    def __init__(self, *args: Any, class_weight: Any = None, **params: Any) -> None:
+        super().__init__(*args, **params)
+        self.class_weight = class_weight
 
 
 class BoostingRanker(Boosting):

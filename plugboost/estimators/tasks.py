@@ -1,16 +1,23 @@
 """What sets a regressor and a classifier apart, however they are fitted."""
 
-from collections.abc import Iterator
-from typing import Any
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
+from plugboost.base.component import keywords
+from plugboost.base.team import Team
 from plugboost.estimators import defaults
 from plugboost.estimators.model import Model
 from plugboost.metrics.scorer import label_positions
+from plugboost.table.class_weights import read_class_weight
+from plugboost.table.rows import Input
+
+Init = TypeVar("Init", bound=Callable[..., None])
 
 
 class Regression(RegressorMixin, Model):
@@ -38,8 +45,41 @@ class Regression(RegressorMixin, Model):
         return tags
 
 
+def extends(parent: Callable[..., None]) -> Callable[[Init], Init]:
+    """Spell out the ``*args`` and ``**params`` that a constructor hands on to its `parent`'s.
+
+    scikit-learn finds an estimator's parameters in that signature.
+    """
+
+    def decorate(init: Init) -> Init:
+        inherited, own = inspect.signature(parent), keywords(init).values()
+        added = [parameter for parameter in own if parameter.kind is parameter.KEYWORD_ONLY]
+        signature = inherited.replace(parameters=[*inherited.parameters.values(), *added])
+        vars(init)["__signature__"] = signature
+        return init
+
+    return decorate
+
+
 class Classification(ClassifierMixin, Model):
     classes_: np.ndarray
+    class_weight: Any
+
+    def row_weights(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
+        """The weight that a fit on `y` gives each row: its own, times that of its class.
+
+        It is None if there is neither a `sample_weight` nor a ``class_weight``. No fit is needed.
+        """
+        given = Input.read(np.zeros((len(np.asarray(y)), 1)), y, sample_weight)
+        if self.class_weight is not None:
+            given = given.weighted(
+                read_class_weight(self.class_weight, given.labels, None, Team(1))
+            )
+        if given.weight is None:
+            return None
+        weights = np.zeros(given.n_given)
+        weights[given.index] = given.weight
+        return weights
 
     def _convert(self, method: str, raw: np.ndarray) -> Any:
         if method == "predict":

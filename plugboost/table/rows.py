@@ -12,6 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from plugboost.base.arrays import Matrix
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells
+from plugboost.table.class_weights import ClassWeights, by_row
 from plugboost.table.labels import Labels
 from plugboost.table.original import Original
 from plugboost.table.schema import Schema
@@ -96,11 +97,26 @@ class Input:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         y_type = y.dtype if isinstance(y, np.ndarray) else None
-        if weight is None or weight.all():
-            return cls(source, columns, y_type, weight, range(n_rows), n_rows, X)
-        kept = np.flatnonzero(weight)
-        columns = [cells.take(kept) for cells in columns]
-        return cls(source.take(kept), columns, y_type, weight[kept], kept, n_rows, X)
+        return cls(source, columns, y_type, weight, range(n_rows), n_rows, X)._without_weightless()
+
+    def weighted(self, class_weights: ClassWeights) -> "Input":
+        """With each row's weight times that of its class, and less the rows that then have none."""
+        if all(weight == 1 for weight in class_weights.values()):
+            return self
+        weight = by_row(class_weights, self.labels, self.weight)
+        return replace(self, weight=weight)._without_weightless()
+
+    def _without_weightless(self) -> "Input":
+        if self.weight is None or self.weight.all():
+            return self
+        kept = np.flatnonzero(self.weight)
+        return replace(
+            self,
+            source=self.source.take(kept),
+            y_columns=[cells.take(kept) for cells in self.y_columns],
+            weight=self.weight[kept],
+            index=kept if isinstance(self.index, range) else self.index[kept],
+        )
 
     @cached_property
     def y(self) -> np.ndarray:

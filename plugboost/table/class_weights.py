@@ -1,0 +1,74 @@
+"""A classifier's ``class_weight``, as a weight for each label."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from plugboost.base.arrays import read_only
+from plugboost.base.checks import check_names, check_number
+from plugboost.base.team import Team
+from plugboost.table.labels import SHOWN_CLASSES, Labels
+
+ClassWeights = dict[Any, float]  # A label that it lacks has a weight of 1.
+
+
+def read_class_weight(
+    spec: Any, labels: Labels, classes: np.ndarray | None, team: Team
+) -> ClassWeights:
+    """The weights that `spec` stands for, given all processes' training `labels`.
+
+    `classes` are those of a model that is already fitted, which the labels need not cover.
+    """
+    counts: Counter[Any] = Counter()
+    for values, sizes in team.gather((labels.values, np.bincount(labels.codes))):
+        counts.update(dict(zip(values, sizes.tolist(), strict=False)))
+    known = sorted(counts) if classes is None else list(classes)
+    if isinstance(spec, str):
+        return _by_counts(spec, +counts, len(known))
+    if isinstance(spec, Mapping):
+        weights = dict(spec)
+        _check_labels(weights, known)
+    elif isinstance(spec, list | tuple) or (isinstance(spec, np.ndarray) and spec.ndim == 1):
+        if len(spec) != len(known):
+            raise ValueError(f"class_weight lists {len(spec)} weights for {len(known)} classes.")
+        weights = dict(zip(known, spec, strict=True))
+    else:
+        raise TypeError(
+            "class_weight must be a dict from label to weight, a list with a weight for each "
+            f"class, 'balanced' or 'minority', not {spec!r}."
+        )
+    for label, weight in weights.items():
+        check_number(f"The class_weight of {label}", weight, 0)
+    if len(known) > 1 and sum(weights.get(label, 1) > 0 for label in known) < 2:
+        raise ValueError("class_weight must be above 0 for two classes or more.")
+    return {label: float(weight) for label, weight in weights.items()}
+
+
+def _by_counts(rule: str, counts: Counter[Any], n_classes: int) -> ClassWeights:
+    check_names([rule], ["balanced", "minority"], "class_weight")
+    if rule == "minority" and n_classes > 2:
+        raise ValueError(f"class_weight='minority' takes two classes, not {n_classes}.")
+    each = counts.total() / len(counts) if rule == "balanced" else max(counts.values())
+    return {label: each / count for label, count in counts.items()}
+
+
+def _check_labels(weights: ClassWeights, known: list[Any]) -> None:
+    """As in scikit-learn, spare keys pass if every class has its own: a fold may lack a class."""
+    spare = weights.keys() - set(known)
+    if spare and not weights.keys() >= set(known):
+        shown = np.array(known[:SHOWN_CLASSES]).tolist()
+        raise ValueError(
+            f"class_weight names {sorted(spare, key=str)}, but the classes of y are {shown}."
+        )
+
+
+def by_row(weights: ClassWeights, labels: Labels, sample_weight: np.ndarray | None) -> np.ndarray:
+    """Each row's class's weight, times its own."""
+    found = np.array([weights.get(label, 1.0) for label in labels.values])[labels.codes]
+    with np.errstate(over="ignore"):
+        found = found if sample_weight is None else found * sample_weight
+        if not np.isfinite(found.sum()):
+            raise ValueError("With class_weight, the rows' weights are too large to add up.")
+    return read_only(found)
