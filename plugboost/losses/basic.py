@@ -1,9 +1,11 @@
 """The three losses that the estimators start from."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from plugboost.base.checks import check_number
 from plugboost.losses.contract import Loss
 
 
@@ -31,12 +33,23 @@ class L1(Loss):
         return np.sign(raw - y), None
 
 
+@dataclass(eq=False, repr=False)
 class CrossEntropy(Loss):
-    """The log loss, ``-log p(y)``, for two classes or many. A regressor's `y` is a probability."""
+    """The log loss, ``-log p(y)``, for two classes or many. A regressor's `y` is a probability.
 
+    Args:
+        damping: With ``K > 2`` classes, what the hessian ``p * (1 - p)`` is multiplied by. By
+            default ``K / (K - 1)``, as in LightGBM. XGBoost has 2.
+    """
+
+    damping: float | None = field(default=None, kw_only=True)
     link = "softmax"
     trust_hessian = True
     domain = "between 0 and 1"
+
+    def __post_init__(self) -> None:
+        if self.damping is not None:
+            check_number("damping", self.damping, 0, above=True)
 
     def valid(self, y: np.ndarray) -> Any:
         return (y >= 0) & (y <= 1)
@@ -64,7 +77,7 @@ class CrossEntropy(Loss):
         p *= 1 / p.sum(axis=1, keepdims=True)
         hessian = 1 - p
         hessian *= p
-        hessian *= class_damping(raw.shape[1])
+        hessian *= self.damping or class_damping(raw.shape[1])
         p[np.arange(len(y)), y] -= 1
         return p, hessian
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import links
-from plugboost.base.checks import check_number
+from plugboost.base.checks import check_names, check_number
 from plugboost.base.component import Component
 
 
@@ -19,6 +19,7 @@ class Function(Component):
     link: str | None = None
     n_outputs: int | None = None
     native: bool = False
+    trust_hessian: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -30,10 +31,15 @@ class Function(Component):
             links.get(self.link)
         if self.n_outputs is not None:
             check_number("n_outputs", self.n_outputs, 1, integer=True)
+        check_names([self.trust_hessian], [True, False], "value of trust_hessian")
 
 
 def from_function(
-    function: Callable[..., Any], link: str | None = None, n_outputs: int | None = None
+    function: Callable[..., Any],
+    link: str | None = None,
+    n_outputs: int | None = None,
+    *,
+    trust_hessian: bool = False,
 ) -> Function:
     """A loss from ``function(y, raw)``, which returns per-row values or ``(grad, hess)``.
 
@@ -41,15 +47,21 @@ def from_function(
         function: The loss or objective.
         link: By default the identity in a regressor, and the sigmoid or softmax in a classifier.
         n_outputs: By default what the link, the classes or the columns of ``y`` call for.
+        trust_hessian: Use an objective's hessian as it is, as LightGBM does, even if it is not the
+            gradient's slope.
     """
-    return Function(function, link, n_outputs)
+    return Function(function, link, n_outputs, trust_hessian=trust_hessian)
 
 
 def from_native(
-    function: Callable[..., Any], link: str | None = None, n_outputs: int | None = None
+    function: Callable[..., Any],
+    link: str | None = None,
+    n_outputs: int | None = None,
+    *,
+    trust_hessian: bool = False,
 ) -> Function:
     """Like `from_function`, for LightGBM's native form ``function(preds, train_data)``."""
-    return Function(function, link, n_outputs, native=True)
+    return Function(function, link, n_outputs, native=True, trust_hessian=trust_hessian)
 
 
 @dataclass

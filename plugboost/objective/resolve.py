@@ -170,6 +170,7 @@ def _from_function(
     if is_pair(answer, raw.shape):
         weighted = targets.weight is not None and _applies_weights(call, targets, raw, answer)
         resolved.derivatives = partial(_unweighted, call) if weighted else call
+        resolved.traits.trust_hessian = loss.trust_hessian
         if targets.group is not None and (loss.native or "group" in (roles or {}).values()):
             resolved.traits.scope = "group"
     elif loss.native:

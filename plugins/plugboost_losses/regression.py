@@ -1,7 +1,7 @@
 """Losses on the error itself. Each also takes several target columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,12 +19,17 @@ class Huber(pb.Loss):
         delta: In the target's units; a list gives one a target column. By default, the median
             distance of the training targets, less any offset, from their median, so that their
             scale does not matter.
+        search: Search for each leaf's best value. Otherwise the hessian is 1, as in LightGBM, and
+            no step is longer than `delta`.
     """
 
     delta: float | Sequence[float] | None = None
+    search: bool = field(default=True, kw_only=True)
     link = "identity"
 
     def __post_init__(self) -> None:
+        pb.check_names([self.search], [True, False], "value of search")
+        self.trust_hessian = not self.search
         for delta in () if self.delta is None else np.ravel(self.delta).tolist():
             pb.check_number("delta", delta, 0, above=True)
 
@@ -50,7 +55,7 @@ class Huber(pb.Loss):
         return clipped * (raw - y - clipped / 2)
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
-        return self._clipped(raw - y), None
+        return self._clipped(raw - y), None if self.search else 1.0
 
 
 def _usual_distance(y: np.ndarray, weight: np.ndarray) -> float:

@@ -12,6 +12,7 @@ from plugboost_trees.borrowed.conversion import (
 )
 from plugboost_trees.borrowed.forks import fork_safe, on_new_thread
 from plugboost_trees.borrowed.learner import BorrowedEstimator, BorrowedTree, check_interactions
+from plugboost_trees.borrowed.parameters import Objective, Parameters
 from plugboost_trees.borrowed.proposer import BorrowedProposer, CheckedProposer, Sweeper, Units
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "BorrowedProposer",
     "BorrowedTree",
     "CheckedProposer",
+    "Objective",
+    "Parameters",
     "Ranked",
     "Sweeper",
     "Units",
