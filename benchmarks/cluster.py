@@ -19,6 +19,7 @@ from distributed import Client, LocalCluster, wait
 from sklearn.datasets import make_classification, make_friedman1
 
 import plugboost as pb
+from plugboost_dask.memory import reusing_memory
 
 N_COLUMNS, N_PARTITIONS, LOOPBACK = 28, 8, "127.0.0.1"
 
@@ -73,6 +74,27 @@ def measure(client: Client, args: argparse.Namespace, names: list[str]) -> dict[
         )
         for name in names
     }
+
+
+def fit_half(n_rows: int, rounds: int) -> float:
+    """The seconds of an ordinary fit on a worker, with the memory settings of a cluster's fit."""
+    X, y = make(n_rows // 2, 0)
+    with reusing_memory():
+        began = time.perf_counter()
+        contenders(rounds)["plugboost"].fit(X, y)
+        return time.perf_counter() - began
+
+
+def measure_apart(client: Client, args: argparse.Namespace) -> float:
+    """What the machine allows: both workers fit half of the rows at once, with no exchange."""
+    seconds = []
+    for _ in range(args.repeats):
+        fits = [
+            client.submit(fit_half, args.rows, args.rounds, workers=[worker], pure=False)
+            for worker in client.nthreads()
+        ]
+        seconds.append(max(client.gather(fits)))
+    return float(np.median(seconds))
 
 
 class Counting(pb.Team):
@@ -143,11 +165,13 @@ def main() -> None:
         Client(cluster) as client,
     ):
         results = measure(client, args, ["plugboost"] if args.no_rivals else list(contenders(0)))
+        apart = measure_apart(client, args)
         client.retire_workers(sorted(client.nthreads())[1:])
         results["plugboost, one worker"] = measure(client, args, ["plugboost"])["plugboost"]
     print("| | seconds | over plugboost's | test squared error |\n|---|---|---|---|")
     for name, (seconds, error) in results.items():
         print(f"| {name} | {seconds:.2f} | {seconds / results['plugboost'][0]:.2f} | {error:.4f} |")
+    print(f"Two separate fits at once, each on half of the rows: {apart:.2f} s")
 
 
 if __name__ == "__main__":
