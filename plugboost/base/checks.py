@@ -24,10 +24,9 @@ def check_names(given: Iterable[Any], known: Iterable[Any], what: str, note: str
             options = [str(option) for option in known]
             near = difflib.get_close_matches(str(name), options)
             hint = f"Did you mean {' or '.join(map(repr, near))}?"
-            listing = (
-                f"Known: {', '.join(options[:30]) or 'none'}{', ...' if options[30:] else '.'}"
+            raise ValueError(
+                f"Unknown {what}: {name!r}. {hint if near else _listing(options)}{note}"
             )
-            raise ValueError(f"Unknown {what}: {name!r}. {hint if near else listing}{note}")
 
 
 def check_keywords(given: Iterable[str], known: Iterable[str], what: str, note: str = "") -> None:
@@ -35,8 +34,13 @@ def check_keywords(given: Iterable[str], known: Iterable[str], what: str, note: 
     known = list(known)
     for name in given:
         if name not in known and name in LIGHTGBM_NAMES:
-            raise ValueError(f"Unknown {what}: {name!r}. {translation(name)}{note}")
+            more = note or f" {_listing(known)}"
+            raise ValueError(f"Unknown {what}: {name!r}. {translation(name)}{more}")
         check_names([name], known, what, note)
+
+
+def _listing(options: list[str]) -> str:
+    return f"Known: {', '.join(options[:30]) or 'none'}{', ...' if options[30:] else '.'}"
 
 
 def check_number(

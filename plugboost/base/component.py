@@ -14,6 +14,7 @@ from plugboost.base.lightgbm_names import LIGHTGBM_NAMES
 MAX_SPEC_LENGTH = 10_000
 NAME = re.compile(r"[\w.-]+")
 _SPEC = re.compile(rf"((?:{NAME.pattern}:)?{NAME.pattern})\s*(\(.*\))?", re.DOTALL)
+_LAMBDA = re.compile(r"([(,]\s*)lambda(?=\s*=)")  # Other libraries' keyword, which Python reserves.
 
 
 class _InitSignature:
@@ -104,11 +105,11 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
     if match is None:
         raise ValueError(problem)
     try:
-        call = ast.parse("f" + (match[2] or "()"), mode="eval").body
+        call = ast.parse("f" + _LAMBDA.sub(r"\1__lambda__", match[2] or "()"), mode="eval").body
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
             given = {k.arg: ast.literal_eval(k.value) for k in call.keywords if k.arg}
             if len(given) == len(call.keywords):
-                return match[1], given
+                return match[1], {k.replace("__lambda__", "lambda"): v for k, v in given.items()}
     except (
         SyntaxError,
         ValueError,

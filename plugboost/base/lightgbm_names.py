@@ -50,6 +50,7 @@ _TRANSLATED = {
     "verbosity verbose": "the estimator's verbose",
     "num_class num_classes": "not needed: a classifier counts the classes of y",
     "is_unbalance unbalance unbalanced_sets": "a classifier's class_weight='minority'",
+    "class_weight": "a classifier's class_weight",
     "scale_pos_weight": "a classifier's class_weight, as in class_weight=[1, 10]",
     "alpha": "a keyword of the loss: loss='quantile(alpha=...)', or loss='huber(delta=...)'",
     "tweedie_variance_power": "power, as in loss='tweedie(power=1.5)'",

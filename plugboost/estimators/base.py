@@ -140,7 +140,8 @@ class BaseBoosting(CallbackSupport, Model):
         resumes, class_weights = self._resumes(), {}
         classes = getattr(self, "classes_", None) if resumes else None
         if self.class_weight is not None:
-            class_weights = read_class_weight(self.class_weight, given.labels, classes, team)
+            known = given.classes(team) if classes is None else classes
+            class_weights = read_class_weight(self.class_weight, given.labels, known, team)
             given = given.weighted(class_weights)
         if resumes:
             schema = self.schema_.extended(given.source, team, given.y_columns)

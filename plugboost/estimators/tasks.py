@@ -72,9 +72,9 @@ class Classification(ClassifierMixin, Model):
         """
         given = Input.read(np.zeros((len(np.asarray(y)), 1)), y, sample_weight)
         if self.class_weight is not None:
-            given = given.weighted(
-                read_class_weight(self.class_weight, given.labels, None, Team(1))
-            )
+            team = Team(1)
+            by_class = read_class_weight(self.class_weight, given.labels, given.classes(team), team)
+            given = given.weighted(by_class)
         if given.weight is None:
             return None
         weights = np.zeros(given.n_given)

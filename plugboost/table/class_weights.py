@@ -1,6 +1,5 @@
 """A classifier's ``class_weight``, as a weight for each label."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,19 +13,15 @@ from plugboost.table.labels import SHOWN_CLASSES, Labels
 ClassWeights = dict[Any, float]  # A label that it lacks has a weight of 1.
 
 
-def read_class_weight(
-    spec: Any, labels: Labels, classes: np.ndarray | None, team: Team
-) -> ClassWeights:
+def read_class_weight(spec: Any, labels: Labels, classes: np.ndarray, team: Team) -> ClassWeights:
     """The weights that `spec` stands for, given all processes' training `labels`.
 
-    `classes` are those of a model that is already fitted, which the labels need not cover.
+    In a warm start, the labels need not cover all `classes`.
     """
-    counts: Counter[Any] = Counter()
-    for values, sizes in team.gather((labels.values, np.bincount(labels.codes))):
-        counts.update(dict(zip(values, sizes.tolist(), strict=False)))
-    known = sorted(counts) if classes is None else list(classes)
+    known = list(classes)
     if isinstance(spec, str):
-        return _by_counts(spec, +counts, len(known))
+        counts = np.bincount(labels.positions(classes).astype(np.intp), minlength=len(known))
+        return _by_counts(spec, team.sum(counts).tolist(), known)
     if isinstance(spec, Mapping):
         weights = dict(spec)
         _check_labels(weights, known)
@@ -41,17 +36,18 @@ def read_class_weight(
         )
     for label, weight in weights.items():
         check_number(f"The class_weight of {label}", weight, 0)
-    if len(known) > 1 and sum(weights.get(label, 1) > 0 for label in known) < 2:
+    if sum(weights.get(label, 1) > 0 for label in known) < 2:
         raise ValueError("class_weight must be above 0 for two classes or more.")
     return {label: float(weight) for label, weight in weights.items()}
 
 
-def _by_counts(rule: str, counts: Counter[Any], n_classes: int) -> ClassWeights:
+def _by_counts(rule: str, counts: list[int], known: list[Any]) -> ClassWeights:
     check_names([rule], ["balanced", "minority"], "class_weight")
-    if rule == "minority" and n_classes > 2:
-        raise ValueError(f"class_weight='minority' takes two classes, not {n_classes}.")
-    each = counts.total() / len(counts) if rule == "balanced" else max(counts.values())
-    return {label: each / count for label, count in counts.items()}
+    if rule == "minority" and len(known) > 2:
+        raise ValueError(f"class_weight='minority' takes two classes, not {len(known)}.")
+    present = {label: count for label, count in zip(known, counts, strict=True) if count}
+    each = sum(counts) / len(present) if rule == "balanced" else max(counts)
+    return {label: each / count for label, count in present.items()}
 
 
 def _check_labels(weights: ClassWeights, known: list[Any]) -> None:

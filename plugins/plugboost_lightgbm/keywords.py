@@ -29,11 +29,10 @@ KEYWORDS = """
 def read(params: dict[str, Any], more: Iterable[str], what: str) -> dict[str, Any]:
     """`params` under their main names, ours where we have one. `more` are accepted too."""
     accepted = [*KEYWORDS, *more]
-    aliases = [name for name, main in pb.LIGHTGBM_NAMES.items() if OURS.get(main, main) in accepted]
-    pb.check_keywords(
-        params, dict.fromkeys(accepted + aliases), f"keyword of the {what} 'lightgbm'"
-    )
-    return {OURS.get(name, name): value for name, value in main_names(params)[0].items()}
+    mains = {name: OURS.get(main, main) for name, main in pb.LIGHTGBM_NAMES.items()}
+    known = {name: name for name in accepted} | {k: v for k, v in mains.items() if v in accepted}
+    pb.check_keywords(params, known, f"keyword of the {what} 'lightgbm'")
+    return {known[name]: value for name, value in params.items()}
 
 
 def main_names(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:

@@ -9,7 +9,7 @@ from typing import Any
 import plugboost as pb
 from plugboost_lightgbm import keywords
 from plugboost_lightgbm.objectives import damping
-from plugboost_trees.borrowed import Objective, Parameters
+from plugboost_trees.borrowed import Objective, Parameters, constant_start
 
 TASKS = {"LGBMRegressor": "regressor", "LGBMClassifier": "classifier", "LGBMRanker": "ranker"}
 # Other names of objectives and metrics.
@@ -41,7 +41,7 @@ FIXED: dict[str, Any] = {
     "path_smooth": 0, "monotone_penalty": 0, "cegb_penalty_split": 0, "min_data_in_bin": 3,
     "bin_construct_sample_cnt": 200_000, "min_data_per_group": 100, "max_cat_threshold": 32,
     "cat_l2": 10, "cat_smooth": 10, "max_cat_to_onehot": 4, "use_missing": True,
-    "zero_as_missing": False, "boost_from_average": True, "reg_sqrt": False, "sigmoid": 1,
+    "zero_as_missing": False, "reg_sqrt": False, "sigmoid": 1,
     "lambdarank_norm": True, "lambdarank_position_bias_regularization": 0,
     "start_iteration_predict": 0, "num_iteration_predict": -1, "pred_early_stop": False,
     "predict_raw_score": False, "predict_leaf_index": False, "predict_contrib": False,
@@ -53,7 +53,6 @@ FIXED: dict[str, Any] = {
 ADVICE = {
     "data_sample_strategy": "sampler='gradient' with row_sampling is the nearest",
     "linear_tree": "base_estimator=['tree', 'linear'] is the nearest",
-    "boost_from_average": "init_estimator sets another start",
     "categorical_feature": "give those columns a categorical type",
     "weight_column": "give fit a sample_weight",
     "group_column": "give the estimator a group",
@@ -78,6 +77,8 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
     named, overruled = keywords.main_names(given)
     if strict:
         _warn_of(overruled, given, source)
+    if str(named.get("categorical_feature")) == "auto":  # By their type, as here.
+        del named["categorical_feature"]
     p = Parameters("LightGBM", named, strict)
     p.refuse_changed(FIXED, ADVICE)
     if p.get("boosting", "gbdt") not in ("gbdt", "gbrt"):
@@ -91,12 +92,13 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
         _tree(p),
         p.number("learning_rate", 0.1, above=True),
         n_estimators=p.number("num_iterations", 100),
+        init_estimator=_start(p, objective),
         row_sampling=_row_sampling(p),
         col_sampling=p.share("feature_fraction"),
         monotone=monotone,
         class_weight=_class_weight(p, class_weight, objective),
         early_stopping_rounds=patience,
-        eval_metric=_metrics(p, stops=patience is not None),
+        eval_metric=_metrics(p, objective.task, stops=patience is not None),
         random_state=_seed(p),
         n_jobs=p.get("num_threads", 0) or None,
     )
@@ -162,8 +164,10 @@ def _objective(p: Parameters, task: str | None, is_native: bool) -> Objective:
 
 def _loss(p: Parameters, name: str) -> str | None:
     """Our loss for an objective's main name."""
-    if name in ("l2", "l1", "mape", "poisson", "gamma"):
+    if name in ("l2", "l1", "poisson", "gamma"):
         return name
+    if name == "mape":
+        return "mape(floor=1)"
     if name in ("binary", "multiclass", "cross_entropy"):
         return "log_loss"
     if name == "quantile":
@@ -202,6 +206,15 @@ def _tree(p: Parameters) -> dict[str, Any]:
     }
 
 
+def _start(p: Parameters, objective: Objective) -> Any:
+    """Without boost_from_average, raw scores start at zero."""
+    if p.flag("boost_from_average", True) or objective.task == "ranker":
+        return None
+    loss = pb.registry.resolve("loss", objective.loss)
+    at_zero = {"log": 1.0, "softmax": 0.5}.get(getattr(loss, "link", ""), 0.0)
+    return constant_start(objective.task, 0.5 if objective.task == "classifier" else at_zero)
+
+
 def _row_sampling(p: Parameters) -> float:
     if p.number("bagging_freq", 0, -sys.maxsize) <= 0:
         return 1.0
@@ -228,13 +241,13 @@ def _class_weight(p: Parameters, given: Any, objective: Objective) -> Any:
     return next(iter(ways.values()), None)
 
 
-def _metrics(p: Parameters, stops: bool) -> list[Any] | None:
+def _metrics(p: Parameters, task: str, stops: bool) -> list[Any] | None:
     names = [name for name in dict.fromkeys(map(_main_name, p.listed("metric"))) if name != "none"]
     if stops:
         p.refuse_changed({"early_stopping_min_delta": 0, "multi_error_top_k": 1}, {})
         if len(names) > 1 and not p.flag("first_metric_only", False):
             p.refuse("metric", "early stopping follows one metric; set first_metric_only")
-    return p.metrics("metric", names, [_metric(p, name) for name in names], stops)
+    return p.metrics("metric", names, [_metric(p, name) for name in names], task, stops)
 
 
 def _metric(p: Parameters, name: str) -> str | None:

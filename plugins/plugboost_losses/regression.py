@@ -128,17 +128,29 @@ class Expectile(_Tilted):
         return hessian * error, hessian
 
 
+@dataclass(eq=False, repr=False)
 class MAPE(pb.Loss):
-    """The absolute error as a share of the target, ``|raw - y| / |y|``."""
+    """The absolute error as a share of the target, ``|raw - y| / max(|y|, floor)``.
 
+    Args:
+        floor: The least divisor, which also admits targets of zero. LightGBM has 1.
+    """
+
+    floor: float = field(default=0.0, kw_only=True)
     link = "identity"
     domain = "not zero"
 
+    def __post_init__(self) -> None:
+        pb.check_number("floor", self.floor, 0)
+
+    def _size(self, y: np.ndarray) -> np.ndarray:
+        return np.maximum(np.abs(y), self.floor)
+
     def valid(self, y: np.ndarray) -> Any:
-        return y != 0
+        return self._size(y) > 0
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
-        return np.abs((raw - y) / y)
+        return np.abs(raw - y) / self._size(y)
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
-        return np.sign(raw - y) / np.abs(y), None
+        return np.sign(raw - y) / self._size(y), None

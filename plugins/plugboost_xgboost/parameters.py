@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import plugboost as pb
-from plugboost_trees.borrowed import Objective, Parameters
+from plugboost_trees.borrowed import Objective, Parameters, constant_start
 from plugboost_xgboost.keywords import ALIASES
 from plugboost_xgboost.objectives import damping
 
@@ -42,20 +42,19 @@ READ = """
     reg_alpha reg_lambda gamma min_child_weight max_delta_step subsample sampling_method
     colsample_bytree colsample_bynode monotone_constraints scale_pos_weight early_stopping_rounds
     eval_metric seed nthread tree_method missing quantile_alpha tweedie_variance_power ndcg_exp_gain
-    lambdarank_num_pair_per_sample feature_types
+    lambdarank_num_pair_per_sample feature_types base_score expectile_alpha
 """.split()  # noqa: SIM905
 # What changes a model and has no equivalent, unless it has this value, XGBoost's default.
 FIXED: dict[str, Any] = {
     "booster": "gbtree", "colsample_bylevel": 1, "num_parallel_tree": 1, "max_cat_threshold": 64,
     "max_cat_to_onehot": 4, "multi_strategy": "one_output_per_tree", "process_type": "default",
     "boost_from_average": 1, "lambdarank_pair_method": "topk", "lambdarank_unbiased": 0,
-    "lambdarank_normalization": 1, "lambdarank_score_normalization": 1, "base_score": [],
+    "lambdarank_normalization": 1, "lambdarank_score_normalization": 1,
     "interaction_constraints": [], "feature_weights": [], "callbacks": [], "updater": [],
 }  # fmt: skip
 ADVICE = {
     "booster": "base_estimator names other learners, such as 'linear'",
     "colsample_bylevel": "colsample_bynode is the nearest",
-    "base_score": "the start is the best constant, unless init_estimator sets another",
 }
 # What changes no model, or acts only along with a setting that is refused.
 INERT = """
@@ -68,6 +67,7 @@ INERT = """
 DROPOUT = {"rate_drop": 0, "one_drop": 0, "skip_drop": 0}
 LEAST_GAIN = 1e-6  # It makes no split that gains less, whatever gamma and the target's scale.
 MAX_DEPTH = 17  # A full tree of this depth has as many leaves as ours can.
+PAIR_DAMPING = 2.0  # It doubles the hessian of a ranked pair.
 PAIRED_PLACES = 32  # By default, a pair counts if it has a row in so many top places.
 
 
@@ -93,13 +93,14 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
         _tree(p),
         p.number("learning_rate", 0.3, above=True),
         n_estimators=p.number("n_estimators", 100),
+        init_estimator=_start(p, objective),
         row_sampling=p.share("subsample"),
         sampler="gradient" if sampling == "gradient_based" else None,
         col_sampling=p.share("colsample_bytree"),
         monotone=p.monotone(),
         class_weight=_class_weight(p, objective),
         early_stopping_rounds=patience,
-        eval_metric=_metrics(p, stops=patience is not None),
+        eval_metric=_metrics(p, objective.task, stops=patience is not None),
         random_state=p.seed(),
         n_jobs=p.get("nthread", 0) or None,
     )
@@ -166,9 +167,21 @@ def _objective(p: Parameters, task: str | None) -> Objective:
     return Objective(
         task or own,
         loss,
-        damping({"objective": name, "max_delta_step": _max_delta_step(p)}),
-        refits_leaves=name in ("reg:absoluteerror", "reg:quantileerror"),
+        PAIR_DAMPING
+        if family == "rank"
+        else damping({"objective": name, "max_delta_step": _max_delta_step(p)}),
+        scale=0.5 if name == "reg:expectileerror" else 1.0,
+        refits_leaves=name in ("reg:absoluteerror", "reg:quantileerror") and _refits_leaves(),
     )
+
+
+def _refits_leaves() -> bool:
+    """Whether the installed XGBoost is older than 3.4, which smooths these losses instead."""
+    try:
+        import xgboost
+    except ImportError:
+        return False
+    return [int(part) for part in xgboost.__version__.split(".")[:2]] < [3, 4]
 
 
 def _loss(p: Parameters, name: str) -> str | None:
@@ -176,10 +189,11 @@ def _loss(p: Parameters, name: str) -> str | None:
         return SOFTMAX
     if name == "reg:tweedie":
         return f"tweedie(power={p.number('tweedie_variance_power', 1.5, 1, 2)})"
-    if name == "reg:quantileerror":
-        if not (levels := p.listed("quantile_alpha")):
-            raise ValueError("XGBoost's reg:quantileerror needs quantile_alpha.")
-        return f"quantile(alpha={levels if len(levels) > 1 else levels[0]})"
+    if name in ("reg:quantileerror", "reg:expectileerror"):
+        loss = name.removeprefix("reg:").removesuffix("error")
+        if not (levels := p.listed(f"{loss}_alpha")):
+            raise ValueError(f"XGBoost's {name} needs {loss}_alpha.")
+        return f"{loss}(alpha={levels if len(levels) > 1 else levels[0]})"
     if name == "rank:ndcg":
         k = p.number("lambdarank_num_pair_per_sample", PAIRED_PLACES, 1)
         k = PAIRED_PLACES if k == 2**32 - 1 else k  # So a booster's configuration says "not set".
@@ -216,6 +230,23 @@ def _tree(p: Parameters) -> dict[str, Any]:
     }
 
 
+def _start(p: Parameters, objective: Objective) -> Any:
+    """What base_score asks for, in the units of the predictions."""
+    scores = p.listed("base_score")
+    # Among a trained model's parameters it is what XGBoost estimated, and no setting.
+    if not scores or not p.strict:
+        return None
+    for score in scores:
+        pb.check_number("XGBoost's base_score", score, -math.inf)
+    is_softmax = str(p.get("objective")).startswith("multi:")
+    # These losses do not change if all raw scores do.
+    if objective.task == "ranker" or objective.loss == "cox":
+        return None
+    if is_softmax and len(set(scores)) > 1:
+        p.refuse("base_score", "init_estimator sets the start")
+    return constant_start(objective.task, 0.5 if is_softmax or scores == [0.5] else scores)
+
+
 def _class_weight(p: Parameters, objective: Objective) -> list[float] | None:
     weight, name = p.number("scale_pos_weight", 1.0, above=True), p.get("objective", "")
     if weight == 1 or callable(name) or name.startswith("multi:"):  # Those do not read it.
@@ -226,9 +257,9 @@ def _class_weight(p: Parameters, objective: Objective) -> list[float] | None:
     return None
 
 
-def _metrics(p: Parameters, stops: bool) -> list[Any] | None:
+def _metrics(p: Parameters, task: str, stops: bool) -> list[Any] | None:
     names = p.listed("eval_metric")[::-1]  # It stops on the last, and we on the first.
-    return p.metrics("eval_metric", names, [_metric(p, name) for name in names], stops)
+    return p.metrics("eval_metric", names, [_metric(p, name) for name in names], task, stops)
 
 
 def _metric(p: Parameters, name: Any) -> Any:

@@ -12,7 +12,7 @@ from plugboost_trees.borrowed.conversion import (
 )
 from plugboost_trees.borrowed.forks import fork_safe, on_new_thread
 from plugboost_trees.borrowed.learner import BorrowedEstimator, BorrowedTree, check_interactions
-from plugboost_trees.borrowed.parameters import Objective, Parameters
+from plugboost_trees.borrowed.parameters import Objective, Parameters, constant_start
 from plugboost_trees.borrowed.proposer import BorrowedProposer, CheckedProposer, Sweeper, Units
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "Units",
     "check_interactions",
     "constant",
+    "constant_start",
     "fork_safe",
     "from_nodes",
     "merged_by_float32",

@@ -16,6 +16,7 @@ ESTIMATORS = {
     "classifier": pb.BoostingClassifier,
     "ranker": pb.BoostingRanker,
 }
+OF_CLASSES = ("accuracy", "auc", "average_precision")  # Metrics that only a classifier has.
 # The libraries search these losses' leaves without the penalties. The tolerance is our usual one.
 UNPENALISED_SEARCH = "leaf(tolerance=0.04, penalised=False)"
 
@@ -101,9 +102,10 @@ class Parameters:
         return seed % 2**32 if isinstance(seed, int) else seed
 
     def metrics(
-        self, name: str, given: Sequence[Any], ours: Sequence[Any], stops: bool
+        self, name: str, given: Sequence[Any], ours: Sequence[Any], task: str, stops: bool
     ) -> list[Any] | None:
         """Our metrics, of which None has no equivalent. Only the first can change the model."""
+        ours = [_for_task(metric, task) for metric in ours]
         if stops and given and ours[0] is None:
             self.refuse(name, f"there is no {given[0]!r} to stop on; give eval_metric a function")
         return [metric for metric in dict.fromkeys(ours) if metric is not None] or None
@@ -120,18 +122,19 @@ class Parameters:
             raise ValueError(
                 f"plugboost has no equivalent of {self.library}'s {'; '.join(self._refused)}."
             )
-        d, tree = objective.damping * objective.n_trees, tree | {"rare_events": False}
+        d, tree = objective.damping * objective.n_trees, dict(tree)
+        for name in "reg_alpha", "reg_lambda", "min_child_weight", "min_split_gain":
+            tree[name] /= objective.scale
         tree["reg_lambda"] /= d
         tree["min_child_weight"] /= d
         tree["min_split_gain"] *= d
         tree["max_delta_step"] *= d
         if objective.refits_leaves and (tree["reg_alpha"] or tree["reg_lambda"]):
             params["line_searcher"] = UNPENALISED_SEARCH
-        usual = Tree().get_params()
-        changed = [f"{key}={v!r}" for key, v in tree.items() if v != usual[key] and v != 0]
+        own = {key: value for key, value in tree.items() if value}
         return ESTIMATORS[objective.task](
             loss=objective.loss,
-            base_estimator=f"tree({', '.join([*changed, 'rare_events=False'])})",
+            base_estimator=repr(Tree(**own, rare_events=False)).replace("Tree", "tree"),
             learning_rate=learning_rate / objective.damping,
             **{name: value for name, value in params.items() if value is not None},
         )
@@ -145,6 +148,7 @@ class Objective:
         task: ``"regressor"``, ``"classifier"`` or ``"ranker"``.
         loss: Ours, or None for the task's default.
         damping: How many times its hessian is that of our loss.
+        scale: How many times its loss is ours. `damping` comes on top of that.
         n_trees: 2 for a softmax of two classes. That grows two opposite trees, with twice the
             hessian, where we grow their difference.
         refits_leaves: Whether it then gives each leaf its best value, whatever the penalties.
@@ -153,8 +157,28 @@ class Objective:
     task: str
     loss: Any
     damping: float = 1.0
+    scale: float = 1.0
     n_trees: int = 1
     refits_leaves: bool = False
+
+
+def constant_start(task: str, prediction: float | list[float]) -> Any:
+    """An ``init_estimator`` that predicts this. In a classifier, 0.5 is equal shares for all."""
+    from sklearn.dummy import DummyClassifier, DummyRegressor
+
+    if task == "classifier" and prediction == 0.5:
+        return DummyClassifier(strategy="uniform")
+    return DummyRegressor(strategy="constant", constant=np.ravel(prediction).tolist())
+
+
+def _for_task(metric: Any, task: str) -> Any:
+    """The metric, or None if ours does not score this task's predictions."""
+    if not isinstance(metric, str):
+        return metric
+    name = metric.partition("(")[0]
+    if task == "classifier":  # The Brier score puts models in the same order as the RMSE.
+        return metric if name in (*OF_CLASSES, "log_loss") else {"rmse": "brier"}.get(name)
+    return None if name in OF_CLASSES or (name == "ndcg" and task != "ranker") else metric
 
 
 def _as_number(text: str) -> Any:
