@@ -21,6 +21,9 @@ from plugboost_trees.rarity import Events, Rarity
 from plugboost_trees.settings import Settings
 
 MAX_ROWS = 10**9  # More would overflow the fixed-point sums.
+HUGE_WEIGHT = 100  # In median weights.
+# If a larger share of the rows have one, as a whole class may, the others are meant to be slight.
+FEW_ROWS = 0.25
 
 
 class _Routed(TreeProposal):
@@ -70,11 +73,12 @@ def _typical_share(data: pb.Data) -> float:
     """
     if data.weight is None:
         return 1.0
-    usual = np.median(
-        np.concatenate(data.team.gather(data.weight[:: len(data.weight) // 1000 + 1]))
-    )
+    glance = np.concatenate(data.team.gather(data.weight[:: len(data.weight) // 1000 + 1]))
+    huge = HUGE_WEIGHT * np.median(glance)
+    if np.mean(glance > huge) > FEW_ROWS:
+        return 1.0
     capped, total = data.team.sum(
-        np.array([np.minimum(data.weight, 100 * usual).sum(), data.weight.sum()])
+        np.array([np.minimum(data.weight, huge).sum(), data.weight.sum()])
     )
     return min(2 * float(capped / total), 1.0)
 
