@@ -49,7 +49,7 @@ def assert_named(name, seed, **params):
     rng = np.random.default_rng(seed + 1000)
     y = TARGETS[rng.integers(2)]
     defaults = {"n_estimators": 5, "n_jobs": 1, "row_sampling": rng.choice([0.5, 1.0])}
-    model = pb.BoostingRegressor(**defaults | params)
+    model = pb.BoostingRegressor(random_state=0, **defaults | params)
     with pytest.raises((ValueError, TypeError, AttributeError), match=name):
         model.fit(X, y, eval_set=(X, y))
     assert not hasattr(model, "ensemble_")
