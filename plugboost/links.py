@@ -25,7 +25,7 @@ class Link:
         n_outputs: The number of parameters, for a distribution.
         distribution: Raw scores to a frozen scipy distribution.
         scale: What the raw score is (for a distribution, the first): in the ``"target"``'s units,
-            its ``"log"``, or the ``"logit"`` of a probability.
+            its ``"log"``, the ``"logit"`` of a probability, or something ``"other"``.
         joint: Whether each prediction depends on all of its row's outputs.
         to_onnx: Adds `predict` to a graph, given the name of the raw scores, and names the result.
     """
@@ -35,7 +35,7 @@ class Link:
     inverse: Map
     n_outputs: int | None = None
     distribution: Callable[[np.ndarray], Any] | None = None
-    scale: Literal["target", "log", "logit"] = "target"
+    scale: Literal["target", "log", "logit", "other"] = "target"
     joint: bool = False
     to_onnx: Callable[["Graph", str], str] | None = None
 
@@ -77,9 +77,9 @@ class Link:
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The target that an offset leaves: a difference, or a rate with each row's exposure.
 
-        An offset cannot be taken off a class, which is returned as it is.
+        An offset cannot be taken off a class, or on another scale: `y` is then returned as it is.
         """
-        if offset is None or self.gives_probabilities:
+        if offset is None or self.scale not in ("target", "log"):
             return y, None
         if offset.size > y.size:
             offset = offset[:, :1] if self.n_outputs else offset.mean(axis=1, keepdims=True)
@@ -142,6 +142,13 @@ LINKS = {
             to_onnx=lambda graph, raw: graph.op("Softmax", raw, axis=1),
         ),
         Link("sort", lambda raw: np.sort(raw, axis=1), _same, joint=True, to_onnx=_onnx_sort),
+        Link(
+            "signed_square",
+            lambda raw: raw * np.abs(raw),
+            lambda values: np.sign(values) * np.sqrt(np.abs(values)),
+            scale="other",
+            to_onnx=lambda graph, raw: graph.op("Mul", raw, graph.op("Abs", raw)),
+        ),
         # mean, log of the standard deviation
         Link(
             "normal",

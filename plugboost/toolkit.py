@@ -8,14 +8,18 @@ from plugboost.base.files import write_whole
 from plugboost.base.seeds import read_seed
 from plugboost.explaining.explanation import explain
 from plugboost.learners.estimator import as_learner, capabilities, fit_estimator, weight_keyword
+from plugboost.learners.outputs import Placed
+from plugboost.learners.step import describe
 from plugboost.losses.contract import defines
 from plugboost.metrics.scorer import Scorer, metric_kind, read_metric, read_metrics
+from plugboost.model_file.parameters import NotSaved
 from plugboost.objective.calibration import calibrate, sample_rows
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss, check_targets, one_hot, resolve_loss
 from plugboost.objective.signature import WEIGHT_NAMES, bind
 from plugboost.table.cells import Cells
 from plugboost.table.column import Column
+from plugboost.table.dialect import MAX_CODE, MISSING_LEVEL, Dialect, ImportedSchema
 from plugboost.table.frame import Frame
 from plugboost.table.readers import read_cells
 from plugboost.table.rows import Input, Rows
@@ -23,10 +27,20 @@ from plugboost.table.schema import Schema, as_list
 from plugboost.table.source import Source
 from plugboost.table.splits import Splitting, check_apart
 from plugboost.table.targets import Targets, read_columns, read_offset
+from plugboost.training.levels import needed_levels
 from plugboost.training.plan import read_monotone
 from plugboost.training.stopping import EarlyStopping
 
 __all__ = [
+    "Placed",
+    "describe",
+    "NotSaved",
+    "MAX_CODE",
+    "MISSING_LEVEL",
+    "Dialect",
+    "ImportedSchema",
+    "needed_levels",
+
     "WEIGHT_NAMES",
     "Cells",
     "Column",

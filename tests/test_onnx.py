@@ -81,6 +81,9 @@ LOSSES = {
         lambda y, raw: (raw - np.outer(y, [1, -1])) ** 2, link="softmax", n_outputs=2
     ),
     "sort": "quantile(alpha=[0.45, 0.5, 0.55])",
+    "signed_square": pb.losses.from_function(
+        lambda y, raw: (raw - np.sqrt(y)) ** 2, link="signed_square"
+    ),
     "normal": "normal",
     "lognormal": "lognormal",
     "student_t": "student_t",

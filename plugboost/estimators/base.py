@@ -143,11 +143,12 @@ class BaseBoosting(CallbackSupport, Model):
             known = given.classes(team) if classes is None else classes
             class_weights = read_class_weight(self.class_weight, given.labels, known, team)
             given = given.weighted(class_weights)
+        roles = self.offset, self.extra, self.group
         if resumes:
-            schema = self.schema_.extended(given.source, team, given.y_columns)
+            schema = self.schema_.with_roles(given.source, *roles)
+            schema = schema.extended(given.source, team, given.y_columns)
         else:
             classes = given.classes(team) if is_classifier(self) else None
-            roles = self.offset, self.extra, self.group
             schema = Schema.learn(given.source, *roles, team, given.y_columns)
         schema.warn_of_ids(team)
         ungrouped = given.rows(schema, classes, fitting=True, team=team)
@@ -210,6 +211,10 @@ class BaseBoosting(CallbackSupport, Model):
     def _resumes(self) -> bool:
         return False
 
+    def _past(self, job: Job) -> dict[str, list[Any]]:
+        """The history that a warm start adds to."""
+        return self.history_
+
     def _seed(self) -> int:
         return read_seed(self.random_state)
 
@@ -237,7 +242,7 @@ class BaseBoosting(CallbackSupport, Model):
         """The fitted attributes that a run stands for."""
         names, history, model, rows = run.learners, run.curves(), run.model(), job.rows
         if job.resumes:
-            names, history = self.learners_ + names, join_histories(self.history_, history)
+            names, history = self.learners_ + names, join_histories(self._past(job), history)
         fitted = {
             "schema_": job.plan.schema,
             "link_": job.plan.loss.link,

@@ -31,7 +31,7 @@ def from_xgboost(source: Any) -> "Model":
     return from_library(defaults.XGBOOST, source)
 
 
-def converter(library: str, method: str) -> Callable[[Any], Any]:
+def converter(library: str, method: str) -> Callable[..., Any]:
     """The ``read`` or ``write`` of a library's converter."""
     entry = registry.find("converter", library)
     if not hasattr(entry.cls, method):

@@ -15,7 +15,7 @@ from plugboost.base.checks import check_keywords, check_number
 from plugboost.base.component import Translating
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
-from plugboost.estimators import params
+from plugboost.estimators import converters, defaults, params
 from plugboost.links import Link
 from plugboost.metrics.scorer import read_metric
 from plugboost.objective.objective import Objective
@@ -212,6 +212,20 @@ class Model(Translating, BaseEstimator):
 
         self.check_fitted()
         return export.to_onnx(self, dtype)
+
+    def to_lightgbm(self, *, without_offset: bool = False) -> Any:
+        """A model of trees as a ``lightgbm.Booster`` of its features, with the same raw scores.
+
+        Args:
+            without_offset: Leave out the offset, which a booster cannot add. Otherwise a model
+                with one is refused.
+        """
+        return self.to_library(defaults.LIGHTGBM, without_offset=without_offset)
+
+    def to_library(self, library: str, **options: Any) -> Any:
+        """The model as another library's, through the converter registered as `library`."""
+        self.check_fitted()
+        return converters.converter(library, "write")(self, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for `plugboost.load`. A failure leaves `path` as it was."""

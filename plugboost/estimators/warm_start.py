@@ -11,8 +11,11 @@ import numpy as np
 from plugboost.ensemble import Ensemble
 from plugboost.estimators.base import BaseBoosting, Job
 from plugboost.fold import Fold
+from plugboost.links import Link
+from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
 from plugboost.selectors import Replay, Selector
+from plugboost.training.history import CURVE_ROWS
 from plugboost.training.prepare import Resumed, State
 from plugboost.training.run import Run, Watch
 
@@ -106,6 +109,29 @@ class WarmStart(BaseBoosting):
             )
         return self.n_estimators > self.n_rounds_
 
+    def _suits(self, link: Link) -> bool:
+        """An imported model may change between links that read a score alike, as in sorting."""
+        own = self.link_
+        is_alike = link.scale == own.scale and link.n_outputs is own.n_outputs is None
+        return link == own or (self._is_imported() and is_alike and link.joint != own.joint)
+
+    def _is_imported(self) -> bool:
+        """Whether another library fitted all its rounds, so that their losses are unknown."""
+        return bool(np.isnan(self.history_["train_loss"]).all())
+
+    def _past(self, job: Job) -> dict[str, list[Any]]:
+        """An imported model gets its training curve here, which its importances will need."""
+        if not self._is_imported():
+            return self.history_
+        objective, model = Objective(job.plan.loss), self._resumed(job, holds_out=False).model
+        some = sample_rows(job.rows.targets, objective.scope, CURVE_ROWS)
+        targets, add_offset = job.rows.targets[some], objective.link.add_offset
+        curve = [
+            objective.mean(targets, add_offset(raw, targets.offset), job.team)
+            for raw in model.stages(job.rows.X[some])
+        ]
+        return self.history_ | {"train_loss": curve}
+
     def _check_resumable(self, job: Job) -> None:
         loss = job.plan.loss
         if self.n_estimators < self.n_rounds_:
@@ -113,7 +139,7 @@ class WarmStart(BaseBoosting):
                 f"With warm_start, n_estimators={self.n_estimators} must be at least the "
                 f"{self.n_rounds_} rounds already fitted."
             )
-        if not self.schema_.has_roles(self.offset, self.extra, self.group):
+        if not job.plan.schema.has_roles(self.offset, self.extra, self.group):
             raise ValueError("With warm_start, offset, extra and group must stay as they were.")
         schema, monotone = self.schema_, job.plan.monotone
         was_read = [schema.columns[position].kind != "empty" for position in schema.features]
@@ -122,7 +148,7 @@ class WarmStart(BaseBoosting):
                 "With warm_start, monotone cannot add or turn a constraint: the rounds already "
                 "fitted do not keep it."
             )
-        if (loss.link, loss.n_outputs) != (self.link_, len(self.ensemble_.start)):
+        if not self._suits(loss.link) or loss.n_outputs != len(self.ensemble_.start):
             raise ValueError(
                 f"With warm_start, the loss must keep the model's {self.link_.name} link and its "
                 f"{len(self.ensemble_.start)} output(s), which {loss.name} does not."

@@ -1,9 +1,13 @@
 """From a graph's inputs to what steps see: the schema and the views, as ONNX operators."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from plugboost.export.graph import Graph
 from plugboost.table.column import Column
+from plugboost.table.dialect import MAX_CODE, MISSING_LEVEL, ImportedSchema
 from plugboost.table.schema import Schema
 from plugboost.table.view import MISSING, VALUE, View
 
@@ -16,6 +20,44 @@ def read(
     Args:
         levels: Each column's, with None for those that may be taken for missing values.
     """
+    if not isinstance(schema, ImportedSchema):
+        return _read_table(graph, schema, levels, dtype)
+    coded = {schema.features[feature] for feature in schema.dialect.coded}
+    columns = [Column(c.name) if p in coded else c for p, c in enumerate(schema.columns)]
+    X, offset = _read_table(graph, replace(schema, columns=columns), levels, dtype)
+    return _translate(graph, schema, levels, X), offset
+
+
+def _translate(graph: Graph, schema: ImportedSchema, levels: list[list[str | None]], X: str) -> str:
+    """Apply the dialect's missing value, and turn its codes into positions of levels."""
+    dialect, features = schema.dialect, np.arange(len(schema.features))
+    if dialect.missing is not None:
+        is_read = np.isin(features, dialect.coded) | ((schema.levels == 0) & (dialect.missing != 0))
+        is_marker = graph.op("Equal", graph.cast(X, np.float32), np.float32(dialect.missing))
+        X = graph.op("Where", graph.op("And", is_marker, is_read), np.nan, X)
+    missing_key, unknown_key = -1, -2  # No code is negative.
+    for feature in dialect.coded:
+        values = graph.columns(X, [feature])
+        if dialect.rounds_codes:
+            values = graph.cast(graph.cast(values, np.float32), np.float64)
+        is_code = graph.op(
+            "And",
+            graph.op("GreaterOrEqual", values, dialect.lowest_code),
+            graph.op("Less", values, float(MAX_CODE)),
+        )
+        other = graph.op("Where", graph.op("IsNaN", values), float(missing_key), float(unknown_key))
+        keys = graph.cast(graph.op("Where", is_code, values, other), np.int64)
+        own = [
+            None if level is None else missing_key if level == MISSING_LEVEL else int(level)
+            for level in levels[schema.features[feature]]
+        ]
+        X = graph.op("Where", features == feature, _read_category(graph, keys, own, "int64s"), X)
+    return X
+
+
+def _read_table(
+    graph: Graph, schema: Schema, levels: list[list[str | None]], dtype: np.dtype
+) -> tuple[str, str | None]:
     columns, features = schema.columns, schema.features
     if not schema.named and all(c.kind in ("number", "empty") and not c.origin for c in columns):
         table = graph.cast(graph.input("X", dtype, len(columns)), np.float64)
@@ -34,13 +76,13 @@ def read(
     return X, graph.op("Concat", *offsets, axis=1) if offsets else None
 
 
-def _read_category(graph: Graph, text: str, levels: list[str | None]) -> str:
+def _read_category(graph: Graph, keys: str, levels: list[Any], kind: str = "strings") -> str:
     known = {level: code for code, level in enumerate(levels) if level is not None}
     if not known:  # LabelEncoder needs at least one key.
-        return graph.op("Add", graph.zeros(text), np.nan)
+        return graph.op("Add", graph.zeros(keys), np.nan)
     codes = graph.op(
-        "LabelEncoder", text, domain="ai.onnx.ml",
-        keys_strings=list(known), values_int64s=list(known.values()), default_int64=-1,
+        "LabelEncoder", keys, domain="ai.onnx.ml",
+        **{f"keys_{kind}": list(known)}, values_int64s=list(known.values()), default_int64=-1,
     )  # fmt: skip
     return graph.op("Where", graph.op("Less", codes, 0), np.nan, graph.cast(codes, np.float64))
 
@@ -71,6 +113,9 @@ def apply_view(graph: Graph, view: View, X: str) -> str:
     values = graph.columns(X, view.source)
     if view.limits is not None:
         values = graph.op("Where", graph.op("GreaterOrEqual", values, view.limits), np.nan, values)
+    if view.zero is not None and view.zero.max() >= 0:
+        is_zero = graph.op("LessOrEqual", graph.op("Abs", values), view.zero)
+        values = graph.op("Where", is_zero, np.nan, values)
     result = values
     if view.fill is None:
         return result

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from plugboost import links
 from plugboost.export.graph import Graph
 
 
@@ -15,7 +16,8 @@ def write(graph: Graph, model: Any, raw: str) -> None:
         labels = _labels(model.classes_)
         best = graph.op("ArgMax", scores, axis=1, keepdims=0)
         graph.output("label", graph.op("Gather", labels, best), labels.dtype, [])
-        _matrix(graph, "probabilities", graph.op("Softmax", scores, axis=1), len(labels))
+        link: Any = model.link_ if n_outputs > 1 else links.get("softmax")
+        _matrix(graph, "probabilities", link.to_onnx(graph, scores), len(labels))
     else:
         if model.link_.to_onnx is None:
             raise ValueError(f"The link {model.link_.name} cannot be exported to ONNX.")

@@ -1,6 +1,6 @@
 """What a model file says about a model. Its names are the format's, never those of classes."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from plugboost.model_file.record import Record
 from plugboost.model_file.step_kinds import read_step, write_step
 from plugboost.model_file.values import Reader
 from plugboost.table.column import Column
+from plugboost.table.dialect import Dialect, ImportedSchema
 from plugboost.table.original import CONVERTERS, Pick
 from plugboost.table.schema import Schema
 from plugboost.table.view import EVERYTHING, MISSING, VALUE, View
@@ -53,6 +54,7 @@ def describe(model: Any) -> dict[str, Any]:
             "extra": [[name, position] for name, position in schema.extra.items()],
             "group": schema.group,
             "unnamed": schema.unnamed,
+            "dialect": asdict(schema.dialect) if isinstance(schema, ImportedSchema) else None,
         },
         "link": model.link_.name,
         "classes": _write_labels(model.classes_) if is_classifier(model) else None,
@@ -145,7 +147,28 @@ def _read_schema(record: Record) -> Schema:
     features = [position for position in range(len(columns)) if position not in special]
     record.check(len(features), "there are no features")
     unnamed = record.list_of("unnamed", str) if record.has("unnamed") else None
-    return Schema(columns, record.get("named", bool), features, offset, extra, group, unnamed)
+    layout = columns, record.get("named", bool), features, offset, extra, group, unnamed
+    if not record.has("dialect"):
+        return Schema(*layout)
+    return ImportedSchema(*layout, _read_dialect(record.record("dialect"), Schema(*layout)))
+
+
+def _read_dialect(record: Record, schema: Schema) -> Dialect:
+    coded, categories = record.list_of("coded", int), record.list_of("categories", list)
+    for feature in coded:
+        record.check(0 <= feature < len(schema.levels) and schema.levels[feature], "no such codes")
+    kinds = {type(label) for labels in categories for label in labels}
+    record.check(kinds <= {str, int, float, bool}, "a label is neither text nor a number")
+    return Dialect(
+        underscores=record.get("underscores", bool),
+        narrows_integers=record.get("narrows_integers", bool),
+        absent_is_missing=record.get("absent_is_missing", bool),
+        missing=record.get("missing", float) if record.has("missing") else None,
+        coded=coded,
+        rounds_codes=record.get("rounds_codes", bool),
+        unknown_is_missing=record.get("unknown_is_missing", bool),
+        categories=categories,
+    )
 
 
 def _write_labels(labels: np.ndarray) -> dict[str, Any]:
@@ -209,7 +232,7 @@ def _write_view(view: View) -> Shared:
     source, level = np.asarray(view.source, np.int64), np.asarray(view.level, np.int64)
     known = None if view.known is None else np.asarray(view.known, np.int64)
     data = {"source": source, "level": level, "fill": view.fill, "sparse": view.sparse}
-    return Shared(view, data | {"known": known})
+    return Shared(view, data | {"known": known, "zero": view.zero})
 
 
 def _read_view(record: Record) -> tuple[View, np.ndarray]:
@@ -226,5 +249,7 @@ def _read_view(record: Record) -> tuple[View, np.ndarray]:
     fill = None
     if record.has("fill") or (level != VALUE).any():
         fill = record.array("fill", np.float64, (3, len(source)), finite=False)
-    view = View(source, level, fill, record.get("sparse", bool), known)
+    zero = record.array("zero", np.float64, source.shape) if record.has("zero") else None
+    record.check(zero is None or fill is None, "a view both fills and makes missing values")
+    view = View(source, level, fill, record.get("sparse", bool), known, zero)
     return view, np.where(level == VALUE, n_levels, 0)

@@ -52,6 +52,11 @@ class Schema:
 
         The `target` only helps to tell copied rows, whose ids repeat, from a category's levels.
         """
+        return cls.blank(source, offset, extra, group).extended(source, team, target)
+
+    @classmethod
+    def blank(cls, source: Source, offset: Any, extra: Any, group: Any) -> "Schema":
+        """A table's names and roles, with every feature still empty."""
         names = [source.name(position) for position in range(source.shape[1])]
         named = source.labels is not None
         offsets, extras, grouper = _find_roles(names, named, offset, extra, group)
@@ -67,8 +72,11 @@ class Schema:
         found = {names[locate(names, named, key, "extra")]: key for key in keys}
         # An array has no names. Nor has a frame with integer labels, unless they are used as names.
         unnamed = [n for n, k in found.items() if not named or (n.isdigit() and k != n)]
-        blank = cls(columns, named, features, offsets, extras, grouper, unnamed)
-        return blank.extended(source, team, target)
+        return cls(columns, named, features, offsets, extras, grouper, unnamed)
+
+    def with_roles(self, source: Source, offset: Any, extra: Any, group: Any) -> "Schema":
+        """The schema for a warm start on this table. Roles that a fit has learned stay."""
+        return self
 
     def extended(self, source: Source, team: Team, target: Sequence[Cells] = ()) -> "Schema":
         """This schema, with a table's new levels and with the columns that are no longer empty."""
@@ -94,7 +102,8 @@ class Schema:
 
     def known_to(self, earlier: "Schema") -> np.ndarray:
         """For `View.knowing`: what the schema that this one has `extended` knew of each feature."""
-        pairs = [(earlier.columns[p], self.columns[p]) for p in self.features]
+        positions = zip(earlier.features, self.features, strict=True)
+        pairs = [(earlier.columns[then], self.columns[now]) for then, now in positions]
         grew = [old.kind != new.kind or len(old.levels) < len(new.levels) for old, new in pairs]
         return np.where(grew, earlier.levels, EVERYTHING)
 

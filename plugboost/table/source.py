@@ -69,6 +69,9 @@ class Source:
     def name(self, position: int) -> str:
         return f"x{position}" if self.labels is None else self.labels[position]
 
+    def is_pandas_category(self, position: int) -> bool:
+        return self._is_pandas and self.table.dtypes.iloc[position].name == "category"
+
     def cells(self, position: int) -> Cells:
         """One column, read only once."""
         if position not in self._cells:

@@ -34,6 +34,8 @@ class View:
         known: None, unless a warm start has since added to the schema. Then for each column how
             many of its feature's levels there were, 0 if it was empty, or `EVERYTHING`. Whatever
             was added counts as missing.
+        zero: None, unless another library's trees read it. Then a cell that sparse input leaves
+            out counts as missing; and so does a number up to this size, given for each column.
     """
 
     source: np.ndarray
@@ -41,6 +43,7 @@ class View:
     fill: np.ndarray | None = None
     sparse: bool = False
     known: np.ndarray | None = None
+    zero: np.ndarray | None = None
 
     @classmethod
     def learn(
@@ -123,6 +126,9 @@ class View:
             return self._apply(X.toarray())
         if not (self._in_order and X.shape[1] == len(self.source)):
             X = X[:, self.source]
+        if self.zero is not None:
+            X = X if isinstance(X, np.ndarray) else absent_as_nan(X)
+            X = np.where(np.abs(X) <= self.zero, np.nan, X) if self.zero.max() >= 0 else X
         if isinstance(X, np.ndarray):
             return self._filled(X, slice(None))
         if self.fill is not None:
@@ -142,6 +148,13 @@ class View:
         cases = (filled[where] > 0) + 2 * (filled[where] < 0)
         filled[where] = self.fill[cases, np.arange(len(self.source))[columns][where[-1]]]
         return filled
+
+
+def absent_as_nan(X: Any) -> np.ndarray:
+    """A sparse matrix of floats as an array, with NaN in the cells that it leaves out."""
+    stored, dense = X.tocoo(), np.full(X.shape, np.nan, X.dtype)
+    dense[stored.row, stored.col] = stored.data
+    return dense
 
 
 def _describe(X: Any, team: Team) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,12 @@ import plugboost as pb
 class LightGBMConverter:
     @staticmethod
     def read(source: Any) -> pb.Model:
-        from plugboost_lightgbm.parameters import to_estimator
+        from plugboost_lightgbm import importing
 
-        return to_estimator(source)
+        return importing.read(source)
+
+    @staticmethod
+    def write(model: pb.Model, without_offset: bool = False) -> Any:
+        from plugboost_lightgbm import exporting
+
+        return exporting.write(model, without_offset)

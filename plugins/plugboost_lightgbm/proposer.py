@@ -9,7 +9,8 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_lightgbm import keywords
-from plugboost_trees import SPLIT, Trees
+from plugboost_lightgbm.tree_text import read_tree, tree_fields
+from plugboost_trees import Trees
 from plugboost_trees.borrowed import (
     BorrowedProposer,
     BorrowedTree,
@@ -22,7 +23,6 @@ from plugboost_trees.borrowed import (
 
 # LightGBM takes smaller values for zero, and writes larger thresholds as this one.
 TINY, HUGE = 1.1e-35, 1e300
-CATEGORICAL, DEFAULT_LEFT, KNOWS_MISSING = 1, 2, 8  # The bits of a split's decision_type.
 
 
 def _beyond_range(values: np.ndarray) -> bool:
@@ -83,7 +83,9 @@ class LightGBMProposer(BorrowedProposer):
             booster = self._booster_for(params, sample)
             before = booster.num_trees()
             if not booster.update(fobj=lambda *_: (gradient, hessian)):
-                tree = read_tree(booster.model_to_string(start_iteration=before, num_iteration=1))
+                text = booster.model_to_string(start_iteration=before, num_iteration=1)
+                tree = read_tree(next(tree_fields(text)))
+                tree.splits["threshold"][tree.splits["threshold"] >= HUGE] = np.inf
                 tree.splits["gain"] *= units.gradient / units.hessian * units.gradient / 2
                 return tree if self.ranked is None else self.ranked.restore(tree)
         total = hessian.sum(dtype=np.float64) + l2
@@ -112,34 +114,3 @@ class LightGBMProposer(BorrowedProposer):
         params.setdefault("data_random_seed", 1)
         self._booster = lightgbm.Booster(params, dataset)
         return self._booster
-
-
-def read_tree(model: str) -> Trees:
-    """The first tree of a model's text."""
-    first = model.index("\nnum_leaves=") + 1
-    lines = model[first : model.index("\n\n", first)].split("\n")
-    fields = dict(line.split("=") for line in lines)
-
-    def numbers(name: str, dtype: Any = np.float64) -> np.ndarray:
-        return np.array(fields[name].split(), dtype=dtype)
-
-    kind, threshold = numbers("decision_type", np.int32), numbers("threshold")
-    splits = np.zeros(len(kind), SPLIT)
-    splits["feature"], splits["gain"] = numbers("split_feature", np.int32), numbers("split_gain")
-    splits["left"], splits["right"] = numbers("left_child", int), numbers("right_child", int)
-    splits["threshold"] = np.where(threshold >= HUGE, np.inf, threshold)
-    # Where training had no missing value, LightGBM reads one as zero.
-    splits["missing_right"] = np.where(kind & KNOWS_MISSING, ~kind & DEFAULT_LEFT, threshold < 0)
-    levels: list[int] = []
-    if int(fields["num_cat"]):
-        bounds = numbers("cat_boundaries", int) * 32
-        bits = np.unpackbits(numbers("cat_threshold", "<u4").view(np.uint8), bitorder="little")
-        for position in np.flatnonzero(kind & CATEGORICAL):
-            number, split = int(threshold[position]), splits[position]
-            own = np.flatnonzero(bits[bounds[number] : bounds[number + 1]])
-            levels += own.tolist()
-            # Its set goes left and all else right, NaN included. Ours goes right.
-            split["left"], split["right"] = split["right"], split["left"]
-            split["threshold"], split["n_levels"], split["missing_right"] = np.inf, len(own), False
-    weights = np.maximum(numbers("leaf_count"), 1e-30)
-    return Trees.single(splits, numbers("leaf_value"), weights, levels)

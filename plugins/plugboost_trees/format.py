@@ -1,6 +1,6 @@
 """The one format in which all trees end, whichever library grew them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any
@@ -99,6 +99,16 @@ class Trees(pb.Step):
             np.concatenate([getattr(step, name) for step in steps]) for name in ARRAYS[1:]
         )
         return cls(splits, sizes, outputs, values, weights, levels, steps[0].n_outputs)
+
+    def apart(self) -> Iterator[tuple[int, "Trees"]]:
+        """Each tree's output, and that tree by itself."""
+        firsts = np.cumsum(np.append(0, self.sizes))
+        first_levels = np.cumsum(np.append(0, self.splits["n_levels"]))[firsts]
+        for tree, output in enumerate(self.outputs.tolist()):
+            first, last = firsts[tree : tree + 2]
+            leaves, levels = slice(first + tree, last + tree + 1), slice(*first_levels[tree:][:2])
+            parts = self.values[leaves], self.weights[leaves], self.levels[levels]
+            yield output, Trees.single(self.splits[first:last].copy(), *parts)
 
     def with_values(self, values: np.ndarray) -> "Trees":
         """For a step with one tree an output, in order."""

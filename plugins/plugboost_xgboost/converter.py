@@ -1,5 +1,6 @@
 """The converter ``"xgboost"``. It imports XGBoost only when it is used."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import plugboost as pb
@@ -10,4 +11,9 @@ class XGBoostConverter:
     def read(source: Any) -> pb.Model:
         from plugboost_xgboost.parameters import to_estimator
 
-        return to_estimator(source)
+        if isinstance(source, Mapping):
+            return to_estimator(source)
+        pb.require("xgboost", "xgboost")
+        from plugboost_xgboost import importing
+
+        return importing.read(source)

@@ -17,13 +17,12 @@ from plugboost_trees.borrowed import (
     Sweeper,
     Units,
     fork_safe,
-    from_nodes,
     merged_by_float32,
     on_new_thread,
-    rounding_edge,
 )
 from plugboost_xgboost import keywords
 from plugboost_xgboost.indicators import Indicators
+from plugboost_xgboost.tree_json import read_trees
 
 SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
 
@@ -85,28 +84,7 @@ class XGBoostProposer(BorrowedProposer):
         self.booster.boost(self.matrix, self.n_trees, grad=gradient, hess=hessian)
         self.n_trees, self._told = self.n_trees + 1, params
         model = json.loads(self.booster[self.n_trees - 1].save_raw("json"))
-        tree = read_tree(model["learner"]["gradient_booster"]["model"]["trees"][0])
+        (tree,) = read_trees(model["learner"]["gradient_booster"]["model"]["trees"][0])
         tree.splits["gain"] *= units.gradient / units.hessian * units.gradient / 2
         tree.weights *= units.hessian
         return self.table.restore(tree)
-
-
-def read_tree(nodes: dict[str, Any]) -> Trees:
-    """A tree of a model's JSON. A leaf's value stands where a split has its condition."""
-    conditions = np.array(nodes["split_conditions"], np.float32)
-    n_levels = np.zeros(len(conditions), np.int32)
-    n_levels[nodes["categories_nodes"]] = nodes["categories_sizes"]
-    # A row goes left if its value, as a float32, is below the condition.
-    threshold = rounding_edge(np.nextafter(conditions, np.float32(-np.inf)))
-    return from_nodes(
-        np.array(nodes["left_children"]),
-        np.array(nodes["right_children"]),
-        conditions.astype(np.float64),
-        np.array(nodes["sum_hessian"]),
-        nodes["categories"],
-        feature=np.array(nodes["split_indices"]),
-        threshold=np.where(nodes["split_type"], np.inf, threshold),
-        n_levels=n_levels,
-        missing_right=np.logical_not(nodes["default_left"]),
-        gain=np.array(nodes["loss_changes"]),
-    )

@@ -9,8 +9,10 @@ from plugboost_trees.borrowed.conversion import (
     from_nodes,
     merged_by_float32,
     rounding_edge,
+    swap_sides,
 )
 from plugboost_trees.borrowed.forks import fork_safe, on_new_thread
+from plugboost_trees.borrowed.imported import Trained, estimator_for
 from plugboost_trees.borrowed.learner import BorrowedEstimator, BorrowedTree, check_interactions
 from plugboost_trees.borrowed.parameters import Objective, Parameters, constant_start
 from plugboost_trees.borrowed.proposer import BorrowedProposer, CheckedProposer, Sweeper, Units
@@ -33,4 +35,7 @@ __all__ = [
     "merged_by_float32",
     "on_new_thread",
     "rounding_edge",
+    "swap_sides",
+    "Trained",
+    "estimator_for",
 ]

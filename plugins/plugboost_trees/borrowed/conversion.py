@@ -38,6 +38,12 @@ def constant(value: float, weight: float) -> Trees:
     return Trees.single(np.zeros(0, SPLIT), [value], [weight])
 
 
+def swap_sides(splits: np.ndarray, chosen: np.ndarray) -> None:
+    """Let the children of the `chosen` splits change places. NaN keeps its child."""
+    splits["left"][chosen], splits["right"][chosen] = splits["right"][chosen], splits["left"][chosen]
+    splits["missing_right"] ^= chosen
+
+
 def rounding_edge(bound: np.ndarray) -> np.ndarray:
     """The largest float64 that rounds to at most the float32 `bound`."""
     with np.errstate(all="ignore"):
