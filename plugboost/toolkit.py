@@ -19,7 +19,7 @@ from plugboost.objective.resolve import ResolvedLoss, check_targets, one_hot, re
 from plugboost.objective.signature import WEIGHT_NAMES, bind
 from plugboost.table.cells import Cells
 from plugboost.table.column import Column
-from plugboost.table.dialect import MAX_CODE, MISSING_LEVEL, Dialect, ImportedSchema
+from plugboost.table.dialect import IMPORTED, MAX_CODE, MISSING_LEVEL, Dialect, ImportedSchema
 from plugboost.table.frame import Frame
 from plugboost.table.readers import read_cells
 from plugboost.table.rows import Input, Rows
@@ -32,22 +32,20 @@ from plugboost.training.plan import read_monotone
 from plugboost.training.stopping import EarlyStopping
 
 __all__ = [
-    "Placed",
-    "describe",
-    "NotSaved",
+    "IMPORTED",
     "MAX_CODE",
     "MISSING_LEVEL",
-    "Dialect",
-    "ImportedSchema",
-    "needed_levels",
-
     "WEIGHT_NAMES",
     "Cells",
     "Column",
+    "Dialect",
     "EarlyStopping",
     "Frame",
+    "ImportedSchema",
     "Input",
+    "NotSaved",
     "Objective",
+    "Placed",
     "ResolvedLoss",
     "Rows",
     "Schema",
@@ -63,10 +61,12 @@ __all__ = [
     "check_apart",
     "check_targets",
     "defines",
+    "describe",
     "explain",
     "fit_estimator",
     "keywords",
     "metric_kind",
+    "needed_levels",
     "one_hot",
     "parse",
     "read_cells",

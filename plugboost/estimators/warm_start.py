@@ -15,6 +15,7 @@ from plugboost.links import Link
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
 from plugboost.selectors import Replay, Selector
+from plugboost.table.dialect import IMPORTED
 from plugboost.training.history import CURVE_ROWS
 from plugboost.training.prepare import Resumed, State
 from plugboost.training.run import Run, Watch
@@ -117,7 +118,7 @@ class WarmStart(BaseBoosting):
 
     def _is_imported(self) -> bool:
         """Whether another library fitted all its rounds, so that their losses are unknown."""
-        return bool(np.isnan(self.history_["train_loss"]).all())
+        return self.history_["learner"][-1] == IMPORTED
 
     def _past(self, job: Job) -> dict[str, list[Any]]:
         """An imported model gets its training curve here, which its importances will need."""

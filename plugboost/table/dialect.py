@@ -19,6 +19,7 @@ from plugboost.table.view import MAX_DENSE_CELLS, absent_as_nan
 
 MAX_CODE = 2**31 - 1  # Libraries keep a category's codes as int32.
 MISSING_LEVEL = "nan"
+IMPORTED = "imported"  # What ``learners_`` calls the rounds that the library fitted.
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,8 @@ class ImportedSchema(Schema):
         if not self.named:
             columns = [replace(c, name=source.name(p)) for p, c in enumerate(columns)]
         layout = {each.name: getattr(fresh, each.name) for each in fields(Schema)}
-        return replace(self, **layout | {"columns": columns, "named": self.named or fresh.named})
+        layout.update(columns=columns, named=self.named or fresh.named)
+        return replace(self, **layout)
 
 
 class _Relabelled(Source):

@@ -83,7 +83,7 @@ def _trees(model: pb.Model) -> Iterator[tuple[pb.View, int, Trees]]:
         for term in terms:
             step, outputs = term.step, np.arange(len(ensemble.start))
             if isinstance(step, pb.toolkit.Placed):
-                step, outputs = step.step, step.outputs
+                outputs, step = step.outputs, step.step
             if type(step) is not Trees:
                 raise ValueError(
                     f"A booster holds only trees, but {owner} made the step "

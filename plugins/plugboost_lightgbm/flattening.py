@@ -19,7 +19,8 @@ VALUE = -1  # In `View.level`.
 # to twice the highest code that the model names, and at least this many.
 LISTED_CODES = 1024
 BESIDE_ZERO = rounding_edge(np.zeros(1, np.float32))[0]  # Where a float32 library splits at zero.
-NOT_TEXT = re.compile(r"[(\[][^,]*\d, [^,]*[\df][)\]]|\d{4}-\d\d(-\d\d( \d\d:.*)?)?")
+# How pandas spells an interval or a date.
+NOT_TEXT = re.compile(r"[(\[][^,]+, [^,]+[)\]]|\d{4}-\d\d(-\d\d( \d\d:.*)?)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +128,9 @@ class Flattener:
         is_finite = np.isfinite(splits["threshold"])
         np.fmin.at(self._lowest, features[is_finite], splits["threshold"][is_finite])
         np.fmax.at(self._highest, features[is_finite], splits["threshold"][is_finite])
-        zero_is_missing = np.zeros(len(splits), bool) if view.zero is None else view.zero[columns] >= 0
+        zero_is_missing = (
+            np.zeros(len(splits), bool) if view.zero is None else view.zero[columns] >= 0
+        )
         return replace(tree, splits=splits, levels=np.concatenate(levels)), zero_is_missing
 
     def _check_numbers(self, splits: np.ndarray) -> None:
@@ -142,13 +145,17 @@ class Flattener:
         }
         for flaw, found in flaws.items():
             if found.any():
-                raise ValueError(f"Column {self.columns[splits['feature'][found][0]].name!r} {flaw}.")
+                raise ValueError(
+                    f"Column {self.columns[splits['feature'][found][0]].name!r} {flaw}."
+                )
 
     def _levels_seen(self, view: pb.View, column: int) -> np.ndarray:
         """What one column of a view holds for each of its category's `values`."""
         if (view, column) not in self._seen:
             arrays = {name: getattr(view, name) for name in ("level", "fill", "known", "zero")}
-            own = {name: array[..., [column]] for name, array in arrays.items() if array is not None}
+            own = {
+                name: array[..., [column]] for name, array in arrays.items() if array is not None
+            }
             values = self.categories[view.source[column]].values
             self._seen[view, column] = pb.View(np.zeros(1, int), **own)(values[:, None])[:, 0]
         return self._seen[view, column]

@@ -55,7 +55,9 @@ def read(source: Any) -> pb.Model:
             f"or a dict of parameters, not a {type(source).__name__}."
         )
     if str(source).startswith("tree\n"):
-        raise ValueError("This is a model's text, not a path. Give lightgbm.Booster(model_str=...).")
+        raise ValueError(
+            "This is a model's text, not a path. Give lightgbm.Booster(model_str=...)."
+        )
     text = Path(source).read_text(encoding="utf-8", errors="replace")
     if not text.startswith("tree\n"):
         raise ValueError(f"{os.fspath(source)!r} is not a model in LightGBM's text format.")
@@ -90,7 +92,7 @@ def _from_text(text: str, estimator: Any = None) -> pb.Model:
         ):
             raise ValueError(
                 f"An LGBMClassifier of {len(classes)} classes with the objective {name!r} and "
-                f"{len(trained.start)} score(s) gives no probabilities of them. Import its booster_."
+                f"{len(trained.start)} score(s) gives no probabilities. Import its booster_."
             )
     elif isinstance(estimator, lightgbm.LGBMRanker):
         kind = pb.BoostingRanker
@@ -99,7 +101,9 @@ def _from_text(text: str, estimator: Any = None) -> pb.Model:
     elif kind is pb.BoostingClassifier:
         classes = np.arange(max(len(trained.start), 2))
 
-    settings = to_estimator(params | {"objective": name} if estimator is None else estimator, strict=False)
+    settings = to_estimator(
+        params | {"objective": name} if estimator is None else estimator, strict=False
+    )
     model = estimator_for(kind, settings, f"LightGBM's objective {name}")
     if link == "signed_square":
         model.set_params(loss=pb.toolkit.NotSaved("LightGBM's reg_sqrt"))
@@ -153,11 +157,17 @@ def _trained(
 
 def _read_trees(text: str, names: Sequence[str]) -> tuple[list[Trees], np.ndarray | None]:
     """The trees, and `Trained.zero`."""
-    trees, missing = [], np.zeros(len(names), np.int32)
+    trees: list[Trees] = []
+    missing = np.zeros(len(names), np.int32)
     for fields in tree_text.tree_fields(text):
         if int(fields.get("is_linear", 0)):
             raise ValueError("LightGBM's linear_tree has no equivalent: a leaf holds one value.")
-        trees.append(tree := tree_text.read_tree(fields))
+        try:
+            tree = tree_text.read_tree(fields)
+            replace(tree).predict(np.zeros((0, len(names))))  # This checks its structure.
+        except (ValueError, LookupError) as error:
+            raise ValueError(f"Tree {len(trees)} of the model is damaged: {error}") from error
+        trees.append(tree)
         kind = tree_text.numbers(fields, "decision_type", np.int32)
         np.bitwise_or.at(missing, tree.splits["feature"], kind)
     by_zero = missing & tree_text.ZERO_IS_MISSING > 0

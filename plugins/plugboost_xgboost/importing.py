@@ -53,7 +53,9 @@ def read(source: Any) -> pb.Model:
     if isinstance(source, xgboost.XGBModel):
         if not source.__sklearn_is_fitted__():
             return to_estimator(source)
-        task = next((t for t in KINDS if isinstance(source, getattr(xgboost, f"XGB{t.title()}"))), None)
+        task = next(
+            (t for t in KINDS if isinstance(source, getattr(xgboost, f"XGB{t.title()}"))), None
+        )
         return _from_booster(source.get_booster(), task or "regressor", source)
     if isinstance(source, xgboost.Booster):
         return _from_booster(source)
@@ -107,7 +109,9 @@ def _from_booster(booster: Any, task: str | None = None, estimator: Any = None) 
     elif has_classes and (task is None or name != "binary:logistic"):
         task = "classifier"
     settings = to_estimator(params if estimator is None else estimator, strict=False)
-    model = estimator_for(KINDS.get(task or "", pb.BoostingRegressor), settings, f"XGBoost's objective {name}")
+    model = estimator_for(
+        KINDS.get(task or "", pb.BoostingRegressor), settings, f"XGBoost's objective {name}"
+    )
     if trained.link == "sigmoid" and n_outputs > 1:  # Our log loss would take them for classes.
         model.set_params(loss=pb.toolkit.NotSaved("XGBoost's loss of several labels"))
     model = trained.fitted(model, np.arange(max(n_outputs, 2)) if task == "classifier" else None)
@@ -169,7 +173,9 @@ def _trained(
     if missing % 1 == 0 and any(0 < missing < len(own) for own in labels.values()):
         raise ValueError(f"XGBoost's missing={missing:g} is a category's code too: refit with NaN.")
     zero = rounding_edge(np.zeros(n_features, np.float32)) if missing == 0 else -np.ones(n_features)
-    codes: dict[int, list[int]] = {f: [] for f, kind in enumerate(learner["feature_types"]) if kind == "c"}
+    codes: dict[int, list[int]] = {
+        f: [] for f, kind in enumerate(learner["feature_types"]) if kind == "c"
+    }
     zero[[feature for feature in codes if feature not in labels]] = -1
     return Trained(
         start=np.broadcast_to(_start(sizes["base_score"], name), n_outputs),
@@ -191,7 +197,7 @@ def _trained(
 
 
 def _start(base_score: str, objective: str) -> np.ndarray:
-    """The raw start, by XGBoost's float32 arithmetic, whose rounding shows near a probability of 1."""
+    """The raw start, in float32 as XGBoost has it: rounding shows near a probability of 1."""
     (link, is_linked), start = OBJECTIVES[objective], np.float32(json.loads(base_score))
     if is_linked and link == "sigmoid":
         return -np.log(1 / np.clip(start, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY) - 1)
@@ -229,7 +235,9 @@ def _sorts(booster: Any, n_outputs: int) -> bool:
 def _check(model: pb.Model, booster: Any, n_rounds: int) -> None:
     """Refuse a model of a release that gives its JSON another meaning."""
     theirs = _blank_row(booster, predict_type="margin", iteration_range=(0, n_rounds))
-    stages = np.array(list(model.ensemble_.stages(model.read(np.full((1, model.n_features_in_), np.nan))[0])))
+    stages = np.array(
+        list(model.ensemble_.stages(model.read(np.full((1, model.n_features_in_), np.nan))[0]))
+    )
     theirs = np.diff(theirs) if len(theirs) > stages.shape[2] else theirs
     if (np.abs(stages[-1, 0] - theirs) > ROUNDING * np.abs(stages).max()).any():
         raise ValueError(

@@ -1,7 +1,6 @@
 """Growing one XGBoost tree a round from our gradients, and reading it back."""
 
 import json
-from typing import Any
 
 import numpy as np
 import xgboost

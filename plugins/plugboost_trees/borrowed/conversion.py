@@ -40,7 +40,10 @@ def constant(value: float, weight: float) -> Trees:
 
 def swap_sides(splits: np.ndarray, chosen: np.ndarray) -> None:
     """Let the children of the `chosen` splits change places. NaN keeps its child."""
-    splits["left"][chosen], splits["right"][chosen] = splits["right"][chosen], splits["left"][chosen]
+    splits["left"][chosen], splits["right"][chosen] = (
+        splits["right"][chosen],
+        splits["left"][chosen],
+    )
     splits["missing_right"] ^= chosen
 
 

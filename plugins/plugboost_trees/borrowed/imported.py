@@ -9,7 +9,6 @@ import numpy as np
 import plugboost as pb
 from plugboost_trees.format import Trees
 
-LEARNER = "imported"  # What ``learners_`` calls the library's rounds.
 CODE_BITS = 32  # A feature and one of its codes share an int64, so that one sort orders both.
 
 
@@ -20,7 +19,9 @@ def estimator_for(kind: type[pb.Model], settings: pb.Model, objective: str) -> p
     Nor does it stop early, since its ``n_estimators`` will be the rounds that the library kept.
     """
     known = pb.toolkit.keywords(kind)
-    given = {name: value for name, value in settings.get_params(deep=False).items() if name in known}
+    given = {
+        name: value for name, value in settings.get_params(deep=False).items() if name in known
+    }
     loss = pb.toolkit.NotSaved(objective) if given["loss"] is None else given["loss"]
     return kind(**given | {"loss": loss, "early_stopping_rounds": None})
 
@@ -61,10 +62,13 @@ class Trained:
         view = pb.View(used, np.full(len(used), -1), sparse=True, zero=zero)
         model.schema_ = self._schema(keys)
         is_coded = np.isin(np.arange(self.n_features), model.schema_.dialect.coded)
-        terms = [pb.Term(view, self._recoded(s, keys, is_coded, used), np.ones(len(start))) for s in steps]
+        terms = [
+            pb.Term(view, self._recoded(s, keys, is_coded, used), np.ones(len(start)))
+            for s in steps
+        ]
         model.ensemble_ = pb.Ensemble(start, rounds=[[term] for term in terms])
         model.link_, model.loss_ = pb.links.get(trained.link), None
-        model.n_rounds_, model.learners_ = len(terms), [LEARNER] * len(terms)
+        model.n_rounds_, model.learners_ = len(terms), [pb.toolkit.IMPORTED] * len(terms)
         model.history_ = {
             "round": list(range(len(terms) + 1)),
             "learner": [None, *model.learners_],
@@ -97,7 +101,8 @@ class Trained:
         A library may keep its start in its first trees. Their means are moved out of them, since
         the learners of a warm start shape themselves to the derivatives at the start.
         """
-        start, steps = np.array(self.start, np.float64), []
+        start = np.array(self.start, np.float64)
+        steps: list[Trees] = []
         for trees in self.rounds:
             scaled = []
             for output, factor, tree in trees:
