@@ -32,6 +32,7 @@ nav:
       - command-line.md
       - cluster.md
       - migrating.md
+      - other-models.md
   - Shipping:
       - constraints.md
       - explaining.md

@@ -15,7 +15,7 @@ import plugboost as pb
 from plugboost_lightgbm import tree_text
 from plugboost_lightgbm.parameters import to_estimator
 from plugboost_trees import Trees
-from plugboost_trees.borrowed import Trained, estimator_for
+from plugboost_trees.borrowed import NoLoss, Trained, estimator_for
 
 # Each objective's link, and its estimator unless that of LightGBM's says otherwise.
 OBJECTIVES: dict[str, tuple[str, type[pb.Model]]] = {
@@ -31,10 +31,6 @@ OBJECTIVES: dict[str, tuple[str, type[pb.Model]]] = {
     "multiclassova": ("sigmoid", pb.BoostingClassifier),
 }
 END = "\nend of trees\n"
-ONE_LEAF = (
-    "tree\nnum_class=1\nlabel_index=0\nmax_feature_idx=0\nfeature_names=x\nfeature_infos=none\n\n"
-    "Tree=0\nnum_leaves=1\nnum_cat=0\nleaf_value=0\n\n"
-)
 
 
 def read(source: Any) -> pb.Model:
@@ -106,18 +102,17 @@ def _from_text(text: str, estimator: Any = None) -> pb.Model:
     )
     model = estimator_for(kind, settings, f"LightGBM's objective {name}")
     if link == "signed_square":
-        model.set_params(loss=pb.toolkit.NotSaved("LightGBM's reg_sqrt"))
+        model.set_params(loss=NoLoss("LightGBM's reg_sqrt"))
     return trained.fitted(model, classes)
 
 
-def _parameters(text: str) -> dict[str, Any]:
-    """LightGBM gives them their types. It gets no trees, since damaged ones could crash it."""
-    found = re.search(r"\nparameters:\n.*\nend of parameters\n", text[text.index(END) :], re.DOTALL)
-    return dict(lightgbm.Booster(model_str=ONE_LEAF + END + found[0]).params) if found else {}
+def _parameters(text: str) -> dict[str, str]:
+    """Those that the lines after the trees give as ``[name: value]``."""
+    return dict(re.findall(r"^\[(\w+): (.+)\]$", text[text.index(END) :], re.MULTILINE))
 
 
 def _trained(
-    text: str, header: Mapping[str, str], params: Mapping[str, Any], link: str, slope: float
+    text: str, header: Mapping[str, str], params: Mapping[str, str], link: str, slope: float
 ) -> Trained:
     names, infos = header["feature_names"].split(" "), header["feature_infos"].split(" ")
     n_outputs = int(header["num_tree_per_iteration"])
@@ -129,11 +124,11 @@ def _trained(
     entries = [(position % n_outputs, factor, tree) for position, tree in enumerate(trees)]
     size = max(len(trees), 1) if is_forest else n_outputs  # A forest is one round.
 
-    declared = {f for f in params.get("categorical_feature", []) if isinstance(f, int)}
+    declared = set(params.get("categorical_feature", "").split(","))
     codes = {
         feature: [] if info == "none" else [code for code in map(int, info.split(":")) if code >= 0]
         for feature, info in enumerate(infos)
-        if not info.startswith("[") and (info != "none" or feature in declared)
+        if not info.startswith("[") and (info != "none" or str(feature) in declared)
     }
     categories = _categories(text)
     is_placed = _are_placed(categories, codes)

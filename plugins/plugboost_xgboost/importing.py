@@ -1,8 +1,8 @@
 """A model that XGBoost has trained, from its JSON, as a fitted plugboost model."""
 
-import ast
 import json
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +15,7 @@ import xgboost
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_trees.borrowed import Trained, estimator_for, fork_safe, rounding_edge
+from plugboost_trees.borrowed import NoLoss, Trained, estimator_for, fork_safe, rounding_edge
 from plugboost_xgboost.parameters import to_estimator
 from plugboost_xgboost.tree_json import read_trees
 
@@ -43,6 +43,7 @@ KINDS: dict[str, type[pb.Model]] = {
     "classifier": pb.BoostingClassifier,
     "ranker": pb.BoostingRanker,
 }
+DECIMAL = re.compile(r"\d+\.\d+(e[-+]?\d+)?")
 LEAST_PROBABILITY = np.float32(1e-6)  # XGBoost keeps a logistic base_score this far from 0 and 1.
 FIRST_WHOLE_NAMES = [3, 4]  # Earlier releases may have cut levels' names that are not ASCII.
 ROUNDING = 1e-3  # Sums of float32 are off by far less, and a misread model by far more.
@@ -113,7 +114,7 @@ def _from_booster(booster: Any, task: str | None = None, estimator: Any = None) 
         KINDS.get(task or "", pb.BoostingRegressor), settings, f"XGBoost's objective {name}"
     )
     if trained.link == "sigmoid" and n_outputs > 1:  # Our log loss would take them for classes.
-        model.set_params(loss=pb.toolkit.NotSaved("XGBoost's loss of several labels"))
+        model.set_params(loss=NoLoss("XGBoost's several labels"))
     model = trained.fitted(model, np.arange(max(n_outputs, 2)) if task == "classifier" else None)
     fork_safe(_check, model, booster, len(trained.rounds))
     return model
@@ -128,18 +129,11 @@ def _parameters(booster: Any) -> dict[str, Any]:
         texts |= group if isinstance(group, dict) else {}
     texts |= {name: learner["generic_param"][name] for name in ("seed", "nthread")}
     texts["num_class"] = learner["learner_model_param"]["num_class"]
-    return {name: _literal(text) for name, text in texts.items()} | {"objective": objective["name"]}
-
-
-def _literal(text: Any) -> Any:
-    """A parameter's value. A float32 gets its shortest spelling, as the user will have given it."""
-    try:
-        value = ast.literal_eval(text) if isinstance(text, str) else text
-    except (ValueError, SyntaxError):
-        return text
-    if isinstance(value, list | tuple):
-        return list(map(_literal, value))
-    return float(str(np.float32(value))) if isinstance(value, float) else value
+    # A float32 gets its shortest spelling, as the user will have given it.
+    texts = {
+        name: DECIMAL.sub(lambda m: str(np.float32(m[0])), str(t)) for name, t in texts.items()
+    }
+    return texts | {"objective": objective["name"]}
 
 
 def _trained(
@@ -192,7 +186,7 @@ def _trained(
             unknown_is_missing=False,
         ),
         zero=zero,
-        monotone=np.atleast_1d(params.get("monotone_constraints") or []).tolist(),
+        monotone=list(map(int, re.findall(r"-?\d", params.get("monotone_constraints", "")))),
     )
 
 

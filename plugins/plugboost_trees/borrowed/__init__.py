@@ -12,7 +12,7 @@ from plugboost_trees.borrowed.conversion import (
     swap_sides,
 )
 from plugboost_trees.borrowed.forks import fork_safe, on_new_thread
-from plugboost_trees.borrowed.imported import Trained, estimator_for
+from plugboost_trees.borrowed.imported import NoLoss, Trained, estimator_for
 from plugboost_trees.borrowed.learner import BorrowedEstimator, BorrowedTree, check_interactions
 from plugboost_trees.borrowed.parameters import Objective, Parameters, constant_start
 from plugboost_trees.borrowed.proposer import BorrowedProposer, CheckedProposer, Sweeper, Units
@@ -22,6 +22,7 @@ __all__ = [
     "BorrowedProposer",
     "BorrowedTree",
     "CheckedProposer",
+    "NoLoss",
     "Objective",
     "Parameters",
     "Ranked",

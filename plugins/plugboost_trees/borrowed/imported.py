@@ -7,22 +7,39 @@ from typing import Any
 import numpy as np
 
 import plugboost as pb
+from plugboost.toolkit import (
+    IMPORTED,
+    MAX_CODE,
+    MISSING_LEVEL,
+    Column,
+    Dialect,
+    ImportedSchema,
+    NotSaved,
+    keywords,
+)
 from plugboost_trees.format import Trees
 
 CODE_BITS = 32  # A feature and one of its codes share an int64, so that one sort orders both.
 
 
+class NoLoss(NotSaved):
+    """Stands for an objective without an equivalent, so that no fit takes the default."""
+
+    def __repr__(self) -> str:
+        return f"<no loss here for {self.name}: give one with set_params>"
+
+
 def estimator_for(kind: type[pb.Model], settings: pb.Model, objective: str) -> pb.Model:
     """An estimator of this `kind`, with the parameters of `settings`.
 
-    If those name no loss, a fit must not fall back on the default: it fails, naming `objective`.
-    Nor does it stop early, since its ``n_estimators`` will be the rounds that the library kept.
+    If those name no loss, it has a `NoLoss` for the `objective`. It does not stop early,
+    since its ``n_estimators`` will be the rounds that the library kept.
     """
-    known = pb.toolkit.keywords(kind)
+    known = keywords(kind)
     given = {
         name: value for name, value in settings.get_params(deep=False).items() if name in known
     }
-    loss = pb.toolkit.NotSaved(objective) if given["loss"] is None else given["loss"]
+    loss = NoLoss(objective) if given["loss"] is None else given["loss"]
     return kind(**given | {"loss": loss, "early_stopping_rounds": None})
 
 
@@ -48,7 +65,7 @@ class Trained:
     names: Sequence[str] | None
     labels: Mapping[int, Sequence[Any]]
     codes: Mapping[int, Sequence[int]]
-    dialect: "pb.toolkit.Dialect"
+    dialect: Dialect
     zero: np.ndarray | None = None
     monotone: Sequence[int] = ()
 
@@ -68,7 +85,7 @@ class Trained:
         ]
         model.ensemble_ = pb.Ensemble(start, rounds=[[term] for term in terms])
         model.link_, model.loss_ = pb.links.get(trained.link), None
-        model.n_rounds_, model.learners_ = len(terms), [pb.toolkit.IMPORTED] * len(terms)
+        model.n_rounds_, model.learners_ = len(terms), [IMPORTED] * len(terms)
         model.history_ = {
             "round": list(range(len(terms) + 1)),
             "learner": [None, *model.learners_],
@@ -126,24 +143,24 @@ class Trained:
         if self.dialect.unknown_is_missing:
             return keys
         coded = np.setdiff1d(keys >> CODE_BITS, list(self.labels))
-        return np.union1d(keys, _key(coded, pb.toolkit.MAX_CODE))
+        return np.union1d(keys, _key(coded, MAX_CODE))
 
-    def _schema(self, keys: np.ndarray) -> "pb.toolkit.ImportedSchema":
+    def _schema(self, keys: np.ndarray) -> ImportedSchema:
         names = self.names or [f"x{feature}" for feature in range(self.n_features)]
-        columns, coded = [pb.toolkit.Column(name) for name in names], []
+        columns, coded = [Column(name) for name in names], []
         features, firsts = np.unique(keys >> CODE_BITS, return_index=True)
         for feature, own in zip(features.tolist(), np.split(keys, firsts)[1:], strict=True):
             codes = (own % 2**CODE_BITS).tolist()
             if feature not in self.labels:
                 coded.append(feature)
-                missing = {pb.toolkit.MAX_CODE: pb.toolkit.MISSING_LEVEL}
+                missing = {MAX_CODE: MISSING_LEVEL}
                 levels = [missing.get(code, str(code)) for code in codes]
             else:  # One without any level gets a made-up one, which no table holds.
                 levels = list(map(str, self.labels[feature])) or ["<no level>"]
             if not len(set(levels)) == len(levels) == len(codes):
                 raise ValueError(f"The levels of {names[feature]!r} cannot be told apart as text.")
-            columns[feature] = pb.toolkit.Column(names[feature], "category", tuple(levels))
-        return pb.toolkit.ImportedSchema(
+            columns[feature] = Column(names[feature], "category", tuple(levels))
+        return ImportedSchema(
             columns,
             self.names is not None,
             list(range(self.n_features)),
@@ -162,7 +179,7 @@ class Trained:
         levels = step.levels
         if not self.dialect.unknown_is_missing:  # A missing value is the last level.
             gains = of_codes & splits["missing_right"]
-            levels = np.insert(levels, np.cumsum(splits["n_levels"])[gains], pb.toolkit.MAX_CODE)
+            levels = np.insert(levels, np.cumsum(splits["n_levels"])[gains], MAX_CODE)
             splits["n_levels"] += gains
             splits["missing_right"] &= ~gains
         own = _level_keys(replace(step, splits=splits, levels=levels))
