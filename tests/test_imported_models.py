@@ -484,6 +484,26 @@ def test_training_on_in_a_mix_with_new_levels_and_ones_own_loss(library, tmp_pat
     assert (model.feature_importances_[:5] > importances / 10)[importances > 0].all()
 
 
+def test_a_mix_on_the_rows_that_the_library_has_seen():
+    X, y = arrays()
+    theirs = light(n_estimators=60).fit(X, y)
+    mix = {"warm_start": True, "n_estimators": 63, "base_estimator": ["stump", "linear"]}
+    with pytest.warns(UserWarning, match="imported rounds were trained on them"):
+        pb.from_lightgbm(theirs).set_params(**mix).fit(X, y)
+    model = pb.from_lightgbm(theirs).set_params(**mix, selection="train").fit(X, y)
+    assert model.score(X, y) > theirs.score(X, y)
+
+
+def test_a_file_leaves_out_the_levels_of_an_unused_column(tmp_path):
+    X, y = frame()
+    X["email"] = pd.Categorical([f"person{row}@example.org" for row in range(len(X))])
+    theirs = light().fit(X, y)
+    model = shipped(pb.from_lightgbm(theirs), tmp_path)[-1]
+    assert b"person" not in (tmp_path / "model").read_bytes()
+    same(model.predict(X), theirs.predict(X))
+    same(model.predict(as_codes(X)), theirs.predict(X))
+
+
 def test_importances_are_the_shares_of_gain():
     X, y = frame()
     theirs = light(importance_type="gain").fit(X, y)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from plugboost.table.dialect import IMPORTED
 from plugboost.training.history import Curves
 
 CREEP = 4e-5  # A share of the loss, per round: at this pace a hundred rounds gain under 0.5%.
@@ -60,6 +61,11 @@ def why_no_round(history: Curves, first: int) -> str:
         return (
             f"{outcome} The training loss fell, but not that of the watched rows. Is the eval_set "
             "prepared like X, with the same columns and units? A Pipeline does not transform it."
+        )
+    if IMPORTED in history["learner"] and "validation_loss" in history:
+        return (
+            f"{outcome} No step did better on the held-out rows, as happens if the imported rounds "
+            "were trained on them. Give new rows, or choose with selection='train'."
         )
     return (
         f"{outcome} No step did better on the held-out rows. The columns may say nothing about the "
