@@ -487,7 +487,7 @@ def test_training_on_in_a_mix_with_new_levels_and_ones_own_loss(library, tmp_pat
 def test_a_mix_on_the_rows_that_the_library_has_seen():
     X, y = arrays()
     theirs = light(n_estimators=60).fit(X, y)
-    mix = {"warm_start": True, "n_estimators": 63, "base_estimator": ["stump", "linear"]}
+    mix = {"warm_start": True, "n_estimators": 63, "base_estimator": ["tree", "xgboost"]}
     with pytest.warns(UserWarning, match="imported rounds were trained on them"):
         pb.from_lightgbm(theirs).set_params(**mix).fit(X, y)
     model = pb.from_lightgbm(theirs).set_params(**mix, selection="train").fit(X, y)
