@@ -33,6 +33,7 @@ def run(args: Namespace) -> int:
         cv=TimeSeriesSplit(args.cv) if args.time else args.cv,
         sample_weight=setup.weight,
         metrics=setup.model.eval_metric,
+        tune=args.tune,
         random_state=args.seed,
         verbose=sys.stderr.isatty(),
     )

@@ -47,6 +47,7 @@ def make_parser() -> Parser:
     add("--against", **_many("BACKEND", "a rival (default: lightgbm, and xgboost if installed)"))
     add("--cv", type=int, default=5, metavar="N", help="the number of folds (default: 5)")
     add("--time", metavar="COL", help="test each fold on later rows, in the order of this column")
+    add("--tune", type=float, metavar="SECONDS", help="let each rival tune itself, in each fold")
     add("--html", type=Path, metavar="FILE", help="also write a report with plots")
     _add_problem(compare, needs_target=False)
 

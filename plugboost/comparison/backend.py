@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,29 @@ class Backend:
         shared: The `Settings` that a user may set for any backend.
         overrides: The user's keywords among those. A task's settings already have them.
         params: The user's other keywords, which are the library's own.
+        least_gain: For a library that ignores splits of a small absolute gain: weights are raised
+            until a row's usual squared gradient over its hessian is this.
+        space: What ``tune=`` searches: for a shared setting or a keyword, the ends of its range.
+            Draws are on a logarithm's scale, and whole if the ends are.
     """
 
     shared = (
         "n_estimators", "learning_rate", "row_sampling", "col_sampling",
         "max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2",
     )  # fmt: skip
+
+    space: Mapping[str, tuple[float, float]] = MappingProxyType(
+        {
+            "learning_rate": (0.02, 0.2),
+            "max_leaves": (3, 128),
+            "min_samples_leaf": (2, 100),
+            "l2": (0.01, 100.0),
+            "row_sampling": (0.6, 1.0),
+            "col_sampling": (0.4, 1.0),
+        }
+    )
+
+    least_gain = 0.0
 
     overrides: dict[str, Any] = {}  # noqa: RUF012 (for a subclass with its own constructor)
     params: dict[str, Any] = {}  # noqa: RUF012
@@ -62,6 +80,22 @@ class Backend:
     def check(self) -> None:
         """Before any fit, refuse `params` that the library does not know."""
         check_names(self.params, self.shared, f"keyword of {type(self).__name__}")
+
+    @property
+    def sets_objective(self) -> bool:
+        """Whether the user's keywords name the objective, which is then not chosen."""
+        return "objective" in self.params
+
+    def built_in(self, task: Task) -> dict[str, Any] | None:
+        """The parameters of the library's own objective for ``task.loss``, if it has one.
+
+        A backend that defines this also gets to try its nearest built-ins on other losses.
+        """
+        return None
+
+    def takes_custom(self, task: Task) -> bool:
+        """Whether the library can train on the task's loss as a custom objective."""
+        return True
 
     def fit(self, task: Task) -> Fitted:
         """Boost on ``task.train``; if there is a ``task.held``, stop early on it."""

@@ -1,7 +1,5 @@
-"""Our models and backends as contenders: each is fitted to a fold's training rows."""
+"""What a comparison asks of a contender, and our own models as contenders."""
 
-import copy
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,22 +9,9 @@ import numpy as np
 from sklearn.base import clone
 
 from plugboost import Ensemble, Team, registry
-from plugboost.comparison.backend import Backend, Fitted
 from plugboost.comparison.folds import OuterFold
-from plugboost.comparison.matching import Match
-from plugboost.comparison.task import Task, bundled_loss
-from plugboost.toolkit import (
-    ResolvedLoss,
-    Rows,
-    Schema,
-    Source,
-    Splitting,
-    as_list,
-    read_metric,
-    read_monotone,
-    read_offset,
-    read_seed,
-)
+from plugboost.comparison.trials import Trials
+from plugboost.toolkit import ResolvedLoss, Source, calibrate, read_offset
 
 WARM_UP_ROUNDS = 12
 CURVE_POINTS = 24
@@ -43,6 +28,7 @@ class FittedContender:
         predict: From the user's table to raw scores of the compared loss, offsets included.
         stored: What it takes to predict, to be measured.
         stages: Like `predict`, at some rounds along the way.
+        seconds: The time of its fit, if that is not all the time that passed.
     """
 
     predict: Callable[[Any], np.ndarray]
@@ -54,15 +40,72 @@ class FittedContender:
     params: Mapping[str, Any] = field(default_factory=dict)
     unmatched: Sequence[str] = ()
     same_loss: bool = True
+    seconds: float | None = None
 
 
 class Contender:
+    """Something that is fitted to a fold's training rows. Choices give a changed copy."""
+
+    is_rival = False  # Whether it is another library's, which ``tune=`` then reaches.
+
     def fit(self, fold: OuterFold) -> FittedContender:
         raise NotImplementedError
 
     def brief(self) -> "Contender | None":
         """A quick version that loads and compiles the same code, if there is any to load."""
         return None
+
+    def trial(self, fold: OuterFold, deadline: float) -> tuple[float, int]:
+        """Its loss on a hold-out from the training rows, and the rounds that it kept."""
+        fitted = self.fit(fold)
+        return fold.loss(fitted.predict(fold.test.X)), fitted.n_rounds or 0
+
+    def settled(self, trials: Trials) -> "Contender":
+        """With whatever it must choose before its first run."""
+        return self
+
+    @property
+    def learning_rate(self) -> float | None:
+        """The rate of a rival that is owed a second chance at others."""
+        return None
+
+    def at_rate(self, rate: float) -> "Contender":
+        raise NotImplementedError
+
+    def retried(self, trials: Trials) -> "Contender":
+        """At the best rate among the doublings and halvings of its own."""
+        rate = self.learning_rate
+        assert rate is not None
+        return trials.climb(self, lambda steps: self.at_rate(rate * 2.0**steps))
+
+    def space(self) -> Mapping[str, tuple[float, float]]:
+        """The settings that ``tune=`` may change, with their ranges."""
+        return {}
+
+    def with_draw(self, settings: dict[str, Any]) -> "Contender":
+        """With these settings from its `space`, to be tried."""
+        raise NotImplementedError
+
+    def with_rounds(self, n_rounds: float) -> "Contender":
+        """A draw whose trials kept so many rounds, ready for all training rows."""
+        return self
+
+
+def described(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that are set, with functions and components as text."""
+
+    def describe(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [describe(each) for each in value]
+        if isinstance(value, Mapping):
+            return {str(key): describe(each) for key, each in value.items()}
+        if isinstance(value, np.generic | np.ndarray):
+            return describe(value.tolist())
+        if isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value)):
+            return value
+        return getattr(value, "__name__", None) or " ".join(repr(value).split())
+
+    return {name: describe(value) for name, value in params.items() if value is not None}
 
 
 def marks(n_rounds: int) -> list[int]:
@@ -101,19 +144,23 @@ class OwnModel(Contender):
 
     def fit(self, fold: OuterFold) -> FittedContender:
         train = fold.train
-        model = clone(self.model).fit(train.X, train.y, sample_weight=train.weight)
+        model = clone(self.model).fit(train.X, train.y, sample_weight=train.given_weight)
+        shift = model.start_shift_
 
         def stages(X: Any) -> Iterator[Stage]:
             matrix, offset = model.read(X)
             ensemble, history = model.ensemble_, model.history_
             kept = np.cumsum([name is not None for name in history["learner"]])
             seconds = np.divide(history["seconds"], history["seconds"][model.n_rounds_])
-            raw = Ensemble(ensemble.start, ensemble.init).predict(matrix)
+            raw = replace(ensemble, start=ensemble.start - shift, rounds=()).predict(matrix)
             raw, done = model.link_.add_offset(raw, offset), 0
             for mark in marks(model.n_rounds_):
                 more = Ensemble(0 * ensemble.start, (), ensemble.rounds[done : kept[mark]])
                 raw, done = raw + more.predict(matrix), kept[mark]
-                yield mark, seconds[mark], rescored(raw, model.link_, fold.resolved)
+                shown = raw + shift * (mark == model.n_rounds_)
+                yield mark, seconds[mark], rescored(shown, model.link_, fold.resolved)
+
+        notes = ["After the last round it rescaled its predictions, to meet the training total."]
 
         return FittedContender(
             lambda X: rescored(model.predict_raw(X), model.link_, fold.resolved),
@@ -122,102 +169,22 @@ class OwnModel(Contender):
             model.n_rounds_,
             stages,
             dict(Counter(model.learners_)),
-            same_loss=self.same_loss,
+            model.get_params(deep=False),
+            notes if shift.any() and not hasattr(model, "cv") else [],
+            self.same_loss,
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Library(Contender):
-    backend: Backend
-    match: Match
-
-    def brief(self) -> Contender:
-        backend = copy.copy(self.backend)
-        backend.overrides = backend.overrides | {"n_estimators": 2}
-        return replace(self, backend=backend)
+class Constant(Contender):
+    """The training rows' best constant, beside any offset: what needs no model."""
 
     def fit(self, fold: OuterFold) -> FittedContender:
-        began = time.perf_counter()
-        # Reading the table is part of every contender's time.
-        schema, rows = fold.problem.read(fold.train)
-        parts = list(_separate(fold, rows))
-        runs = [self._fit(fold, schema, *part, whole=len(parts) == 1) for part in parts]
-        fits, clock = [fitted for fitted, _ in runs], runs[-1][1]
-        n_rounds, link = max(fitted.n_rounds for fitted in fits), fold.resolved.link
+        loss, schema = fold.resolved, fold.schema
+        start = calibrate(loss, fold.rows.by_group().targets, Team(1)).calibration.start
 
-        def scores(X: Any, rounds: Sequence[int]) -> Iterator[np.ndarray]:
+        def predict(X: Any) -> np.ndarray:
             source = Source(X)
-            matrix = schema.matrix(source)
             offset = read_offset(schema, source, range(source.shape[0]))
-            for mark in rounds:
-                raw = np.column_stack([f.predict(matrix, min(mark, f.n_rounds)) for f in fits])
-                yield link.add_offset(raw.astype(np.float64), offset)
+            return loss.link.add_offset(np.tile(start, (source.shape[0], 1)), offset)
 
-        def stages(X: Any) -> Iterator[Stage]:
-            shares = np.arange(1, n_rounds + 1) / n_rounds
-            if len(fits) == 1 and len(clock) >= n_rounds:
-                shares = (np.array(clock) - began) / (clock[n_rounds - 1] - began)
-            at = marks(n_rounds)
-            yield from zip(at, shares[np.array(at) - 1], scores(X, at), strict=True)
-
-        given = self.backend.overrides | self.backend.params
-        unmatched = [*self.match.unmatched, *fits[0].unmatched]
-        if given:
-            unmatched.append(f"Set by you: {', '.join(f'{k}={v!r}' for k, v in given.items())}.")
-        if len(fits) > 1:
-            unmatched.append(f"It fits a model for each of the {len(fits)} outputs.")
-        return FittedContender(
-            lambda X: next(scores(X, [n_rounds])),
-            [fitted.model for fitted in fits],
-            fits[0].objective,
-            n_rounds,
-            stages,
-            params=fits[0].params,
-            unmatched=unmatched,
-            same_loss=fits[0].same_loss,
-        )
-
-    def _fit(
-        self, fold: OuterFold, schema: Schema, loss: ResolvedLoss, rows: Rows, whole: bool
-    ) -> tuple[Fitted, list[float]]:
-        """Fit once; or stop early on the rows that the model holds out, and perhaps refit."""
-        model, classes = fold.problem.model, fold.problem.classes
-        settings = replace(
-            self.match.settings,
-            n_threads=Team(model.n_jobs).n_threads,
-            seed=model.random_state,
-            **self.backend.overrides,
-        )
-        monotone = read_monotone(model.monotone, schema, loss)
-        if settings.patience is not None:
-            seed = read_seed(model.random_state)
-            splitting = Splitting(fold.train.X, len(rows), rows, classes, seed, Team(1))
-            train, held = splitting.hold_out(self.match.validation)
-            scorer = None
-            if whole and (followed := as_list(model.eval_metric)):
-                scorer = read_metric(followed[0], loss, rows.by_group().targets, classes)
-            task = Task(loss, schema, monotone, settings, rows[train], rows[held], scorer)
-            fitted = self.backend.fit(task)
-            if not self.match.refit:
-                return fitted, task.seconds
-            settings = replace(settings, n_estimators=fitted.n_rounds, patience=None)
-        task = Task(loss, schema, monotone, settings, rows)
-        return self.backend.fit(task), task.seconds
-
-
-def _separate(fold: OuterFold, rows: Rows) -> Iterator[tuple[ResolvedLoss, Rows]]:
-    """A loss whose outputs are independent, as one fit each: libraries have those built in."""
-    loss, targets = fold.resolved, rows.targets
-    name, params = bundled_loss(loss)
-    if loss.n_outputs == 1 or name not in ("l2", "l1", "quantile", "poisson", "gamma", "tweedie"):
-        yield loss, rows
-        return
-    for output in range(loss.n_outputs):
-        own, single = targets, copy.copy(loss.source)
-        if targets.y.ndim == 2:
-            own = replace(own, y=np.ascontiguousarray(targets.y[:, output]))
-        else:
-            single.set_params(alpha=float(np.sort(params["alpha"])[output]))
-        if targets.offset is not None:
-            own = replace(own, offset=targets.offset[:, [output % targets.offset.shape[1]]])
-        yield fold.problem.resolve_loss(own, single), Rows(rows.X, own)
+        return FittedContender(predict, start)

@@ -1,17 +1,48 @@
 """Our loss as another library's custom objective, which must do without a line search."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from plugboost import Team
-from plugboost.toolkit import ResolvedLoss, Targets, calibrate
+from plugboost.toolkit import Objective, ResolvedLoss, Targets, calibrate
 
 # Rows nearer to their target than this share of the mean distance count as that far.
 NEAR = 0.3
-MAX_STEP = 10.0
+MAX_STEP = 10.0  # In spreads. At the usual rate of 0.1, that is one spread a round.
+
+
+def lacks_curvature(loss: ResolvedLoss, targets: Targets) -> bool:
+    """Whether the loss's own hessian is no guide to the length of a step."""
+    return _is_flat(calibrate(loss, targets, Team(1)))
+
+
+def _is_flat(objective: Objective) -> bool:
+    return objective.calibration.curvature == "none" and objective.scope == "row"
+
+
+@dataclass(frozen=True, eq=False)
+class RowObjective:
+    """A loss of one output that needs nothing but targets and raw scores. Nothing is weighted."""
+
+    _objective: Objective
+    _divisor: float
+
+    def values(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        return self._objective.values(Targets(y, range(len(y))), raw[:, None])
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        """The gradient and the positive hessian that our learners get, as two columns."""
+        found = self._objective.derivatives(Targets(y, range(len(y))), raw[:, None])
+        return np.hstack(np.broadcast_arrays(*found)) / self._divisor
 
 
 class CustomObjective:
-    """Gradients with hessians that give good steps, also where the true ones are zero.
+    """The derivatives that our learners get, on the scale of a built-in objective's.
+
+    Args:
+        reweighted: Where our learners get a constant hessian and a line search, give each row a
+            hessian of its own.
 
     Attributes:
         start: The best constant raw scores.
@@ -19,18 +50,17 @@ class CustomObjective:
         max_step: A cap on a leaf's value, where hessians can come close to zero; or None.
     """
 
-    def __init__(self, loss: ResolvedLoss, targets: Targets) -> None:
-        self.objective = calibrate(loss, targets, Team(1))
+    def __init__(self, objective: Objective, targets: Targets, reweighted: bool) -> None:
+        self.objective, loss = objective, objective.loss
         self.start = self.objective.calibration.start
         self.targets, self.mean_weight = targets, targets.total_weight / len(targets)
-        self.is_flat = (
-            self.objective.calibration.curvature == "none" and self.objective.scope == "row"
-        )
-        self.perfect = self._perfect_scores() if self.is_flat else None
+        self.is_flat = _is_flat(self.objective)
+        self.reweighted = self.is_flat and reweighted
+        self.perfect = self._perfect_scores() if self.reweighted else None
         # The libraries' limits on hessians suit their own objectives, so those keep their scale.
         curvature = self.objective.calibration.unit / self.mean_weight
         is_usual = (loss.link.is_log or loss.link.gives_probabilities) and not self.is_flat
-        self.divisor = np.where(is_usual & (curvature > 2**-10), 1.0, curvature)
+        self.divisor = np.where(is_usual & (objective.calibration.unit > 2**-10), 1.0, curvature)
         self.unit = self.objective.calibration.unit / self.divisor
         unbounded = loss.link.predicts_scores and not self.is_flat
         reach = MAX_STEP * max(float(self.objective.calibration.spread.max()), 1.0)
@@ -39,12 +69,19 @@ class CustomObjective:
     def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weighted gradient and hessian, on a scale that the libraries are made for."""
         gradient, hessian = self.objective.derivatives(self.targets, raw)
-        if not self.is_flat:
+        if not self.reweighted:
             return gradient / self.divisor, np.broadcast_to(hessian, raw.shape) / self.divisor
         hessian = self._secant(raw) if self.perfect is None else self._reweighted(raw, gradient)
         mean = hessian.mean(axis=0) / self.mean_weight
         mean[~(mean > 0)] = 1.0
         return gradient / mean, np.maximum(hessian / mean, 1e-9 * self.mean_weight)
+
+    @property
+    def by_rows(self) -> RowObjective | None:
+        objective = self.objective
+        if objective.scope != "row" or self.targets.extra or self.targets.y.ndim > 1:
+            return None
+        return RowObjective(objective, float(self.divisor[0])) if len(self.divisor) == 1 else None
 
     def _reweighted(self, raw: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The hessian with which each row's own step would end on its target.

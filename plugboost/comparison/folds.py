@@ -28,6 +28,9 @@ from plugboost.toolkit import (
 )
 
 Split = tuple[np.ndarray, np.ndarray]
+# A rival's choices are judged on fifths of its training rows: as many as make this many rows, up to
+# three. That tells apart what is worth choosing, at a fraction of a full cross-validation's cost.
+INNER_FOLDS, ENOUGH_HELD_ROWS, MAX_HOLD_OUTS = 5, 1000, 3
 # By whether there are classes, and whether there are groups.
 KFOLDS = {
     (False, False): model_selection.KFold,
@@ -39,29 +42,55 @@ KFOLDS = {
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Some of the user's rows, in the user's container."""
+    """Some of the user's rows, in the user's container.
+
+    Attributes:
+        weight: What all are judged by: the `given_weight`, times any ``class_weight`` of the model.
+    """
 
     X: Any
     y: np.ndarray
     weight: np.ndarray | None
+    given_weight: np.ndarray | None
 
     def __getitem__(self, rows: np.ndarray) -> "Table":
         X = Source(self.X).take(rows).native
-        return Table(X, self.y[rows], None if self.weight is None else self.weight[rows])
+        weights = (
+            None if each is None else each[rows] for each in (self.weight, self.given_weight)
+        )
+        return Table(X, self.y[rows], *weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The rows of positive weight, and the model whose loss and column roles everyone gets."""
+    """The rows of positive weight, and the model whose loss and column roles everyone gets.
+
+    Attributes:
+        groups: For each row, the id that no fold may split, where the user gave such.
+        seed: That of the folds.
+        in_order: Whether every fold tests on rows that come after its training rows.
+    """
 
     model: Any
     table: Table
     classes: np.ndarray | None
+    groups: np.ndarray | None
+    seed: int
+    in_order: bool = False
 
     @classmethod
-    def of(cls, model: Any, given: Input) -> "Problem":
+    def of(cls, model: Any, given: Input, as_given: Input, groups: Any, seed: int) -> "Problem":
+        """`given` has the model's class weights, and `as_given` has not."""
         classes = given.classes(Team(1)) if is_classifier(model) else None
-        return cls(model, Table(given.source.native, given.y, given.weight), classes)
+        kept = np.asarray(given.index)
+        if groups is not None:
+            column = read_columns(groups, "groups", given.n_given)[0]
+            groups = column.take(kept).as_category().in_order().values
+        weight = as_given.weight
+        if weight is not None:
+            weight = weight[np.searchsorted(np.asarray(as_given.index), kept)]
+        table = Table(given.source.native, given.y, given.weight, weight)
+        return cls(model, table, classes, groups, seed)
 
     def read(self, table: Table) -> tuple[Schema, Rows]:
         """Learn the columns from these rows alone, as a fit does."""
@@ -84,15 +113,30 @@ class OuterFold:
     """One split, read once, with the loss and metrics that judge every contender on it."""
 
     def __init__(self, problem: Problem, split: Split, metrics: Sequence[Any] = ()) -> None:
-        self.problem = problem
+        self.problem, self.split = problem, split
         self.train, self.test = problem.table[split[0]], problem.table[split[1]]
-        self.schema, rows = problem.read(self.train)
+        self.schema, self.rows = schema, rows = problem.read(self.train)
         self.resolved = problem.resolve_loss(rows.targets)
         grouped = rows.targets[group_order(rows.targets)]
         self.scorers = read_metrics(metrics, self.resolved, grouped, problem.classes)
         given = Input.read(self.test.X, self.test.y, self.test.weight)
-        self.targets = given.rows(self.schema, problem.classes).targets
+        self.test_rows = given.rows(schema, problem.classes)
+        self.targets = self.test_rows.targets
         check_targets(self.resolved, self.targets)
+
+    def inner(self) -> list["OuterFold"]:
+        """Hold-outs from the training rows, of the same kind as this fold's test rows."""
+        problem, (train, test) = self.problem, self.split
+        if train.max() < test.min() and problem.in_order:
+            cut = len(train) - len(train) // INNER_FOLDS
+            splits = [(np.arange(cut), np.arange(cut, len(train)))]
+        else:
+            rows, classes = self.rows, problem.classes
+            splitting = Splitting(None, len(rows), rows, classes, problem.seed, Team(1))
+            ids = None if problem.groups is None else problem.groups[train]
+            wanted = -(-ENOUGH_HELD_ROWS * INNER_FOLDS // len(train))
+            splits = splitting.grouped_by(ids).folds(INNER_FOLDS)[: min(wanted, MAX_HOLD_OUTS)]
+        return [OuterFold(problem, (train[own], train[held])) for own, held in splits]
 
     def loss(self, raw: np.ndarray, rows: Any = slice(None)) -> float:
         """The mean loss of the test `rows`, whose scores are `raw`."""
@@ -120,15 +164,11 @@ def few_rows(targets: Targets, size: int) -> np.ndarray:
     return order[sample_rows(targets[order], "row" if targets.group is None else "group", size)]
 
 
-def make_splits(
-    cv: Any, X: Any, given: Input, rows: Rows, classes: Any, groups: Any, seed: int
-) -> list[Split]:
+def make_splits(cv: Any, given: Input, rows: Rows, problem: Problem) -> list[Split]:
     """The training and test rows of each fold, as positions among the rows of positive weight."""
-    ids, targets = None, rows.targets
-    if groups is not None:
-        column = read_columns(groups, "groups", given.n_given)[0]
-        ids = column.take(np.asarray(given.index)).as_category().in_order().values
-    splitting = Splitting(X, given.n_given, rows, classes, seed, Team(1)).grouped_by(ids)
+    targets, classes, seed = rows.targets, problem.classes, problem.seed
+    splitting = Splitting(given.X, given.n_given, rows, classes, seed, Team(1))
+    splitting = splitting.grouped_by(problem.groups)
     if isinstance(cv, numbers.Number | str) or cv is None:
         originals, places = splitting.originals()
         y, group = originals.targets.y, originals.targets.group

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from plugboost import registry
+from plugboost.comparison.folds import OuterFold
 from plugboost.comparison.task import Settings
 from plugboost.toolkit import as_learner, as_list, keywords
 
 TREE_KEYWORDS = ("max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2")
+PENALTIES = ("reg_alpha", "reg_lambda", "min_split_gain", "min_child_weight", "max_delta_step")
+# The tree's own guard for rare events begins about where the commonest target has these shares.
+RARE_CLASS, MANY_ZEROS = 0.9, 0.5
 
 # A self-tuning model is met by what a careful user would run: small steps, stopped early.
-CAREFUL = Settings(n_estimators=5000, learning_rate=0.05, patience=50)
+CAREFUL = Settings(n_estimators=5000, learning_rate=0.05, patience=50, own_trees=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +28,21 @@ class Match:
         validation: The share or splitter that holds rows out to stop early on.
         refit: Whether the rounds so chosen are fitted again on all training rows.
         unmatched: What the model does and no backend can.
+        guards_rare_events: Whether its tree shrinks leaves by itself where events are rare.
     """
 
     settings: Settings
     validation: Any
     refit: bool
     unmatched: list[str]
+    guards_rare_events: bool
+
+
+def has_rare_events(fold: OuterFold) -> bool:
+    y, loss = fold.rows.targets.y, fold.resolved
+    if loss.n_classes:
+        return np.bincount(y.astype(np.intp)).min() / len(y) < (1 - RARE_CLASS) * 2 / loss.n_classes
+    return np.mean(y == 0) > MANY_ZEROS
 
 
 def match(model: Any) -> Match:
@@ -39,7 +52,7 @@ def match(model: Any) -> Match:
             "plugboost picks learners and rounds out of fold; the backend has trees at learning "
             f"rate {CAREFUL.learning_rate}, stops early on one hold-out and is refitted."
         )
-        return Match(CAREFUL, validation, True, [note])
+        return Match(CAREFUL, validation, True, [note], True)
     learners = as_list(model.component("base_estimator"))
     tree, unmatched = _match_learners(learners)
     if len(learners) > 1 and registry.label("selector", model.component("selection")) == "held_out":
@@ -67,7 +80,14 @@ def match(model: Any) -> Match:
         model.col_sampling,
         patience=model.early_stopping_rounds,
     )
-    return Match(replace(settings, **tree), model.validation, model.refit, unmatched)
+    guards = any(_guards_rare_events(as_learner(spec)) for spec in learners)
+    return Match(replace(settings, **tree), model.validation, model.refit, unmatched, guards)
+
+
+def _guards_rare_events(learner: Any) -> bool:
+    if (given := getattr(learner, "rare_events", False)) is not None:
+        return given
+    return all(getattr(learner, key) is None for key in ("l2", *PENALTIES[:3]))
 
 
 def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
@@ -86,15 +106,18 @@ def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
             return size, [*unmatched, f"Only the size of {name} is matched."]
         if inner is None and hasattr(learner, "max_leaves"):
             defaults = keywords(type(learner))
+            penalties = {key: getattr(learner, key) or 0.0 for key in PENALTIES if key in defaults}
             others = [
                 f"{key}={value!r}"
                 for key, value in learner.get_params().items()
-                if key not in TREE_KEYWORDS
+                if key not in (*TREE_KEYWORDS, *penalties)
                 and (key not in defaults or repr(value) != repr(defaults[key].default))
             ]
             if others:
                 unmatched.append(f"The tree's {', '.join(others)} is plugboost's alone.")
             tree = {key: getattr(learner, key) for key in TREE_KEYWORDS if hasattr(learner, key)}
             tree["l2"] = tree.get("l2") or 0.0  # None leaves it to the tree; backends cannot.
-            return tree, unmatched
-    return {}, unmatched or [f"plugboost boosts {names[0]}; the backend boosts trees."]
+            return tree | penalties, unmatched
+    return {"own_trees": True}, unmatched or [
+        f"plugboost boosts {names[0]}; the backend boosts trees."
+    ]

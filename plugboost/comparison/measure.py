@@ -14,8 +14,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from plugboost import Team
-from plugboost.comparison.contenders import Contender
+from plugboost.comparison.contenders import Contender, described
 from plugboost.comparison.folds import OuterFold, Problem, Split
+from plugboost.comparison.trials import Trials
+from plugboost.comparison.tuning import tune
 
 CURVE_ROWS = 5000
 
@@ -25,8 +27,15 @@ _warm: deque[str] = deque(maxlen=64)
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """What is measured on one fold. `curve` has rows of round, seconds and test loss."""
+    """What is measured on one fold. `curve` has rows of round, seconds and test loss.
 
+    Attributes:
+        contender: The one that was fitted, with all that it chose on the training rows.
+        search_seconds: What those choices took.
+    """
+
+    contender: Contender
+    search_seconds: float
     loss: float
     metrics: dict[str, float]
     fit_seconds: float
@@ -78,23 +87,45 @@ def measure(
     few: np.ndarray,
     metrics: Sequence[Any],
     with_curve: bool,
+    tune_seconds: float | None = None,
+    is_retry: bool = False,
 ) -> Measurement | ContenderError:
     """The measurements, or the error that the contender raised.
 
     Args:
         key: Tells this contender from those of other comparisons.
         few: Rows for the warm-up.
+        is_retry: Whether this is the second chance of a contender that has been measured.
     """
     with about_columns_unsaid():
         try:
             fold = OuterFold(problem, split, metrics)
-            if key not in _warm:
-                _warm_up(contender, problem, few)
-                _warm.append(key)
             with threadpool_limits(Team(problem.model.n_jobs).n_threads, "openmp"):
-                return _measure(contender, fold, with_curve)
+                began = time.perf_counter()
+                contender, notes = _choose(contender, Trials(fold), tune_seconds, is_retry)
+                search_seconds = time.perf_counter() - began
+                if key not in _warm:
+                    _warm_up(contender, problem, few)
+                    _warm.append(key)
+                return _measure(contender, search_seconds, notes, fold, with_curve)
         except Exception as error:
             return ContenderError.of(error)
+
+
+def _choose(
+    contender: Contender, trials: Trials, tune_seconds: float | None, is_retry: bool
+) -> tuple[Contender, list[str]]:
+    if is_retry:
+        return contender.retried(trials), []
+    contender = contender.settled(trials)
+    if tune_seconds is None or not contender.is_rival:
+        return contender, []
+    if not contender.space():
+        return contender, ["It was not tuned: it is a search, or has no setting that tune= knows."]
+    tuned, n_tried = tune(contender, trials, tune_seconds, trials.fold.problem.seed)
+    if not n_tried:
+        return tuned, [f"In some fold, {tune_seconds:g} s was too short to try any other setting."]
+    return tuned, [f"It tuned itself for {tune_seconds:g} s in each fold, on its training rows."]
 
 
 def _warm_up(contender: Contender, problem: Problem, rows: np.ndarray) -> None:
@@ -105,10 +136,12 @@ def _warm_up(contender: Contender, problem: Problem, rows: np.ndarray) -> None:
             brief.fit(fold).predict(fold.test.X)
 
 
-def _measure(contender: Contender, fold: OuterFold, with_curve: bool) -> Measurement:
+def _measure(
+    contender: Contender, search_seconds: float, notes: list[str], fold: OuterFold, with_curve: bool
+) -> Measurement:
     began = time.perf_counter()
     fitted = contender.fit(fold)
-    fit_seconds = time.perf_counter() - began
+    fit_seconds = time.perf_counter() - began if fitted.seconds is None else fitted.seconds
     raw = fitted.predict(fold.test.X)
     began = time.perf_counter()
     fitted.predict(fold.test.X)
@@ -121,6 +154,8 @@ def _measure(contender: Contender, fold: OuterFold, with_curve: bool) -> Measure
         for mark, share, scores in fitted.stages(fold.test[rows].X):
             curve.append((int(mark), float(share * fit_seconds), fold.loss(scores, rows)))
     return Measurement(
+        contender,
+        search_seconds,
         loss,
         fold.metrics(raw),
         fit_seconds,
@@ -130,8 +165,8 @@ def _measure(contender: Contender, fold: OuterFold, with_curve: bool) -> Measure
         fitted.objective,
         fitted.same_loss,
         fitted.learners,
-        fitted.params,
-        fitted.unmatched,
+        described(fitted.params),
+        [*notes, *fitted.unmatched],
         curve,
     )
 

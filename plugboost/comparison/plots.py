@@ -44,12 +44,13 @@ def curves(ax: "Axes", rows: Rows, along: str) -> None:
 
 
 def differences(ax: "Axes", rows: Rows) -> None:
-    """Each fold's difference from plugboost, their mean, and its interval."""
+    """Each fold's difference from the first row's, their mean, and its interval."""
+    first, own = next(iter(rows.items()))
     names: list[str] = []
     for position, (name, row) in enumerate(rows.items()):
         if row["difference"] is not None:
             height, colour = len(names), COLOURS[position % len(COLOURS)]
-            by_fold = np.subtract(row["fold_losses"], rows["plugboost"]["fold_losses"])
+            by_fold = np.subtract(row["fold_losses"], own["fold_losses"])
             ax.scatter(by_fold, np.full(len(by_fold), height + 0.2), s=14, color=colour, alpha=0.55)
             ax.plot(
                 row["interval"] or [], [height] * len(row["interval"] or []), color=colour, lw=2
@@ -59,9 +60,8 @@ def differences(ax: "Axes", rows: Rows) -> None:
     ax.axvline(0, color="#444444", lw=1)
     ax.set_yticks(range(len(names)), names)
     ax.locator_params(axis="x", nbins=6)
-    ax.set(
-        ylim=(len(names) - 0.4, -0.6), xlabel="loss minus plugboost's\n(right: plugboost is better)"
-    )
+    label = f"test loss minus that of\n{_short(first)}"
+    ax.set(ylim=(len(names) - 0.4, -0.6), xlabel=label)
 
 
 def learners(ax: "Axes", counts: dict[str, int]) -> None:

@@ -24,6 +24,10 @@ body {{ font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
 table {{ border-collapse: collapse; margin: 0.5rem 0 1rem; font-variant-numeric: tabular-nums }}
 th, td {{ padding: 0.3rem 0.8rem; border-bottom: 1px solid #ddd; text-align: right }}
 td {{ white-space: nowrap }}
+td:first-child {{ white-space: normal; min-width: 6rem }}
+.winner {{ background: #e6f4ea }}
+mark {{ background: #1e6b34; color: #fff; border-radius: 0.3rem; padding: 0 0.4rem }}
+code {{ font-size: 0.85em; color: #444 }}
 tr > :first-child, tr > :last-child {{ text-align: left }}
 section {{ display: grid; gap: 1.5rem; align-items: start;
           grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr)) }}
@@ -34,37 +38,51 @@ footer {{ color: #555; font-size: 0.9em; margin-top: 1.5rem }}
 </style>
 </head>
 <body>
-<h1>plugboost comparison</h1>
 {summary}
 <section>
 {figures}
 </section>
 <footer>Every contender had the same folds and was scored on the same loss. Intervals allow for
 the rows that folds share (Nadeau and Bengio, 2003). Times are a fold's mean, from the table as it
-was given, after a warm-up. Size is that of the pickled model, compressed. Where a model was
-refitted, its curve is stretched to the whole time of its fit.</footer>
+was given, after a warm-up; they leave out a rival's trials of objectives and settings. Parameters
+are one fold's. Size is that of the pickled model, compressed.
+Where a model was refitted, its curve is stretched to the whole time of its fit.</footer>
 </body>
 </html>
 """
 
 
 def summary(result: "Comparison") -> str:
-    """The tables and the notes."""
-    parts = [f"<p>{escape(result.heading)}</p>", _table(result.table()), _table(result.verdicts())]
+    """The answer, the tables and the notes."""
+    parts = [
+        f'<p style="font-size: 1.2em"><strong>{escape(result.headline)}</strong></p>',
+        f"<p>{escape(result.heading)}</p>",
+        _table(result.table(), result.winning_line),
+        _table(result.verdicts()),
+    ]
     for title, lines in result.notes().items():
         items = "".join(f"<li>{escape(line)}</li>" for line in lines)
         parts.append(f"<h3>{title}</h3><ul>{items}</ul>")
+    parts += ["<h3>Parameters</h3>", *map(_parameters, result.runs())]
     # The classes keep a notebook from reading dollar signs in names as formulas.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _table(lines: list[list[str]]) -> str:
-    rows = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line)
-        for tag, line in zip(["th", *["td"] * len(lines)], lines, strict=False)
-    )
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return body and f'<div style="overflow-x: auto"><table>{body}</table></div>'
+def _table(lines: list[list[str]], winner: int | None = None) -> str:
+    rows = []
+    for position, line in enumerate(lines):
+        cells, tag = list(map(escape, line)), "td" if position else "th"
+        if position == winner:
+            cells[0] = f"<strong>{cells[0]}</strong> <mark>winner</mark>"
+        row = "".join(f"<{tag}>{cell}</{tag}>" for cell in cells)
+        rows.append(f'<tr class="winner">{row}</tr>' if position == winner else f"<tr>{row}</tr>")
+    return f'<div style="overflow-x: auto"><table>{"".join(rows)}</table></div>' if rows else ""
+
+
+def _parameters(run: dict[str, Any]) -> str:
+    pairs = ", ".join(f"{name}={value!r}" for name, value in run["params"].items())
+    listed = f"<code>{escape(pairs)}</code>" if pairs else "none on record"
+    return f"<p><strong>{escape(run['name'])}</strong>: {listed}</p>"
 
 
 def render(result: "Comparison") -> str:
@@ -72,7 +90,8 @@ def render(result: "Comparison") -> str:
     style = {"text.parse_math": False, "text.usetex": False, "svg.hashsalt": "plugboost"}
     style |= {"axes.spines.top": False, "axes.spines.right": False}
     with require("matplotlib", "plot").rc_context(style):
-        return PAGE.format(summary=summary(result), figures="\n".join(_figures(result.rows)))
+        runs = {run["name"]: run for run in result.runs()}
+        return PAGE.format(summary=summary(result), figures="\n".join(_figures(runs)))
 
 
 def _figures(rows: plots.Rows) -> Iterator[str]:

@@ -1,35 +1,23 @@
-"""The result of a comparison: its numbers, its verdicts, and its forms as text and data."""
+"""The result of a comparison: its numbers, and its forms as text and data."""
 
 import json
 import os
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
+from plugboost.comparison import verdicts
 from plugboost.comparison.measure import Measurement
+from plugboost.comparison.verdicts import LEVEL, Row
 from plugboost.toolkit import write_whole
 
-LEVEL = 0.95
-# Libraries round gradients to float32, so a steady difference this small says nothing of them.
-NEGLIGIBLE = 1e-6
-MEANS = ("loss", "fit_seconds", "predict_seconds", "model_bytes", "n_rounds")
-
-
-def corrected_interval(differences: np.ndarray, test_over_train: float) -> tuple[float, float]:
-    """A t interval for the mean of per-fold differences, widened as the folds share rows.
-
-    The variance of the mean is ``(1 / k + n_test / n_train) * var``: Nadeau and Bengio,
-    "Inference for the Generalization Error" (2003).
-    """
-    error = np.sqrt((1 / len(differences) + test_over_train) * differences.var(ddof=1))
-    half = stats.t.ppf((1 + LEVEL) / 2, len(differences) - 1) * error
-    return float(differences.mean() - half), float(differences.mean() + half)
+MEANS = ("loss", "fit_seconds", "search_seconds", "predict_seconds", "model_bytes", "n_rounds")
+CONSTANT = "best constant"
 
 
 def _mean(values: Sequence[Any]) -> float | None:
@@ -38,7 +26,7 @@ def _mean(values: Sequence[Any]) -> float | None:
     return float(np.mean(values))
 
 
-def _summarise(measurements: Sequence[Any], metrics: Sequence[str]) -> dict[str, Any]:
+def _summarise(name: str, measurements: Sequence[Any], metrics: Iterable[str]) -> Row:
     errors = [
         (i, measured)
         for i, measured in enumerate(measurements, 1)
@@ -52,41 +40,30 @@ def _summarise(measurements: Sequence[Any], metrics: Sequence[str]) -> dict[str,
     curve = [
         point for measured in measurements for point in measured.curve if np.isfinite(point[2])
     ]
+    objectives = Counter(measured.objective for measured in measurements)
+    usual = max(measurements, key=lambda measured: objectives[measured.objective], default=None)
+    notes = dict.fromkeys(note for measured in measurements for note in measured.unmatched)
+    if len(objectives) > 1:
+        counts = ", ".join(f"{objective} in {n}" for objective, n in objectives.most_common())
+        notes[f"The folds chose different objectives: {counts}."] = None
     return {
-        name: _mean([getattr(measured, name) for measured in measurements]) for name in MEANS
-    } | {
+        "name": name,
+        **{key: _mean([getattr(measured, key) for measured in measurements]) for key in MEANS},
         "metrics": {
-            name: _mean([measured.metrics[name] for measured in measurements]) for name in metrics
+            key: _mean([measured.metrics[key] for measured in measurements]) for key in metrics
         },
         "fold_losses": [measured.loss for measured in measurements],
         "difference": None,
         "interval": None,
         "verdict": "failed" if errors else None,
-        "objective": measurements[0].objective if measurements else None,
-        "params": json.loads(json.dumps(dict(measurements[0].params), default=str))
-        if measurements
-        else {},
+        "objective": usual and usual.objective,
+        "params": dict(usual.params) if usual else {},
         "same_loss": all(measured.same_loss for measured in measurements),
-        "unmatched": list(
-            dict.fromkeys(note for measured in measurements for note in measured.unmatched)
-        ),
+        "unmatched": list(notes),
         "learners": dict(sum((Counter(measured.learners) for measured in measurements), Counter())),
         "curve": {key: [p[i] for p in curve] for i, key in enumerate(("round", "seconds", "loss"))},
         "error": error,
     }
-
-
-def _judge(name: str, row: dict[str, Any], own: dict[str, Any], test_over_train: float) -> None:
-    differences = np.subtract(row["fold_losses"], own["fold_losses"])
-    row["difference"] = float(differences.mean())
-    if len(differences) < 2:
-        row["verdict"] = "one fold cannot tell"
-        return
-    low, high = row["interval"] = list(corrected_interval(differences, test_over_train))
-    if low <= 0 <= high or abs(differences.mean()) <= NEGLIGIBLE * abs(own["loss"]):
-        row["verdict"] = "no clear difference"
-    else:
-        row["verdict"] = f"{'plugboost' if low > 0 else name} is better"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,37 +72,82 @@ class Comparison:
 
     Attributes:
         rows: For each contender, what `to_dict` gives.
+        constant: The same for the training rows' best constant.
         loss: The name of the loss that all are scored on.
         metrics: For each metric, whether higher is better.
         shared: Whether several fits ran at once, which makes the times unreliable.
+        test_over_train: The folds' test rows over their training rows, which widens the intervals.
     """
 
-    rows: dict[str, dict[str, Any]]
+    rows: dict[str, Row]
+    constant: Row
     loss: str
     metrics: dict[str, bool]
     n_folds: int
     n_rows: int
     n_threads: int
     shared: bool
+    test_over_train: float
 
     @classmethod
     def of(
         cls,
-        measurements: dict[str, Sequence[Any]],
+        name: str,
+        measurements: Mapping[str, Sequence[Any]],
+        constant: Sequence[Any],
         loss: str,
         metrics: dict[str, bool],
         sizes: Sequence[tuple[int, int]],
         n_rows: int,
         n_threads: int,
         shared: bool,
+        remarks: Sequence[str],
     ) -> "Comparison":
-        """From each contender's measurements or errors, and each fold's training and test size."""
-        rows = {name: _summarise(own, list(metrics)) for name, own in measurements.items()}
+        """From each contender's measurements or errors, and each fold's training and test size.
+
+        `name` is what the user calls the model under ``"plugboost"``.
+        """
+        base = _summarise(CONSTANT, constant, list(metrics))
+        more: Row = {"constant_loss": base["loss"], "second_chance": None}
+        rows = {
+            key: _summarise(name if key == "plugboost" else key, own, list(metrics)) | more
+            for key, own in measurements.items()
+        }
         n_train, n_test = np.sum(sizes, axis=0)
-        for name, row in rows.items():
-            if name != "plugboost" and not row["error"] and not rows["plugboost"]["error"]:
-                _judge(name, row, rows["plugboost"], n_test / n_train)
-        return cls(rows, loss, metrics, len(sizes), n_rows, n_threads, shared)
+        own, ratio = rows["plugboost"], float(n_test / n_train)
+        own["unmatched"] = [*own["unmatched"], *remarks]
+        for row in rows.values():
+            if row is not own and not row["error"] and not own["error"]:
+                verdicts.judge(row, own, ratio)
+        return cls(rows, base, loss, metrics, len(sizes), n_rows, n_threads, shared, ratio)
+
+    def with_second_chances(self, measurements: Mapping[str, Sequence[Any]]) -> "Comparison":
+        """With these rivals' second runs. One that closes the gap takes the verdict away."""
+        rows = self.to_dict()
+        for key, own in measurements.items():
+            row = rows[key]
+            row["second_chance"] = second = _summarise(f"{key}, second chance", own, self.metrics)
+            second |= {"constant_loss": row["constant_loss"], "second_chance": None}
+            if not second["error"]:
+                second["learning_rates"] = [each.contender.learning_rate for each in own]
+                verdicts.judge(second, rows["plugboost"], self.test_over_train)
+            if verdicts.outcome(row) == 0:
+                row["verdict"] = verdicts.UNCLEAR
+        return replace(self, rows=rows)
+
+    @property
+    def winner(self) -> str | None:
+        """The key in `to_dict` of the contender that won; None if there is no clear winner."""
+        return verdicts.winner(self.rows)
+
+    @property
+    def headline(self) -> str:
+        """One sentence: who won, by how much, and at what cost in time."""
+        return verdicts.headline(self.rows)
+
+    def runs(self) -> list[Row]:
+        """Each contender's row, and after it that of its second chance, if it had one."""
+        return [run for row in self.rows.values() for run in (row, row["second_chance"]) if run]
 
     @property
     def errors(self) -> dict[str, str]:
@@ -155,6 +177,8 @@ class Comparison:
             table[name] = {"loss": row["loss"], "difference": row["difference"]}
             table[name] |= {"low": low, "high": high, "verdict": row["verdict"]}
             table[name] |= {key: row[key] for key in (*MEANS, "objective", "error")}
+            table[name]["second_chance_loss"] = (row["second_chance"] or {}).get("loss")
+            table[name]["constant_loss"] = row["constant_loss"]
             table[name] = row["metrics"] | table[name]
         frame = pd.DataFrame.from_dict(table, orient="index").rename_axis("contender")
         return frame[["loss", *frame.columns.drop("loss")]]
@@ -177,47 +201,67 @@ class Comparison:
     def table(self) -> list[list[str]]:
         """The main table's cells, headings first."""
         lines = [["", "loss", *self.metrics, "fit", "predict", "size", "rounds", "objective"]]
-        for name, row in self.rows.items():
+        for row in [*self.runs(), self.constant]:
             size, rounds = row["model_bytes"], row["n_rounds"]
-            lines.append(
-                [
-                    name,
-                    "failed" if row["error"] else _number(row["loss"]),
-                    *map(_number, row["metrics"].values()),
-                    _seconds(row["fit_seconds"]),
-                    _seconds(row["predict_seconds"]),
-                    "-" if size is None else f"{size / 1000:,.{int(size < 1e4)}f} kB",
-                    "-" if rounds is None else f"{rounds:,.0f}",
-                    row["objective"] or "-",
-                ]
-            )
+            costs = [
+                _seconds(row["fit_seconds"]),
+                _seconds(row["predict_seconds"]),
+                "-" if size is None else f"{size / 1000:,.{int(size < 1e4)}f} kB",
+                "-" if rounds is None else f"{rounds:,.0f}",
+                row["objective"] or "-",
+            ]
+            loss = "failed" if row["error"] else _number(row["loss"])
+            costs = ["-"] * len(costs) if row is self.constant else costs
+            lines.append([row["name"], loss, *map(_number, row["metrics"].values()), *costs])
         return lines
+
+    @property
+    def winning_line(self) -> int | None:
+        """The winner's position in `table`."""
+        won = self.winner
+        return None if won is None else 1 + [*map(id, self.runs())].index(id(self.rows[won]))
 
     def verdicts(self) -> list[list[str]]:
         """The cells of the paired differences, headings first; none if there are none."""
         lines = []
-        for name, row in self.rows.items():
-            if row["difference"] is not None:
-                interval = "{:+.3g} to {:+.3g}".format(*row["interval"]) if row["interval"] else "-"
-                aside = "" if row["same_loss"] else " (trained on different losses)"
-                lines.append([name, f"{row['difference']:+.3g}", interval, row["verdict"] + aside])
-        return lines and [["", "loss - plugboost's", f"{LEVEL:.0%} interval", "verdict"], *lines]
+        for row in self.rows.values():
+            for run in filter(None, (row, row["second_chance"])):
+                if run["difference"] is None:
+                    continue
+                interval = "{:+.3g} to {:+.3g}".format(*run["interval"]) if run["interval"] else "-"
+                if run is row:
+                    aside = "" if row["same_loss"] else " (trained on different losses)"
+                    verdict = row["verdict"] + aside
+                else:
+                    verdict = "the gap stays" if verdicts.outcome(row) else "it closes the gap"
+                lines.append([run["name"], f"{run['difference']:+.3g}", interval, verdict])
+        own = self.rows["plugboost"]["name"]
+        return lines and [["", f"loss - {own}'s", f"{LEVEL:.0%} interval", "verdict"], *lines]
 
     def notes(self) -> dict[str, list[str]]:
         """What failed and what was not matched, each note once, under those it concerns."""
         who: dict[str, list[str]] = {}
-        for name, row in self.rows.items():
+        for row in self.rows.values():
             for note in row["unmatched"]:
-                who.setdefault(note, []).append(name)
+                who.setdefault(note, []).append(row["name"])
         unmatched = [f"{', '.join(names)}: {note}" for note, names in who.items()]
         if self.shared:
             unmatched.append("Several fits ran at once, so the times are no guide.")
-        failed = [f"{name}: {error}" for name, error in self.errors.items()]
-        sections = {"Failed": failed, "Not matched": unmatched}
+        failed = [f"{run['name']}: {run['error']}" for run in self.runs() if run["error"]]
+        chances = [
+            f"{row['name']}: learning rates {', '.join(f'{rate:.3g}' for rate in rates)} by fold."
+            for row in self.rows.values()
+            if (rates := (row["second_chance"] or {}).get("learning_rates"))
+        ]
+        sections = {"Failed": failed, "Second chances": chances, "Not matched": unmatched}
         return {title: lines for title, lines in sections.items() if lines}
 
     def __repr__(self) -> str:
-        parts = [self.heading, _align(self.table()), _align(self.verdicts())]
+        table = self.table()
+        if self.winning_line is not None:
+            table[self.winning_line][0] += " (winner)"
+        opening = textwrap.fill(self.headline, 100, break_on_hyphens=False)
+        parts = [opening, self.heading, _align(table), _align(self.verdicts())]
         for title, lines in self.notes().items():
             wrap = textwrap.TextWrapper(100, "- ", "  ", break_on_hyphens=False)
             parts.append("\n".join([f"{title}:", *map(wrap.fill, lines)]))

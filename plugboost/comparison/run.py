@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import joblib
@@ -9,15 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier
 
-from plugboost import Model, Team, registry
+from plugboost import Model, Team, check_number, registry
 from plugboost.comparison.backend import Backend
-from plugboost.comparison.contenders import Contender, Library, OwnModel
-from plugboost.comparison.folds import Problem, few_rows, group_order, make_splits
+from plugboost.comparison.contenders import Constant, Contender, OwnModel
+from plugboost.comparison.folds import Problem, Split, few_rows, group_order, make_splits
+from plugboost.comparison.library import Library
 from plugboost.comparison.matching import match
 from plugboost.comparison.measure import ContenderError, about_columns_unsaid, measure
 from plugboost.comparison.result import Comparison
 from plugboost.comparison.sklearn_contender import SklearnContender
-from plugboost.toolkit import Input, ResolvedLoss, as_list, read_metrics, read_seed
+from plugboost.comparison.verdicts import side
+from plugboost.toolkit import Input, ResolvedLoss, Schema, as_list, read_metrics, read_seed
 
 WARM_UP_ROWS = 600
 
@@ -32,6 +35,7 @@ def compare(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     metrics: Any = None,
+    tune: float | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -51,6 +55,7 @@ def compare(
         groups: Ids that no fold may split, if they are not the model's ``group`` column.
         metrics: What to report beside the loss, in any form that ``eval_metric`` takes. By
             default the model's ``eval_metric``, or the usual one for the task.
+        tune: Seconds that each rival gets in each fold, to tune itself on the training rows.
         random_state: The seed of the folds, and of every contender that has none.
         n_jobs: How many fits run at once. By default one, so that times are honest, unless
             `joblib.parallel_config` says otherwise.
@@ -59,11 +64,15 @@ def compare(
     Returns:
         The result. A contender that fails is reported there; only if all fail is that an error.
     """
+    if tune is not None:
+        check_number("tune", tune, 0, above=True)
     seed = _read_seed(random_state)
-    contenders = _read_contenders(model, against, seed)
+    name, contenders = _read_contenders(model, against, seed)
     reference = contenders["plugboost"].model  # type: ignore[attr-defined]
-    given = Input.read(X, y, sample_weight)
-    problem = Problem.of(reference, given)
+    given = as_given = Input.read(X, y, sample_weight)
+    if getattr(reference, "class_weight", None) is not None:
+        given = Input.read(X, y, reference.row_weights(y, sample_weight))
+    problem = Problem.of(reference, given, as_given, groups, seed)
     schema, rows = problem.read(problem.table)
     schema.warn_of_ids(Team(1))
     targets = rows.targets
@@ -72,43 +81,83 @@ def compare(
         metrics = reference.eval_metric or _usual_metrics(loss, targets.y)
     metrics = as_list(metrics)
     scorers = read_metrics(metrics, loss, targets[group_order(targets)], classes)
-    splits = make_splits(cv, X, given, rows, classes, groups, seed)
+    splits = make_splits(cv, given, rows, problem)
+    problem = replace(problem, in_order=all(train.max() < test.min() for train, test in splits))
     del rows  # Each fold reads its own.
 
     few = few_rows(targets, WARM_UP_ROWS)
     if classes is not None:
         few = np.union1d(few, np.unique(targets.y, return_index=True)[1])
-    token = uuid.uuid4().hex
-    # Fold by fold, so that a machine whose speed drifts slows all contenders alike.
-    pairs = [(name, fold) for fold in range(len(splits)) for name in contenders]
-    jobs = (
-        joblib.delayed(measure)(
-            contenders[name], token + name, problem, splits[fold], few, metrics, fold == 0
-        )
-        for name, fold in pairs
-    )
-    with about_columns_unsaid():  # Here too, since jobs on threads undo each other's filters.
-        outcomes = joblib.Parallel(n_jobs, return_as="generator" if verbose else "list")(jobs)
-        if verbose:
-            from tqdm.auto import tqdm
-
-            outcomes = list(tqdm(outcomes, "Comparing", len(pairs), unit="fit", leave=False))
-    measurements = {name: outcomes[i :: len(contenders)] for i, name in enumerate(contenders)}
-    errors = [
-        [measured for measured in own if isinstance(measured, ContenderError)]
-        for own in measurements.values()
-    ]
+    heats = _Heats(problem, splits, few, metrics, n_jobs, verbose)
+    everyone = {None: Constant()} | contenders
+    first = heats.run({key: [each] * len(splits) for key, each in everyone.items()}, tune)
+    constant = first.pop(None)
+    errors = [[each for each in own if isinstance(each, ContenderError)] for own in first.values()]
     if all(errors):
         raise errors[0][0].kind(errors[0][0].message)
-    return Comparison.of(
-        measurements,
+    result = Comparison.of(
+        name,
+        first,
+        constant,
         loss.name,
         {scorer.name: scorer.higher_is_better for scorer in scorers},
         [(len(train), len(test)) for train, test in splits],
         len(targets),
         Team(reference.n_jobs).n_threads,
         shared=joblib.effective_n_jobs(n_jobs) > 1,
+        remarks=_remarks(contenders, schema),
     )
+    beaten = {
+        key: [measured.contender for measured in first[key]]
+        for key, row in result.rows.items()
+        if side(row) > 0 and contenders[key].learning_rate is not None
+    }
+    return result.with_second_chances(heats.run(beaten, is_retry=True))
+
+
+@dataclass(frozen=True, eq=False)
+class _Heats:
+    """Runs contenders on the folds. For the attributes, see `measure`."""
+
+    problem: Problem
+    splits: list[Split]
+    few: np.ndarray
+    metrics: list[Any]
+    n_jobs: int | None
+    verbose: bool
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def run(
+        self, by_fold: Mapping[Any, list[Contender]], tune: Any = None, is_retry: bool = False
+    ) -> dict[Any, list[Any]]:
+        """For each key, the outcome of each fold's contender."""
+        # Fold by fold, so that a machine whose speed drifts slows all contenders alike.
+        jobs = [
+            joblib.delayed(measure)(
+                own[fold], f"{self.token}{key!r}", self.problem, split, self.few, self.metrics,
+                fold == 0, tune, is_retry,
+            )
+            for fold, split in enumerate(self.splits)
+            for key, own in by_fold.items()
+        ]  # fmt: skip
+        if not jobs:
+            return {}
+        with about_columns_unsaid():  # Here too, since jobs on threads undo each other's filters.
+            pool = joblib.Parallel(self.n_jobs, return_as="generator" if self.verbose else "list")
+            outcomes = pool(jobs)
+            if self.verbose:
+                from tqdm.auto import tqdm
+
+                title = "Second chances" if is_retry else "Comparing"
+                outcomes = list(tqdm(outcomes, title, len(jobs), unit="fit", leave=False))
+        return {key: outcomes[i :: len(by_fold)] for i, key in enumerate(by_fold)}
+
+
+def _remarks(contenders: dict[str, Contender], schema: Schema) -> list[str]:
+    """What holds for all backends."""
+    if any(isinstance(each, Library) for each in contenders.values()) and schema.levels.any():
+        return ["Each library splits categories by its own rules."]
+    return []
 
 
 def _read_seed(state: Any) -> int:
@@ -124,19 +173,21 @@ def _named(specs: Any) -> Iterator[tuple[str | None, Any]]:
         yield from ((None, spec) for spec in as_list(specs))
 
 
-def _read_contenders(models: Any, against: Any, seed: int) -> dict[str, Contender]:
+def _read_contenders(models: Any, against: Any, seed: int) -> tuple[str, dict[str, Contender]]:
+    """The first model's name; and all contenders by name, but that one as "plugboost"."""
     own = list(_named(models))
     if not own or not isinstance(first := own[0][1], Model):
         raise TypeError(
             "compare takes a plugboost estimator first, since that sets the loss. Pipelines, "
             "searches and other estimators go in against=."
         )
-    contenders: dict[str, Contender] = {}
-    for name, spec in [(None, first), *own[1:], *_named(against)]:
+    contenders = {"plugboost": _read_contender(first, first, seed)[1]}
+    for name, spec in [*own[1:], *_named(against)]:
         label, contender = _read_contender(spec, first, seed)
         name = name or label
-        contenders[f"{name} #{len(contenders) + 1}" if name in contenders else name] = contender
-    return contenders
+        is_taken = name in contenders or name == own[0][0]
+        contenders[f"{name} #{len(contenders) + 1}" if is_taken else name] = contender
+    return own[0][0] or "plugboost", contenders
 
 
 def _read_contender(spec: Any, first: Any, seed: int) -> tuple[str, Contender]:

@@ -1,7 +1,8 @@
 """Any scikit-learn estimator as a contender. It keeps its settings, and gets a table it can use."""
 
+import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -29,6 +30,24 @@ BOOSTERS: dict[str, dict[str, Any]] = {
     "xgboost": {},
     "catboost": {"logging_level": "Silent", "allow_writing_files": False},
 }
+CLASS_WEIGHTS = ("class_weight", "class_weights", "scale_pos_weight", "is_unbalance")
+# What these libraries use for a parameter that is not set. CatBoost's rate depends on the table.
+UNSET = {
+    "xgboost": {"learning_rate": 0.3},
+    "catboost": {"learning_rate": 0.05, "depth": 6, "l2_leaf_reg": 3},
+}
+# What ``tune=`` searches, of the names that an estimator has: as in `Backend.space`.
+PENALTY = 1e-4, 1e4
+SPACE = {
+    "learning_rate": (0.01, 0.5),
+    "C": PENALTY,
+    "n_neighbors": (1, 100),
+    **dict.fromkeys(["num_leaves", "max_leaf_nodes"], (3, 256)),
+    **dict.fromkeys(["max_depth", "depth"], (2, 12)),
+    **dict.fromkeys(["min_child_samples", "min_samples_leaf"], (1, 100)),
+    **dict.fromkeys(["reg_lambda", "l2_regularization", "l2_leaf_reg"], (0.01, 100.0)),
+    **dict.fromkeys(["colsample_bytree", "max_features"], (0.3, 1.0)),
+}
 SAME_AS = {
     "verbose": ("verbosity",),
     "logging_level": ("verbose", "silent", "verbose_eval"),
@@ -39,7 +58,41 @@ SAME_AS = {
 
 @dataclass(frozen=True, eq=False)
 class SklearnContender(Contender):
+    is_rival = True
     estimator: Any
+
+    def _settings(self) -> dict[str, Any]:
+        """The predictor's parameters, which trials may change; none if a search sets them."""
+        chain = _chain(self.estimator)
+        if any(map(_is_search, chain)) or isinstance(chain[-1], Model):
+            return {}
+        params = chain[-1].get_params(deep=False)
+        unset = UNSET.get(_library(chain[-1]), {})
+        return params | {name: unset[name] for name in unset if params.get(name) is None}
+
+    @property
+    def learning_rate(self) -> float | None:
+        rate = self._settings().get("learning_rate")
+        return float(rate) if isinstance(rate, numbers.Real) else None
+
+    def at_rate(self, rate: float) -> Contender:
+        return self.with_draw({"learning_rate": rate})
+
+    def space(self) -> dict[str, tuple[float, float]]:
+        settings, is_linear = self._settings(), "linear_model" in type(self._last).__module__
+        space = {name: ends for name, ends in SPACE.items() if name in settings}
+        if self.learning_rate is None:
+            space.pop("learning_rate", None)
+        return space | ({"alpha": PENALTY} if is_linear and "alpha" in settings else {})
+
+    @property
+    def _last(self) -> Any:
+        return _chain(self.estimator)[-1]
+
+    def with_draw(self, settings: dict[str, Any]) -> Contender:
+        changed = SklearnContender(clone(self.estimator))
+        changed._last.set_params(**settings)
+        return changed
 
     def fit(self, fold: OuterFold) -> FittedContender:
         model, loss = fold.problem.model, fold.resolved
@@ -48,9 +101,14 @@ class SklearnContender(Contender):
         _fill_in(chain, Team(model.n_jobs).n_threads, model.random_state)
         keyword = weight_keyword(next(each for each in chain if not _is_search(each)))
         if isinstance(chain[-1], Model):
-            weights = {} if fold.train.weight is None else {keyword: fold.train.weight}
+            weight = fold.train.given_weight
+            weights = {} if weight is None else {keyword: weight}
             fit_estimator(estimator, fold.train.X, fold.train.y, **weights)
-            return FittedContender(lambda X: rescored(*_raw_of(estimator, X), loss), estimator)
+            return FittedContender(
+                lambda X: rescored(*_raw_of(estimator, X), loss),
+                estimator,
+                params=_params_of(estimator),
+            )
 
         schema, rows = fold.problem.read(fold.train)
         train, targets, unmatched = (
@@ -58,6 +116,8 @@ class SklearnContender(Contender):
             rows.targets,
             ["It keeps its own loss and settings."],
         )
+        if any(chain[-1].get_params().get(name) for name in CLASS_WEIGHTS):
+            targets = replace(targets, weight=train.given_weight)  # Not the model's on top.
         features, given = _table_for(chain, schema, rows.X, unmatched)
         if targets.group is not None and type(estimator).__name__.endswith("Ranker"):
             order = group_order(targets)
@@ -97,7 +157,14 @@ class SklearnContender(Contender):
             return raw if offset is None else raw + offset
 
         stored = getattr(estimator, "best_estimator_", estimator)
-        return FittedContender(predict, stored, unmatched=unmatched)
+        return FittedContender(predict, stored, params=_params_of(estimator), unmatched=unmatched)
+
+
+def _params_of(estimator: Any) -> dict[str, Any]:
+    """Those of a fitted estimator's predictor, as any search has chosen them."""
+    while isinstance(estimator, Pipeline) or _is_search(estimator):
+        estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator.best_estimator_
+    return estimator.get_params(deep=False)
 
 
 def _is_search(estimator: Any) -> bool:

@@ -1,15 +1,30 @@
 """One fit as a backend sees it: plain arrays, settings, and the loss as a custom objective."""
 
 import time
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from plugboost import Team, check_number, check_tree_size, registry
-from plugboost.comparison.custom import CustomObjective
-from plugboost.toolkit import EarlyStopping, Objective, ResolvedLoss, Rows, Schema, Scorer
+from plugboost import Team, check_number, check_tree_size
+from plugboost.comparison.custom import CustomObjective, RowObjective
+from plugboost.comparison.stand_ins import StandIn
+from plugboost.toolkit import EarlyStopping, Objective, ResolvedLoss, Rows, Targets, calibrate
+
+# From the held-out rows' raw scores to what early stopping follows, lower is better, and the loss.
+Judge = Callable[[np.ndarray], tuple[float, float]]
+# A longer move of one round overshoots as a rule: of a mean's logarithm, and of a logit, which in a
+# pure leaf is right to go far.
+LONGEST_MOVES = {"poisson": 3.0, "gamma": 3.0, "tweedie": 3.0, "log_loss": 20.0}
+RARE_HESSIAN = 0.05  # With commoner classes, a logit's steps are short without a cap.
+OTHER_STEPS = {
+    "huber": "Its steps under Huber's loss are shorter than plugboost's, which searches each leaf.",
+    "gamma": "It takes Newton steps under the gamma loss, where plugboost damps the hessian.",
+    "cox": "It takes Newton steps under Cox's loss, where plugboost takes Halley's.",
+}
+LEAST_HESSIAN = 2**-7  # Libraries' thresholds suit a hessian down to that of 1% positives.
+MOST_LIFT = 2.0**64  # Sums of such weights still fit in float32.
 
 
 @dataclass(frozen=True)
@@ -20,6 +35,9 @@ class Settings:
         max_leaves: None for no limit, as with `max_depth`.
         l2: In units of `Task.unit`.
         patience: With held-out rows, the rounds without a new best after which to stop.
+        reg_alpha: With the next three, the penalties of the model's tree: see `Task.penalties`.
+        max_delta_step: The largest size of a leaf's value before the learning rate; 0 for any.
+        own_trees: Whether there is no tree to match, so that a library may grow its own kind.
     """
 
     n_estimators: int = 100
@@ -34,6 +52,12 @@ class Settings:
     patience: int | None = None
     n_threads: int = 1
     seed: int = 0
+    reg_alpha: float = 0.0
+    reg_lambda: float = 0.0
+    min_split_gain: float = 0.0
+    min_child_weight: float = 0.0
+    max_delta_step: float = 0.0
+    own_trees: bool = False
 
     def __post_init__(self) -> None:
         check_tree_size(self)
@@ -60,6 +84,14 @@ class Part:
     offset: np.ndarray | None
     group_sizes: np.ndarray | None
 
+    @property
+    def labels(self) -> np.ndarray:
+        """`y`, with a survival target as one column: the time's rank, negative if censored."""
+        y = self.y
+        if y.ndim == 1:
+            return y
+        return (np.unique(y[:, 0], return_inverse=True)[1] + 1) * (2 * y[:, 1] - 1)
+
 
 class Task:
     """What a backend is asked to fit. Raw scores have shape ``(rows, outputs)``.
@@ -70,47 +102,60 @@ class Task:
         settings: The rounds, the trees' size and so on.
         levels: For each column, its number of category levels, or 0 for a number.
         monotone: For each column, 1, -1 or 0.
-        loss: The name of a bundled loss, such as ``"quantile"``; None for any other.
+        loss: The name of a bundled loss, such as ``"quantile"``; None for any other. It may stand
+            in for the model's: then so do the link, the weights and the raw scores.
         loss_params: That loss's parameters.
         link: The name of the map from raw scores to predictions.
         n_outputs: The raw scores that a row has.
         n_classes: None unless the model is a classifier.
         best_round: The best round that `end_round` has seen, counting from 1.
         seconds: The reading of `time.perf_counter` at each `end_round`.
+        weight_scale: What the user's weights were multiplied by, to suit the libraries' thresholds.
+        probe_seconds: What it took to study the loss, which is not counted as the library's time.
     """
 
     def __init__(
         self,
+        stand_in: StandIn,
         loss: ResolvedLoss,
-        schema: Schema,
+        levels: np.ndarray,
         monotone: np.ndarray,
         settings: Settings,
         train: Rows,
         held: Rows | None = None,
-        scorer: Scorer | None = None,
+        judge: Judge | None = None,
+        least_gain: float = 0.0,
+        deadline: float = np.inf,
     ) -> None:
-        self._loss, self._scorer, self._team = loss, scorer, Team(1)
-        self._train, self._held = train.by_group(), None if held is None else held.by_group()
-        self.settings, self.levels, self.monotone = settings, schema.levels, monotone
-        self.loss, self.loss_params = bundled_loss(loss)
+        began, objective = time.perf_counter(), calibrate(loss, train.targets, Team(1))
+        self._stand_in, self._loss, self._judge, self._deadline = stand_in, loss, judge, deadline
+        self.settings, self.levels, self.monotone = settings, levels, monotone
+        self.loss = stand_in.name
+        self.loss_params = {} if stand_in.name is None else loss.source.get_params()
         self.link, self.n_outputs, self.n_classes = loss.link.name, loss.n_outputs, loss.n_classes
-        self.train = self._part(self._train)
-        self.held = None if self._held is None else self._part(self._held)
+        self.weight_scale = _weight_scale(objective, train.targets, least_gain)
+        self._targets = self._scaled(train.targets)
+        objective = objective.having(unit=objective.calibration.unit * self.weight_scale)
+        self._custom = CustomObjective(objective, self._targets, stand_in.reweighted)
+        self.train = self._part(train.X, self._targets)
+        self.held = None if held is None else self._part(held.X, self._scaled(held.targets))
         self.best_round, self._stopping = 0, EarlyStopping(settings.patience)
         self.seconds: list[float] = []
+        self.probe_seconds = time.perf_counter() - began
 
-    def _part(self, rows: Rows) -> Part:
-        targets, offset, sizes = rows.targets, None, None
+    def _scaled(self, targets: Targets) -> Targets:
+        if self.weight_scale == 1:
+            return targets
+        return replace(targets, weight=targets.weigh(np.full(len(targets), self.weight_scale)))
+
+    def _part(self, X: Any, targets: Targets) -> Part:
+        offset, sizes = None, None
         if targets.offset is not None:
-            zero = np.zeros((len(rows), self.n_outputs))
+            zero = np.zeros((len(targets), self.n_outputs))
             offset = self._loss.link.add_offset(zero, targets.offset)
         if targets.group is not None:
             sizes = np.unique(targets.group, return_counts=True)[1]
-        return Part(rows.X, targets.y, targets.weight, offset, sizes)
-
-    @cached_property
-    def _custom(self) -> CustomObjective:
-        return CustomObjective(self._loss, self._train.targets)
+        return Part(X, targets.y, targets.weight, offset, sizes)
 
     @property
     def start(self) -> np.ndarray:
@@ -125,7 +170,7 @@ class Task:
     @property
     def max_step(self) -> float | None:
         """A cap on a leaf's value under `derivatives`, where hessians can come close to zero."""
-        return self._custom.max_step
+        return self.settings.max_delta_step or self._custom.max_step
 
     @property
     def caveats(self) -> list[str]:
@@ -133,6 +178,48 @@ class Task:
         if not self._custom.is_flat:
             return []
         return ["The loss has no useful hessian: it gets a stand-in, where plugboost searches."]
+
+    def cap(self, custom: bool) -> float | None:
+        """The cap on a leaf's value that does what plugboost's check of long steps does.
+
+        Under a built-in objective, there is one only where a leaf's hessian can be tiny.
+        """
+        if custom or self.settings.max_delta_step:
+            return self.max_step
+        if self.loss in LONGEST_MOVES and (self.loss != "log_loss" or self.unit < RARE_HESSIAN):
+            return LONGEST_MOVES[self.loss] / self.settings.learning_rate
+        return None
+
+    def differences(self, custom: bool) -> list[str]:
+        """Why a library's steps are not the model's, on its `custom` objective or its built-in."""
+        if custom:
+            return self.caveats
+        return [OTHER_STEPS[self.loss]] if self.loss in OTHER_STEPS else []
+
+    def rescaled(self, params: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+        """The user's keywords, with those `names` that are sums of weights on the task's scale."""
+        return {k: v * self.weight_scale if k in names else v for k, v in params.items()}
+
+    def penalties(self, custom: bool) -> dict[str, float]:
+        """The settings' penalties, `l2` included, on the scale of the sums that the library sees.
+
+        They have the names and the meaning of LightGBM's. `custom` says that the library gets
+        `derivatives`, and not its built-in objective's.
+        """
+        settings, on_gradient = self.settings, self.weight_scale / (self._stand_in.scale or 1)
+        on_gradient /= float(self._custom.divisor.mean()) if custom else 1
+        on_hessian = self.weight_scale if self._custom.is_flat else on_gradient
+        return {
+            "reg_alpha": settings.reg_alpha * on_gradient,
+            "reg_lambda": settings.reg_lambda * on_hessian + settings.l2 * self.unit,
+            "min_split_gain": settings.min_split_gain * on_gradient**2 / on_hessian,
+            "min_child_weight": settings.min_child_weight * on_hessian,
+        }
+
+    @property
+    def row_objective(self) -> RowObjective | None:
+        """For a library that passes only targets and scores; None if the loss needs more."""
+        return self._custom.by_rows
 
     def base(self, part: Part) -> np.ndarray:
         """The raw scores to boost from: `start` plus the offset."""
@@ -148,28 +235,33 @@ class Task:
 
         Both include the weights, and are on the scale of a built-in objective's.
         """
-        raw = np.asarray(raw, dtype=np.float64).reshape(len(self._train), -1)
+        raw = np.asarray(raw, dtype=np.float64).reshape(len(self._targets), -1)
         return self._custom.derivatives(raw)
 
     def end_round(self, held_raw: np.ndarray | None = None) -> bool:
         """Call this after each round, with the held-out rows' raw scores. True means stop."""
         self.seconds.append(time.perf_counter())
-        if self._held is None or held_raw is None:
+        is_late = self.seconds[-1] > self._deadline
+        if self._judge is None or held_raw is None:
             self.best_round = len(self.seconds)
-            return False
-        targets = self._held.targets
-        raw = np.asarray(held_raw, dtype=np.float64).reshape(len(targets), -1)
-        value = loss = Objective(self._loss).mean(targets, raw, self._team)
-        if self._scorer is not None:
-            value = self._scorer.score(targets, raw) * (-1 if self._scorer.higher_is_better else 1)
-        self._stopping.record(value, loss)
+            return is_late
+        raw = np.asarray(held_raw, dtype=np.float64).reshape(-1, self.n_outputs)
+        self._stopping.record(*self._judge(raw))
         self.best_round = self._stopping.best + 1
-        return self._stopping.is_stale
+        return self._stopping.is_stale or is_late
 
 
-def bundled_loss(loss: ResolvedLoss) -> tuple[str | None, dict[str, Any]]:
-    """The name and parameters of a loss that ships with plugboost. A subclass is not one."""
-    for entry in registry.entries("loss"):
-        if type(loss.source) is entry.cls and entry.package == "plugboost":
-            return entry.name, loss.source.get_params()
-    return None, {}
+def _weight_scale(objective: Objective, targets: Targets, least_gain: float) -> float:
+    """The power of two that brings weights near 1, and lifts the sums of tiny targets to usual.
+
+    Libraries have thresholds on sums of hessians and on gains, some of which cannot be set. A power
+    of two changes no other result, and leaves ordinary weights as they are.
+    """
+    mean_weight, lift = targets.total_weight / len(targets), 1.0
+    if objective.scope == "row":
+        calibration = objective.calibration
+        hessian = float(calibration.unit.mean()) / mean_weight
+        gain = float(calibration.gradient_size.mean()) ** 2 / hessian
+        lift = max(1 if objective.link.in_units else LEAST_HESSIAN / hessian, 1)
+        lift = min(max(lift, least_gain / gain if gain else 1), MOST_LIFT)
+    return float(2 ** np.round(np.log2(lift / mean_weight)))

@@ -275,6 +275,11 @@ class BaseBoosting(CallbackSupport, Model):
         """Whether held-out rows choose the steps."""
         return job.selector.judge == "held_out"
 
+    @property
+    def start_shift_(self) -> np.ndarray:
+        """What the fit's end added to each output's start, to meet the total under a log link."""
+        return 0 * self.ensemble_.start if self._balance is None else self._balance
+
     def _balanced(self, job: Job, run: Run, fitted: Fitted) -> Fitted:
         """The final attributes: under a log link, with the start that gives the right level."""
         objective, model, rows = run.folds[0].objective, fitted["ensemble_"], job.rows

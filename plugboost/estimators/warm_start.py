@@ -61,7 +61,7 @@ class WarmStart(BaseBoosting):
 
     def _resumed(self, job: Job, holds_out: bool, model: Ensemble | None = None) -> Resumed:
         """The `model` to go on from: by default the fitted one, before its level was mended."""
-        shift = 0 if self._balance is None else self._balance
+        shift = self.start_shift_
         model = model or replace(self.ensemble_, start=self.ensemble_.start - shift)
         # To the rounds already fitted, levels that this table has added stay missing.
         model = model.knowing(job.plan.schema.known_to(self.schema_))

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_lightgbm import keywords
+from plugboost_lightgbm import keywords, objectives
 from plugboost_trees.borrowed import check_interactions, fork_safe
 
 # What makes sense for a whole model, but not for one tree of a weak learner.
@@ -17,7 +18,14 @@ MODEL_KEYWORDS = """
     linear_tree linear_lambda use_quantized_grad num_grad_quant_bins quant_train_renew_leaf
     use_missing zero_as_missing boosting drop_rate max_drop skip_drop
 """.split()  # noqa: SIM905
-SAME_NAME = ("l2", "l1", "poisson", "gamma")
+# Keywords in the units of summed weights, each with its name among a task's penalties.
+PENALTIES = {
+    "lambda_l1": "reg_alpha",
+    "lambda_l2": "reg_lambda",
+    "min_gain_to_split": "min_split_gain",
+    "min_sum_hessian_in_leaf": "min_child_weight",
+}
+LEAST_HESSIAN, BIN_ROWS = 0.01, 3  # As in `tree`: of a leaf, in average rows; and a bin's rows.
 
 
 class LightGBMBackend(pb.Backend):
@@ -29,35 +37,45 @@ class LightGBMBackend(pb.Backend):
     def check(self) -> None:
         import lightgbm  # noqa: F401
 
+    def built_in(self, task: pb.comparison.Task) -> dict[str, Any] | None:
+        return objectives.built_in(task)
+
     def fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         check_interactions(self.params, len(task.levels))
         return fork_safe(self._fit, task)
 
-    def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
-        import lightgbm
-
-        settings, chosen = task.settings, "objective" in self.params
-        if chosen and task.train.offset is not None:
-            raise ValueError("With an offset, the backend must keep the model's loss and link.")
-        objective = {"num_class": task.n_outputs} if chosen else built_in(task)
-        custom = objective is None
-        if objective is None:
-            objective = {"objective": "none", "num_class": task.n_outputs}
-            objective["max_delta_step"] = task.max_step or 0.0
-        params = keywords.tree_params(settings, len(task.train.y)) | objective
+    def _params(self, task: pb.comparison.Task, objective: dict[str, Any] | None) -> Any:
+        settings, penalties = task.settings, task.penalties(custom=objective is None)
+        penalties["min_child_weight"] = max(
+            penalties["min_child_weight"], LEAST_HESSIAN * task.unit
+        )
+        params = keywords.tree_params(settings, len(task.train.y))
+        params |= objective or {"objective": "none", "num_class": task.n_outputs}
+        params |= {name: penalties[ours] for name, ours in PENALTIES.items()}
         params |= {
             "learning_rate": settings.learning_rate,
+            "max_delta_step": task.cap(custom=objective is None) or 0.0,
+            "min_data_in_bin": min(settings.min_samples_leaf, BIN_ROWS) or 1,
             "bagging_fraction": settings.row_sampling,
             "bagging_freq": 1,
             "feature_fraction": settings.col_sampling,
-            "lambda_l2": settings.l2 and settings.l2 * task.unit,
-            "num_threads": settings.n_threads,
+            # As by its own default, since a core's second thread only slows it down.
+            "num_threads": min(settings.n_threads, joblib.cpu_count(only_physical_cores=True)),
             "seed": settings.seed,
             "metric": "none",
         }
         if task.monotone.any():
             params["monotone_constraints"] = task.monotone.tolist()
-        params |= self.params
+        return params | task.rescaled(self.params, PENALTIES)
+
+    def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
+        import lightgbm
+
+        settings, chosen = task.settings, self.sets_objective
+        if chosen and task.train.offset is not None:
+            raise ValueError("With an offset, the backend must keep the model's loss and link.")
+        objective = {"num_class": task.n_outputs} if chosen else self.built_in(task)
+        custom, params = objective is None, self._params(task, objective)
         # LightGBM finds its own start only for its own objectives, and only without an offset.
         has_base = custom or task.train.offset is not None
 
@@ -100,7 +118,7 @@ class LightGBMBackend(pb.Backend):
                 _matrix(X),
                 num_iteration=n_rounds,
                 raw_score=not chosen,
-                num_threads=settings.n_threads,
+                num_threads=params["num_threads"],
             )
             return task.inverse(scores) if chosen else np.reshape(scores, (X.shape[0], -1)) + start
 
@@ -110,35 +128,10 @@ class LightGBMBackend(pb.Backend):
             task.best_round,
             "custom" if custom else str(params["objective"]),
             params,
-            task.caveats if custom else [],
+            task.differences(custom) if not chosen else [],
             same_loss=not chosen,
         )
 
 
 def _matrix(X: Any) -> Any:
     return sparse.csr_matrix(X) if sparse.issparse(X) else X
-
-
-def built_in(task: pb.comparison.Task) -> dict[str, Any] | None:
-    """The parameters of LightGBM's own objective for the task's loss, if it has one."""
-    loss, params, y = task.loss, task.loss_params, task.train.y
-    if loss == "log_loss" and task.n_classes:
-        many = {"objective": "multiclass", "num_class": task.n_classes}
-        return many if task.n_classes > 2 else {"objective": "binary"}
-    # It refuses constraints under the objectives whose leaves it refits.
-    if task.n_outputs > 1 or (loss in ("l1", "quantile", "mape") and task.monotone.any()):
-        return None
-    if loss in SAME_NAME or (loss == "mape" and np.abs(y).min() >= 1):  # It divides by at least 1.
-        return {"objective": loss}
-    if loss == "log_loss":
-        return {"objective": "cross_entropy"}
-    if loss == "quantile":
-        return {"objective": loss, "alpha": float(np.ravel(params["alpha"])[0])}
-    if loss == "huber":
-        return {"objective": loss, "alpha": params["delta"]}
-    if loss == "tweedie" and params["power"] < 2:
-        return {"objective": loss, "tweedie_variance_power": params["power"]}
-    if loss == "lambdarank" and np.isin(y, range(31)).all():
-        gains = {} if params["gain"] == "exponential" else {"label_gain": list(range(31))}
-        return {"objective": loss, "lambdarank_truncation_level": params["k"] or 10_000} | gains
-    return None

@@ -1,6 +1,7 @@
 """scikit-learn's histogram booster as a contender in `plugboost.compare`."""
 
 from itertools import islice
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ KEYWORDS = ("l2_regularization", "max_features", "interaction_cst", "loss", "qua
 class SklearnBackend(pb.Backend):
     """``HistGradientBoostingRegressor`` or ``HistGradientBoostingClassifier``.
 
-    They take no custom loss. Where they lack the task's, they train on the usual one for its
-    link, and the result says so. Keywords are those of `Settings`, and their own.
+    They take no custom loss. Keywords are those of `Settings`, and their own.
     """
+
+    space = MappingProxyType({k: v for k, v in pb.Backend.space.items() if k != "row_sampling"})
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**{ALIASES.get(name, name): value for name, value in params.items()})
@@ -35,25 +37,44 @@ class SklearnBackend(pb.Backend):
         known = [*KEYWORDS, *ALIASES, *self.shared]
         pb.check_names(self.params, known, "keyword of the backend 'sklearn'")
 
+    @property
+    def sets_objective(self) -> bool:
+        return "loss" in self.params
+
+    def built_in(self, task: pb.comparison.Task) -> dict[str, Any] | None:
+        if task.n_classes:
+            return {"loss": "log_loss"} if task.loss == "log_loss" else None
+        if task.loss not in LOSSES or task.n_outputs > 1:
+            return None
+        if task.loss == "quantile":
+            return {"loss": "quantile", "quantile": float(np.ravel(task.loss_params["alpha"])[0])}
+        return {"loss": LOSSES[task.loss]}
+
+    def takes_custom(self, task: pb.comparison.Task) -> bool:
+        return False
+
     def fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         return fork_safe(self._fit, task)
 
     def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         from sklearn import ensemble
 
-        settings, unmatched = task.settings, []
-        params = _loss(task)
-        same_loss = task.loss in (("log_loss",) if task.n_classes else LOSSES)
-        if not same_loss:
-            unmatched.append(f"It takes no custom loss, so it was trained on {params['loss']}.")
+        settings, penalties = task.settings, task.penalties(custom=False)
+        params = {} if self.sets_objective else self.built_in(task)
+        if params is None or (task.n_outputs > 1 and not task.n_classes):
+            raise ValueError(
+                "scikit-learn's booster has no loss of this kind, and takes no custom one."
+            )
+        # For K classes it takes the true hessian, which plugboost multiplies by K / (K - 1).
+        damping = 1 - 1 / task.n_outputs if task.n_outputs > 1 else 1.0
         params |= {
             "max_iter": settings.n_estimators,
-            "learning_rate": settings.learning_rate,
+            "learning_rate": settings.learning_rate * damping,
             "max_leaf_nodes": settings.max_leaves,
             "max_depth": settings.max_depth,
             "min_samples_leaf": settings.min_samples_leaf,
             "max_bins": min(settings.max_bins, 255),
-            "l2_regularization": settings.l2 and settings.l2 * task.unit,
+            "l2_regularization": penalties.pop("reg_lambda") * damping,
             "max_features": float(settings.col_sampling),
             "early_stopping": task.held is not None,
             "random_state": settings.seed,
@@ -64,6 +85,9 @@ class SklearnBackend(pb.Backend):
         if task.monotone.any():
             params["monotonic_cst"] = task.monotone.tolist()
         notes = {
+            "It has no other penalty than L2, and no cap on a leaf.": (
+                any(penalties.values()) or settings.max_delta_step
+            ),
             "It cannot sample rows.": settings.row_sampling < 1,
             "It samples columns at each split, not for each tree.": settings.col_sampling < 1,
             "It stops early on its own loss.": task.held is not None,
@@ -71,6 +95,7 @@ class SklearnBackend(pb.Backend):
                 task.levels > params["max_bins"]
             ).any(),
         }
+        unmatched = [] if self.sets_objective else task.differences(custom=False)
         unmatched += [note for note, applies in notes.items() if applies]
         held = {}
         if task.held is not None:
@@ -78,7 +103,7 @@ class SklearnBackend(pb.Backend):
             held = dict(
                 zip(("X_val", "y_val", "sample_weight_val"), _rows(task, task.held), strict=True)
             )
-        params |= self.params
+        params |= task.rescaled(self.params, ["l2_regularization"])
         kind = "Classifier" if task.n_classes else "Regressor"
         model = getattr(ensemble, f"HistGradientBoosting{kind}")(**params)
         X, y, weight = _rows(task, task.train)
@@ -102,22 +127,8 @@ class SklearnBackend(pb.Backend):
             params["loss"],
             params,
             unmatched,
-            same_loss and "loss" not in self.params,
+            not self.sets_objective,
         )
-
-
-def _loss(task: pb.comparison.Task) -> dict[str, Any]:
-    if task.n_classes:
-        return {"loss": "log_loss"}
-    if task.n_outputs > 1 or task.train.y.ndim > 1 or task.link not in ("identity", "log"):
-        raise ValueError(
-            "scikit-learn's booster has no loss of this kind, and takes no custom one."
-        )
-    if task.loss == "quantile":
-        return {"loss": "quantile", "quantile": float(np.ravel(task.loss_params["alpha"])[0])}
-    return {
-        "loss": LOSSES.get(task.loss or "", "poisson" if task.link == "log" else "squared_error")
-    }
 
 
 def _rows(

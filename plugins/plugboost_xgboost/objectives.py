@@ -4,6 +4,19 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from scipy import special
+
+import plugboost as pb
+
+OBJECTIVES = {
+    "l2": "reg:squarederror",
+    "l1": "reg:absoluteerror",
+    "poisson": "count:poisson",
+    "gamma": "reg:gamma",
+    "log_loss": "binary:logistic",
+}
+
 
 def damping(params: Mapping[str, Any]) -> float:
     """How many times XGBoost's hessian is that of plugboost's loss, which shortens its steps.
@@ -15,3 +28,54 @@ def damping(params: Mapping[str, Any]) -> float:
     if params.get("objective") in ("multi:softprob", "multi:softmax"):
         return 2 * (params["num_class"] - 1) / params["num_class"]
     return 1.0
+
+
+def capped(objective: dict[str, Any], max_step: float | None) -> dict[str, Any]:
+    """With a cap on a leaf's value, as plugboost's hessian would give that value; None for none."""
+    if objective.get("objective") == "count:poisson":
+        # One parameter d is both the cap and the damping, so the cap in effect is d * exp(d).
+        return objective | {"max_delta_step": float(special.lambertw(max_step or 0).real)}
+    if not max_step:
+        return objective
+    return objective | {"max_delta_step": max_step / damping(objective)}
+
+
+def refits_leaves() -> bool:
+    """Whether XGBoost sets each leaf to its rows' quantile, as it did before version 3.4."""
+    return _version() < (3, 4)
+
+
+def _version() -> tuple[int, ...]:
+    return tuple(map(int, pb.require("xgboost", "xgboost").__version__.split(".")[:2]))
+
+
+def built_in(task: "pb.comparison.Task") -> dict[str, Any] | None:
+    """The parameters of XGBoost's own objective for the task's loss, if it has one."""
+    loss, params, train = task.loss, task.loss_params, task.train
+    if loss == "log_loss" and (task.n_classes or 0) > 2:
+        return {"objective": "multi:softprob", "num_class": task.n_classes}
+    if task.n_outputs > 1:
+        return None
+    if loss in ("l1", "quantile") and task.monotone.any() and refits_leaves():
+        return None  # It refits them with no regard for constraints.
+    if loss in OBJECTIVES:
+        return {"objective": OBJECTIVES[loss]}
+    if loss == "quantile":
+        alpha = float(np.ravel(params["alpha"])[0])
+        return {"objective": "reg:quantileerror", "quantile_alpha": alpha}
+    if loss == "expectile" and _version() >= (3, 3):
+        alpha = float(np.ravel(params["alpha"])[0])
+        return {"objective": "reg:expectileerror", "expectile_alpha": alpha}
+    if loss == "tweedie" and params["power"] < 2:
+        return {"objective": "reg:tweedie", "tweedie_variance_power": params["power"]}
+    if train.weight is not None:  # Its Cox and ranking objectives weigh rows in other ways.
+        return None
+    if loss == "cox":
+        return {"objective": "survival:cox"}
+    if loss == "lambdarank" and np.isin(train.y, range(31)).all():
+        return {
+            "objective": "rank:ndcg",
+            "lambdarank_num_pair_per_sample": params["k"] or 10_000,
+            "ndcg_exp_gain": params["gain"] == "exponential",
+        }
+    return None

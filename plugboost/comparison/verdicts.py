@@ -1,0 +1,128 @@
+"""Who is better, and by how much: from the contenders' losses on the same folds."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+Row = dict[str, Any]
+
+LEVEL = 0.95
+# Libraries round gradients to float32, so a steady difference this small says nothing of them.
+NEGLIGIBLE = 1e-6
+UNCLEAR = "no clear difference"
+
+
+def corrected_interval(differences: np.ndarray, test_over_train: float) -> tuple[float, float]:
+    """A t interval for the mean of per-fold differences, widened as the folds share rows.
+
+    The variance of the mean is ``(1 / k + n_test / n_train) * var``: Nadeau and Bengio,
+    "Inference for the Generalization Error" (2003).
+    """
+    error = np.sqrt((1 / len(differences) + test_over_train) * differences.var(ddof=1))
+    half = stats.t.ppf((1 + LEVEL) / 2, len(differences) - 1) * error
+    return float(differences.mean() - half), float(differences.mean() + half)
+
+
+def judge(row: Row, own: Row, test_over_train: float) -> None:
+    """Fill in a rival's difference from the model's `own` row, its interval and the verdict."""
+    differences = np.subtract(row["fold_losses"], own["fold_losses"])
+    row["difference"] = float(differences.mean())
+    if len(differences) < 2:
+        row["verdict"] = "one fold cannot tell"
+        return
+    row["interval"] = list(corrected_interval(differences, test_over_train))
+    row["verdict"] = {1: f"{own['name']} is better", -1: f"{row['name']} is better", 0: UNCLEAR}[
+        side(row)
+    ]
+
+
+def side(row: Row) -> int:
+    """1 if this run is clearly worse than the model, -1 if clearly better, and otherwise 0."""
+    if not row["interval"] or abs(row["difference"]) <= NEGLIGIBLE * abs(row["loss"]):
+        return 0
+    low, high = row["interval"]
+    return int(low > 0) - int(high < 0)
+
+
+def best_run(row: Row) -> Row:
+    """A rival's second run, if it had one and that did better; or else its first."""
+    second = row["second_chance"]
+    return second if second and not second["error"] and second["loss"] < row["loss"] else row
+
+
+def outcome(row: Row) -> int:
+    """The `side` of a rival, which its second chance can bring to 0 and no further."""
+    return max(side(best_run(row)), 0) if row["second_chance"] else side(row)
+
+
+def winner(rows: dict[str, Row]) -> str | None:
+    """The best rival that clearly beats the model; or the model, if it clearly beats them all.
+
+    Nobody wins with a loss that the best constant has too.
+    """
+    rivals = {key: row for key, row in rows.items() if row["difference"] is not None}
+    ahead = [key for key, row in rivals.items() if outcome(row) < 0]
+    if ahead:
+        key = min(ahead, key=lambda key: rows[key]["loss"])
+    elif rivals and all(outcome(row) > 0 for row in rivals.values()):
+        key = "plugboost"
+    else:
+        return None
+    return key if _beats_constant(rows[key]) else None
+
+
+def _beats_constant(row: Row) -> bool:
+    return row["constant_loss"] is None or row["loss"] < row["constant_loss"]
+
+
+def headline(rows: dict[str, Row]) -> str:
+    """One sentence: who won, by what percentage, with what interval, at what cost in time."""
+    own, won = rows["plugboost"], winner(rows)
+    if own["error"]:
+        return f"{own['name']} failed, so nobody won."
+    failed = [row["name"] for row in rows.values() if row["error"]]
+    aside = f"; {', '.join(failed)} failed" if failed else ""
+    rivals = [row for row in rows.values() if row["difference"] is not None]
+    if not rivals:
+        return f"{own['name']} had no rival: its test loss is {own['loss']:.5g}{aside}."
+    if won in (None, "plugboost"):
+        # Without a winner, the question is who keeps the model from winning.
+        candidates = [row for row in rivals if outcome(row) <= 0] or rivals
+        rival = min(map(best_run, candidates), key=lambda run: run["loss"])
+    else:
+        rival = rows[str(won)]
+    if not any(_beats_constant(best_run(row)) for row in (own, *rivals)):
+        opening = "Nobody beats the best constant: "
+    else:
+        opening = "" if won else "No clear winner: "
+    first, other = (rival, own) if won not in (None, "plugboost") else (own, rival)
+    whose = f"{first['name']} wins: its" if won else f"{first['name']}'s"
+    margin = _margin(first, other, rival)
+    return f"{opening}{whose} test loss is {margin}, {_cost(first, other)}{aside}."
+
+
+def _margin(first: Row, other: Row, rival: Row) -> str:
+    """How far the loss of `first` is from that of `other`; the `rival`'s row has the interval."""
+    lead, sign = other["loss"] - first["loss"], 1 if other is rival else -1
+    # A share of a loss means nothing where losses can be below zero, as log-likelihoods can.
+    is_share = min(first["loss"], other["loss"]) >= 0 and other["loss"] > 0
+
+    def shown(value: float) -> str:
+        if not is_share:
+            return f"{value:.3g}"
+        percent = 100 * value / other["loss"]
+        return f"{percent:.{2 if abs(percent) < 0.095 else 1 if abs(percent) < 99 else 0}f}%"
+
+    way = 1 if lead >= 0 else -1
+    text = f"{shown(abs(lead))} {'lower' if way > 0 else 'higher'} than that of {other['name']}"
+    if not rival["interval"]:
+        return f"{text} (one fold gives no interval)"
+    low, high = sorted(sign * way * end for end in rival["interval"])
+    return f"{text} ({LEVEL:.0%} interval {shown(low)} to {shown(high)})"
+
+
+def _cost(first: Row, other: Row) -> str:
+    ratio = first["fit_seconds"] / max(other["fit_seconds"], 1e-9)
+    times = f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}"
+    return f"and a fit takes {times} times as long"

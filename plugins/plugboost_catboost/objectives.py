@@ -1,0 +1,61 @@
+"""CatBoost's objectives beside our losses."""
+
+from typing import Any
+
+import numpy as np
+
+import plugboost as pb
+
+NAMES = {"l2": "RMSE", "l1": "Quantile:alpha=0.5;delta=0", "poisson": "Poisson", "cox": "Cox"}
+
+
+def built_in(task: "pb.comparison.Task") -> dict[str, Any] | None:
+    """The parameters of CatBoost's own objective for the task's loss, if it has one.
+
+    Its ``MAPE`` takes steps of a fixed length, and is better served by weights under ``l1``. Its
+    quantile ignores errors below `delta`, which no scale of the target should have to exceed.
+    """
+    loss, params = task.loss, task.loss_params
+    if loss == "log_loss":
+        name = "MultiClass" if task.n_outputs > 1 else "Logloss"
+        return {"loss_function": name if task.n_classes else "CrossEntropy"}
+    if task.n_outputs > 1 or (loss == "cox" and task.train.weight is not None):
+        return None
+    if loss in NAMES:
+        name = NAMES[loss]
+    elif loss == "quantile":
+        name = f"Quantile:alpha={np.ravel(params['alpha'])[0]};delta=0"
+    elif loss == "expectile":
+        name = f"Expectile:alpha={np.ravel(params['alpha'])[0]}"
+    elif loss == "huber":
+        name = f"Huber:delta={np.ravel(params['delta'])[0]}"
+    elif loss == "tweedie" and 1 < params["power"] < 2:
+        name = f"Tweedie:variance_power={params['power']}"
+    elif loss == "lambdarank" and task.train.weight is None:
+        name = f"LambdaMart:metric=NDCG;type={'Exp' if params['gain'] == 'exponential' else 'Base'}"
+    else:
+        return None
+    return {"loss_function": name}
+
+
+class Custom:
+    """A loss as CatBoost's objective and metric. It passes rows without their positions."""
+
+    def __init__(self, objective: "pb.comparison.RowObjective") -> None:
+        self.objective = objective
+
+    def calc_ders_range(self, raw: Any, y: Any, weight: Any) -> list[list[float]]:
+        """CatBoost maximises, so both derivatives are negated."""
+        found = -self.objective.derivatives(np.asarray(y, float), np.asarray(raw, float))
+        return (found if weight is None else found * np.asarray(weight)[:, None]).tolist()
+
+    def evaluate(self, raw: Any, y: Any, weight: Any) -> tuple[float, float]:
+        values = self.objective.values(np.asarray(y, float), np.asarray(raw[0], float))
+        weight = np.ones(len(values)) if weight is None else np.asarray(weight, float)
+        return float(values @ weight), float(weight.sum())
+
+    def get_final_error(self, total: float, weight: float) -> float:
+        return total / weight
+
+    def is_max_optimal(self) -> bool:
+        return False
