@@ -13,6 +13,7 @@ from sklearn.model_selection import PredefinedSplit
 import plugboost as pb
 
 BACKENDS = ["lightgbm", "xgboost", "sklearn"]
+CATBOOST_LOSSES = None, "tweedie", "cox", "focal", "l1", "quantile(alpha=[0.1, 0.9])"
 N, ROUNDS = 900, 15
 TRAIN, TEST = np.arange(600), np.arange(600, N)
 RNG = np.random.default_rng(0)
@@ -46,6 +47,7 @@ def by_hand(name, classifier=False, **params):
 
 
 LEAF = {"min_child_weight": 20 * WEIGHT[TRAIN].mean()}
+UNDAMPED = {"objective": "poisson", "poisson_max_delta_step": 1e-9, "max_delta_step": 30}
 CASES = {
     "l2": (
         Y,
@@ -64,9 +66,17 @@ CASES = {
     "poisson": (
         COUNTS,
         lambda *at, **weights: metrics.mean_poisson_deviance(*at, **weights) / 2,
-        [{"objective": "poisson"}, {"objective": "count:poisson"}, {"loss": "poisson"}],
+        [UNDAMPED, {"objective": "count:poisson"}, {"loss": "poisson"}],
     ),
 }
+
+
+def xgboost_steps(found, y=None, weight=None):
+    """What the result says XGBoost got to make our steps. tests/test_matching.py checks those."""
+    params = found["xgboost"]["params"]
+    steps = {name: params.get(name, 0) for name in ("min_child_weight", "max_delta_step")}
+    start = {} if y is None else {"base_score": np.average(y[TRAIN], weights=weight[TRAIN])}
+    return steps | start | {"learning_rate": params["eta"]}
 
 
 @pytest.mark.parametrize("loss", CASES)
@@ -74,6 +84,8 @@ def test_regression(loss):
     y, score, params = CASES[loss]
     found = run(pb.BoostingRegressor(loss, n_estimators=ROUNDS), y, BACKENDS, sample_weight=WEIGHT)
     models = {name: by_hand(name, **own) for name, own in zip(BACKENDS, params, strict=True)}
+    if loss == "poisson":
+        models["xgboost"].set_params(**xgboost_steps(found, y, WEIGHT))
     models["plugboost"] = pb.BoostingRegressor(loss, n_estimators=ROUNDS, random_state=0)
     for name, model in models.items():
         model.fit(X.iloc[TRAIN], y[TRAIN], sample_weight=WEIGHT[TRAIN])
@@ -86,7 +98,12 @@ def test_classification(cuts):
     y = np.digitize(Y, cuts)
     found = run(pb.BoostingClassifier(n_estimators=ROUNDS), np.array(list("pqr"))[y], BACKENDS)
     for name in BACKENDS:
-        model = by_hand(name, classifier=True).fit(X.iloc[TRAIN], y[TRAIN])
+        model = by_hand(name, classifier=True)
+        if name == "xgboost":
+            model.set_params(**xgboost_steps(found))
+        elif name == "sklearn" and len(cuts) > 1:
+            model.set_params(learning_rate=0.1 * 2 / 3)
+        model.fit(X.iloc[TRAIN], y[TRAIN])
         expected = metrics.log_loss(y[TEST], model.predict_proba(X.iloc[TEST]))
         assert found[name]["loss"] == pytest.approx(expected, rel=1e-5), name
         assert found[name]["metrics"]["accuracy"] == model.score(X.iloc[TEST], y[TEST])
@@ -129,6 +146,14 @@ def test_early_stopping_on_the_rows_that_the_model_holds_out(refit):
     assert found["loss"] == pytest.approx(expected, rel=1e-6)
 
 
+def only_custom(name):
+    class OnlyCustom(type(pb.registry.resolve("backend", name))):
+        def built_in(self, task):
+            return None
+
+    return OnlyCustom()
+
+
 def test_offsets():
     log_exposure = np.log(WEIGHT**2)
     y = np.random.default_rng(1).poisson(np.exp(SIGNAL / 2 + log_exposure))
@@ -136,8 +161,8 @@ def test_offsets():
     found = run(model, y, BACKENDS, X.assign(exposure=log_exposure))
     base = log_exposure + np.log(y[TRAIN].sum() / np.exp(log_exposure[TRAIN]).sum())
     train, test = X.iloc[TRAIN], X.iloc[TEST]
-    light = by_hand("lightgbm", objective="poisson").fit(train, y[TRAIN], init_score=base[TRAIN])
-    xgb = by_hand("xgboost", objective="count:poisson")
+    light = by_hand("lightgbm", **UNDAMPED).fit(train, y[TRAIN], init_score=base[TRAIN])
+    xgb = by_hand("xgboost", objective="count:poisson", **xgboost_steps(found))
     xgb.fit(train, y[TRAIN], base_margin=base[TRAIN])
     rates = by_hand("sklearn", loss="poisson")
     rates.fit(train, (y / WEIGHT**2)[TRAIN], sample_weight=WEIGHT[TRAIN] ** 2)
@@ -160,14 +185,15 @@ def test_offsets():
 )
 @pytest.mark.parametrize("scale", [1, 1e5])
 def test_a_custom_objective_is_near_the_built_in(name, function, rounds, tolerance, scale):
+    backends = {name: only_custom(name) for name in BACKENDS[:2]}
     built_in, custom = (
         run(
             pb.BoostingRegressor(loss, n_estimators=rounds, early_stopping_rounds=10),
             (Y + 50) * scale,
-            BACKENDS[:2],
+            against,
             sample_weight=WEIGHT,
         )
-        for loss in (name, function)
+        for loss, against in ((name, BACKENDS[:2]), (function, backends))
     )
     for backend in BACKENDS[:2]:
         assert custom[backend]["objective"] == "custom" != built_in[backend]["objective"]
@@ -195,8 +221,9 @@ def test_every_kind_of_loss_is_learned(model, y):
     table = X.assign(query=np.arange(N) % 20 + np.arange(N) // 300 * 20)
     untrained = run(model.set_params(n_estimators=0), y, [], table)["plugboost"]["loss"]
     model.set_params(n_estimators=40, early_stopping_rounds=10)
-    found = run(model, y, BACKENDS[:2], table)
-    for name in BACKENDS[:2]:
+    rivals = BACKENDS[:2] + ["catboost"] * (model.loss in CATBOOST_LOSSES)
+    found = run(model, y, rivals, table)
+    for name in rivals:
         assert untrained - found[name]["loss"] > 0.55 * (untrained - found["plugboost"]["loss"]) > 0
 
 
@@ -204,6 +231,6 @@ def test_sparse_and_infinite_values():
     table = np.nan_to_num(X[["a", "b", "c"]].to_numpy())
     table[table[:, 0] > 2, 0], table[np.abs(table) < 0.3] = np.inf, 0
     for given in table, sparse.csr_array(table):
-        found = run(pb.BoostingRegressor(n_estimators=ROUNDS), Y, BACKENDS, given)
-        for name in BACKENDS:
+        found = run(pb.BoostingRegressor(n_estimators=ROUNDS), Y, [*BACKENDS, "catboost"], given)
+        for name in found:
             assert found[name]["loss"] == pytest.approx(found["plugboost"]["loss"], rel=0.1)

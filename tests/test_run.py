@@ -20,5 +20,5 @@ def test_one_build_of_xgboost_is_installed(monkeypatch, command, platform, has_l
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: shown)
     monkeypatch.setattr(sys, "platform", platform)
     needed = RUN["with_small_xgboost"](RUN["requirements"](RUN["COMMANDS"][command][0]))
-    assert [text.partition(">")[0] for text in needed if "boost" in text] == [build]
+    assert [text.partition(">")[0] for text in needed if "xgboost" in text] == [build]
     assert any(text.startswith("matplotlib") for text in needed)

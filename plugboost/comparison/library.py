@@ -77,7 +77,7 @@ class Library(Contender):
 
         same = next(filter(is_built_in, equivalents(loss, targets)), None)
         # Under Huber's loss no library searches, so its steps may be far shorter than the model's.
-        if same is not None and same.name != "huber":
+        if same is not None and not (same.name == "huber" and lacks_curvature(loss, targets)):
             return replace(self, stand_in=same)
         options = [] if same is None else [same]
         if backend.takes_custom(task(CUSTOM)):

@@ -73,6 +73,8 @@ def match(model: Any) -> Match:
         unmatched.append(
             f"The schedule is plugboost's alone; the backend has its mean, {rate:.3g}."
         )
+    if getattr(registry.resolve("loss", model.component("loss")), "damping", None):
+        unmatched.append("The damping of the model's loss is plugboost's alone.")
     settings = Settings(
         model.n_estimators,
         rate,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
@@ -15,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from plugboost import Model, Team, View
 from plugboost.comparison.contenders import Contender, FittedContender, from_predictions, rescored
 from plugboost.comparison.folds import OuterFold, group_order
+from plugboost.comparison.trials import Trials
 from plugboost.toolkit import (
     Schema,
     Source,
@@ -60,6 +62,7 @@ SAME_AS = {
 class SklearnContender(Contender):
     is_rival = True
     estimator: Any
+    unit_weights: bool = False  # Whether its weights are scaled to a mean of 1.
 
     def _settings(self) -> dict[str, Any]:
         """The predictor's parameters, which trials may change; none if a search sets them."""
@@ -78,6 +81,11 @@ class SklearnContender(Contender):
     def at_rate(self, rate: float) -> Contender:
         return self.with_draw({"learning_rate": rate})
 
+    def retried(self, trials: Trials) -> Contender:
+        """Boosters have thresholds on sums of weights, so small weights alone can stop one."""
+        weighted = [] if trials.fold.train.weight is None else [replace(self, unit_weights=True)]
+        return Contender.retried(trials.best([self, *weighted]), trials)
+
     def space(self) -> dict[str, tuple[float, float]]:
         settings, is_linear = self._settings(), "linear_model" in type(self._last).__module__
         space = {name: ends for name, ends in SPACE.items() if name in settings}
@@ -90,7 +98,7 @@ class SklearnContender(Contender):
         return _chain(self.estimator)[-1]
 
     def with_draw(self, settings: dict[str, Any]) -> Contender:
-        changed = SklearnContender(clone(self.estimator))
+        changed = replace(self, estimator=clone(self.estimator))
         changed._last.set_params(**settings)
         return changed
 
@@ -137,6 +145,8 @@ class SklearnContender(Contender):
                 )
             y, exposure = loss.link.without_offset(y, offset)
             weight = weight if exposure is None else targets.weigh(exposure)
+        if weight is not None and self.unit_weights:
+            weight = weight / weight.mean()
         if weight is not None and keyword is None:
             unmatched.append("It takes no sample weights, so it was fitted without them.")
         elif weight is not None:
@@ -190,6 +200,8 @@ def _fill_in(chain: list[Any], n_threads: int, seed: int) -> None:
             wanted = dict(BOOSTERS.get(_library(each), {}))
             if _library(each) == "catboost":  # It lists only the parameters that are set.
                 wanted |= {"thread_count": n_threads, "random_state": seed}
+            elif _library(each) == "lightgbm":  # As by its own default.
+                wanted |= {"n_jobs": min(n_threads, joblib.cpu_count(only_physical_cores=True))}
             elif {"n_jobs", "n_estimators"} <= params.keys():
                 wanted |= {"n_jobs": n_threads}
         wanted |= {"random_state": seed} if "random_state" in params else {}

@@ -167,6 +167,11 @@ class Task:
         """A row's mean weighted hessian at the start, as `derivatives` gives it."""
         return float(self._custom.unit.mean())
 
+    def hessian(self, custom: bool) -> float:
+        """`unit`, under a `custom` objective; or the same under the library's built-in one."""
+        own = self._custom
+        return self.unit if custom or own.is_flat else float(own.objective.calibration.unit.mean())
+
     @property
     def max_step(self) -> float | None:
         """A cap on a leaf's value under `derivatives`, where hessians can come close to zero."""
@@ -194,7 +199,8 @@ class Task:
         """Why a library's steps are not the model's, on its `custom` objective or its built-in."""
         if custom:
             return self.caveats
-        return [OTHER_STEPS[self.loss]] if self.loss in OTHER_STEPS else []
+        is_same = self.loss not in OTHER_STEPS or self.loss_params.get("search") is False
+        return [] if is_same or not self._stand_in.is_exact else [OTHER_STEPS[str(self.loss)]]
 
     def rescaled(self, params: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
         """The user's keywords, with those `names` that are sums of weights on the task's scale."""
@@ -211,7 +217,7 @@ class Task:
         on_hessian = self.weight_scale if self._custom.is_flat else on_gradient
         return {
             "reg_alpha": settings.reg_alpha * on_gradient,
-            "reg_lambda": settings.reg_lambda * on_hessian + settings.l2 * self.unit,
+            "reg_lambda": settings.reg_lambda * on_hessian + settings.l2 * self.hessian(custom),
             "min_split_gain": settings.min_split_gain * on_gradient**2 / on_hessian,
             "min_child_weight": settings.min_child_weight * on_hessian,
         }
@@ -237,6 +243,11 @@ class Task:
         """
         raw = np.asarray(raw, dtype=np.float64).reshape(len(self._targets), -1)
         return self._custom.derivatives(raw)
+
+    @property
+    def seconds_left(self) -> float:
+        """Under ``tune=``, the time until `end_round` stops this fit; otherwise infinite."""
+        return self._deadline - time.perf_counter()
 
     def end_round(self, held_raw: np.ndarray | None = None) -> bool:
         """Call this after each round, with the held-out rows' raw scores. True means stop."""

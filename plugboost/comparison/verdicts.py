@@ -125,4 +125,6 @@ def _margin(first: Row, other: Row, rival: Row) -> str:
 def _cost(first: Row, other: Row) -> str:
     ratio = first["fit_seconds"] / max(other["fit_seconds"], 1e-9)
     times = f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}"
-    return f"and a fit takes {times} times as long"
+    searched = max(first["search_seconds"], other["search_seconds"])
+    aside = f" (not counting {searched:.1f} s of the rival's trials)" if searched >= 1 else ""
+    return f"and a fit takes {times} times as long{aside}"

@@ -45,16 +45,15 @@ class LightGBMBackend(pb.Backend):
         return fork_safe(self._fit, task)
 
     def _params(self, task: pb.comparison.Task, objective: dict[str, Any] | None) -> Any:
-        settings, penalties = task.settings, task.penalties(custom=objective is None)
-        penalties["min_child_weight"] = max(
-            penalties["min_child_weight"], LEAST_HESSIAN * task.unit
-        )
+        settings, custom = task.settings, objective is None
+        penalties, least = task.penalties(custom), LEAST_HESSIAN * task.hessian(custom)
+        penalties["min_child_weight"] = max(penalties["min_child_weight"], least)
         params = keywords.tree_params(settings, len(task.train.y))
         params |= objective or {"objective": "none", "num_class": task.n_outputs}
         params |= {name: penalties[ours] for name, ours in PENALTIES.items()}
         params |= {
             "learning_rate": settings.learning_rate,
-            "max_delta_step": task.cap(custom=objective is None) or 0.0,
+            "max_delta_step": task.cap(custom) or 0.0,
             "min_data_in_bin": min(settings.min_samples_leaf, BIN_ROWS) or 1,
             "bagging_fraction": settings.row_sampling,
             "bagging_freq": 1,

@@ -32,10 +32,11 @@ def built_in(task: "pb.comparison.Task") -> dict[str, Any] | None:
         return None
     if loss == "poisson":
         return {"objective": loss, "poisson_max_delta_step": NO_DAMPING}
-    if loss in ("l2", "l1", "gamma") or (
-        loss == "mape" and np.abs(y).min() >= 1
-    ):  # It divides by at least 1.
+    if loss in ("l2", "l1", "gamma"):
         return {"objective": loss}
+    if loss == "mape":  # Its floor is 1.
+        is_same = params["floor"] == 1 or np.abs(y).min() >= max(params["floor"], 1)
+        return {"objective": loss} if is_same else None
     if loss == "log_loss":
         return {"objective": "cross_entropy"}
     if loss == "quantile":

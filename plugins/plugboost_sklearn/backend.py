@@ -1,6 +1,6 @@
 """scikit-learn's histogram booster as a contender in `plugboost.compare`."""
 
-from itertools import islice
+from itertools import count, islice, takewhile
 from types import MappingProxyType
 from typing import Any
 
@@ -109,7 +109,10 @@ class SklearnBackend(pb.Backend):
         X, y, weight = _rows(task, task.train)
         if (is_empty := np.isnan(X).all(axis=0)).any():  # It cannot bin a column of NaN alone.
             X = np.where(is_empty, 0, X)
-        model.fit(X, y, weight, **held)
+        for rounds in _stages(task):
+            model.set_params(max_iter=rounds, warm_start=True).fit(X, y, weight, **held)
+            if model.n_iter_ < rounds or task.seconds_left < 0:
+                break
 
         def predict(X: Any, n_rounds: int) -> np.ndarray:
             method = "decision_function" if task.n_classes else "predict"
@@ -129,6 +132,14 @@ class SklearnBackend(pb.Backend):
             unmatched,
             not self.sets_objective,
         )
+
+
+def _stages(task: pb.comparison.Task) -> list[int]:
+    """The rounds at which to look at the clock, since its fit cannot be stopped from outside."""
+    total = task.settings.n_estimators
+    if task.seconds_left == np.inf:
+        return [total]
+    return [*takewhile(lambda rounds: rounds < total, (2**i for i in count(3))), total]
 
 
 def _rows(

@@ -55,7 +55,7 @@ class XGBoostBackend(pb.Backend):
         params["eta"] = settings.learning_rate * damping
         penalties = task.penalties(custom)
         # It limits a leaf's hessian, which counts rows only where all rows have the same.
-        least = settings.min_samples_leaf * task.unit
+        least = settings.min_samples_leaf * task.hessian(custom)
         if not _has_even_hessians(task, custom):
             least *= REWEIGHTED_SHARE if task.caveats else 1
             unmatched.append("It has no min_samples_leaf, and limits a leaf's hessian instead.")

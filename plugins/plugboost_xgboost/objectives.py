@@ -21,13 +21,14 @@ OBJECTIVES = {
 def damping(params: Mapping[str, Any]) -> float:
     """How many times XGBoost's hessian is that of plugboost's loss, which shortens its steps.
 
-    For K classes it doubles the true hessian, which plugboost multiplies by K / (K - 1).
+    For K classes it doubles the true hessian, which plugboost multiplies by K / (K - 1). It
+    doubles that of a ranked pair too.
     """
     if params.get("objective") == "count:poisson":
         return math.exp(params.get("max_delta_step", 0.7))
     if params.get("objective") in ("multi:softprob", "multi:softmax"):
         return 2 * (params["num_class"] - 1) / params["num_class"]
-    return 1.0
+    return 2.0 if str(params.get("objective")).startswith("rank:") else 1.0
 
 
 def capped(objective: dict[str, Any], max_step: float | None) -> dict[str, Any]:
@@ -46,7 +47,12 @@ def refits_leaves() -> bool:
 
 
 def _version() -> tuple[int, ...]:
-    return tuple(map(int, pb.require("xgboost", "xgboost").__version__.split(".")[:2]))
+    """That of the installed XGBoost. Parameters convert without one, as for the latest."""
+    try:
+        import xgboost
+    except ImportError:
+        return (99,)
+    return tuple(map(int, xgboost.__version__.split(".")[:2]))
 
 
 def built_in(task: "pb.comparison.Task") -> dict[str, Any] | None:

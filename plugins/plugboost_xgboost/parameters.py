@@ -9,7 +9,7 @@ from typing import Any
 import plugboost as pb
 from plugboost_trees.borrowed import Objective, Parameters, constant_start
 from plugboost_xgboost.keywords import ALIASES
-from plugboost_xgboost.objectives import damping
+from plugboost_xgboost.objectives import damping, refits_leaves
 
 TASKS = {"XGBRegressor": "regressor", "XGBClassifier": "classifier", "XGBRanker": "ranker"}
 # Here max_bin keeps its name, and the rounds have the one that `xgboost.train` gives them too.
@@ -67,7 +67,6 @@ INERT = """
 DROPOUT = {"rate_drop": 0, "one_drop": 0, "skip_drop": 0}
 LEAST_GAIN = 1e-6  # It makes no split that gains less, whatever gamma and the target's scale.
 MAX_DEPTH = 17  # A full tree of this depth has as many leaves as ours can.
-PAIR_DAMPING = 2.0  # It doubles the hessian of a ranked pair.
 PAIRED_PLACES = 32  # By default, a pair counts if it has a row in so many top places.
 
 
@@ -167,21 +166,10 @@ def _objective(p: Parameters, task: str | None) -> Objective:
     return Objective(
         task or own,
         loss,
-        PAIR_DAMPING
-        if family == "rank"
-        else damping({"objective": name, "max_delta_step": _max_delta_step(p)}),
+        damping({"objective": name, "max_delta_step": _max_delta_step(p)}),
         scale=0.5 if name == "reg:expectileerror" else 1.0,
-        refits_leaves=name in ("reg:absoluteerror", "reg:quantileerror") and _refits_leaves(),
+        refits_leaves=name in ("reg:absoluteerror", "reg:quantileerror") and refits_leaves(),
     )
-
-
-def _refits_leaves() -> bool:
-    """Whether the installed XGBoost is older than 3.4, which smooths these losses instead."""
-    try:
-        import xgboost
-    except ImportError:
-        return False
-    return [int(part) for part in xgboost.__version__.split(".")[:2]] < [3, 4]
 
 
 def _loss(p: Parameters, name: str) -> str | None:
