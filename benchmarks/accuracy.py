@@ -85,7 +85,7 @@ def split(table, classify, seed, max_rows):
     )
 
 
-def name_gaps(X):
+def name_missing(X):
     """CatBoost refuses a missing category, so for it missing becomes a level."""
     named = {
         name: X[name].astype(object).fillna("missing").astype(str).astype("category")
@@ -97,7 +97,7 @@ def name_gaps(X):
 def measure(contender, table, classify, seed, max_rows, threads):
     X, X_test, y, y_test = split(table, classify, seed, max_rows)
     if contender == "catboost":
-        X, X_test = name_gaps(X), name_gaps(X_test)
+        X, X_test = name_missing(X), name_gaps(X_test)
     began = time.perf_counter()
     model = CONTENDERS[contender](X, y, classify, seed, threads)
     seconds = time.perf_counter() - began

@@ -101,7 +101,7 @@ def test_a_rival_with_the_wrong_steps_gets_a_second_chance(against, weight):
     row = result.to_dict()["rival"]
     assert row["interval"][0] > 0 and row["verdict"] == "no clear difference"
     assert row["second_chance"]["loss"] < row["loss"] / 1.5 and result.winner is None
-    assert "rival, second chance" in str(result) and "closes the gap" in result._repr_html_()
+    assert "rival (second chance)" in str(result) and "closes the gap" in result._repr_html_()
     assert json.loads(result.to_json()) == result.to_dict()
 
 

@@ -15,6 +15,7 @@ from plugboost.toolkit import ResolvedLoss, Source, calibrate, read_offset
 
 WARM_UP_ROUNDS = 12
 CURVE_POINTS = 24
+DEFAULTED = "loss", "base_estimator"  # These are listed as what None stands for.
 
 # A round, the share of the fit's time spent by then, and the raw scores.
 Stage = tuple[int, float, np.ndarray]
@@ -169,7 +170,7 @@ class OwnModel(Contender):
             model.n_rounds_,
             stages,
             dict(Counter(model.learners_)),
-            model.get_params(deep=False),
+            model.get_params(deep=False) | {key: model.component(key) for key in DEFAULTED},
             notes if shift.any() and not hasattr(model, "cv") else [],
             self.same_loss,
         )

@@ -172,7 +172,7 @@ class Library(Contender):
             first.objective,
             n_rounds,
             stages,
-            params=first.params,
+            params={"rounds": task.settings.n_estimators, **first.params},
             unmatched=[*self.match.unmatched, *self.notes, *first.unmatched, *self._notes(runs)],
             same_loss=first.same_loss and self.stand_in.is_exact,
             seconds=seconds,

@@ -49,14 +49,14 @@ def match(model: Any) -> Match:
     if hasattr(model, "cv"):
         validation = 0.2 if isinstance(model.cv, numbers.Integral | None) else model.cv
         note = (
-            "plugboost picks learners and rounds out of fold; the backend has trees at learning "
+            "The model picks learners and rounds out of fold; the backend has trees at learning "
             f"rate {CAREFUL.learning_rate}, stops early on one hold-out and is refitted."
         )
         return Match(CAREFUL, validation, True, [note], True)
     learners = as_list(model.component("base_estimator"))
     tree, unmatched = _match_learners(learners)
     if len(learners) > 1 and registry.label("selector", model.component("selection")) == "held_out":
-        unmatched.append("plugboost drops steps that do not help on held-out rows.")
+        unmatched.append("The model drops steps that do not help on held-out rows.")
     unmatched += [
         f"{name} is plugboost's alone."
         for name in ("init_estimator", "line_searcher")
@@ -97,7 +97,7 @@ def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
     names = [registry.label("learner", spec) for spec in specs]
     unmatched = []
     if len(specs) > 1:
-        unmatched.append(f"plugboost mixes {', '.join(names)}; the backend has one kind of tree.")
+        unmatched.append(f"The model mixes {', '.join(names)}; the backend has one kind of tree.")
     for name, spec in zip(names, specs, strict=True):
         learner = as_learner(spec)
         inner: Any = getattr(learner, "estimator", None)
@@ -121,5 +121,5 @@ def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
             tree["l2"] = tree.get("l2") or 0.0  # None leaves it to the tree; backends cannot.
             return tree | penalties, unmatched
     return {"own_trees": True}, unmatched or [
-        f"plugboost boosts {names[0]}; the backend boosts trees."
+        f"The model boosts {names[0]}; the backend boosts trees."
     ]

@@ -16,7 +16,7 @@ DASHES = ("-", "--", "-.", ":")
 
 
 def _short(name: str) -> str:
-    return textwrap.fill(name, 34, max_lines=3, placeholder="…")
+    return textwrap.fill(name, 30, max_lines=3, placeholder="…")
 
 
 def curves(ax: "Axes", rows: Rows, along: str) -> None:
@@ -28,7 +28,7 @@ def curves(ax: "Axes", rows: Rows, along: str) -> None:
             colour, dash = COLOURS[position % len(COLOURS)], DASHES[position % len(DASHES)]
             lines += ax.plot(x, loss, marker="o", markevery=[len(x) - 1], ms=5, c=colour, ls=dash)
             names.append(_short(name))
-    ax.legend(lines, names, frameon=False)
+    ax.figure.legend(lines, names, loc="outside lower center", ncols=2, frameon=False)
     ax.set(xlabel="rounds" if along == "round" else "seconds of fitting", ylabel="test loss")
     spans = [np.asarray(line.get_xdata())[-1] for line in lines]
     if max(spans) > 8 * min(spans):

@@ -25,6 +25,7 @@ table {{ border-collapse: collapse; margin: 0.5rem 0 1rem; font-variant-numeric:
 th, td {{ padding: 0.3rem 0.8rem; border-bottom: 1px solid #ddd; text-align: right }}
 td {{ white-space: nowrap }}
 td:first-child {{ white-space: normal; min-width: 6rem }}
+@media (max-width: 40rem) {{ table {{ font-size: 0.85em }} th, td {{ padding: 0.3rem 0.4rem }} }}
 .winner {{ background: #e6f4ea }}
 mark {{ background: #1e6b34; color: #fff; border-radius: 0.3rem; padding: 0 0.4rem }}
 code {{ font-size: 0.85em; color: #444 }}
@@ -39,9 +40,6 @@ footer {{ color: #555; font-size: 0.9em; margin-top: 1.5rem }}
 </head>
 <body>
 {summary}
-<section>
-{figures}
-</section>
 <footer>Every contender had the same folds and was scored on the same loss. Intervals allow for
 the rows that folds share (Nadeau and Bengio, 2003). Times are a fold's mean, from the table as it
 was given, after a warm-up; they leave out a rival's trials of objectives and settings. Parameters
@@ -52,13 +50,14 @@ Where a model was refitted, its curve is stretched to the whole time of its fit.
 """
 
 
-def summary(result: "Comparison") -> str:
-    """The answer, the tables and the notes."""
+def summary(result: "Comparison", figures: str = "") -> str:
+    """The answer, the tables, any figures, the notes and the parameters."""
     parts = [
         f'<p style="font-size: 1.2em"><strong>{escape(result.headline)}</strong></p>',
         f"<p>{escape(result.heading)}</p>",
         _table(result.table(), result.winning_line),
         _table(result.verdicts()),
+        figures,
     ]
     for title, lines in result.notes().items():
         items = "".join(f"<li>{escape(line)}</li>" for line in lines)
@@ -91,13 +90,15 @@ def render(result: "Comparison") -> str:
     style |= {"axes.spines.top": False, "axes.spines.right": False}
     with require("matplotlib", "plot").rc_context(style):
         runs = {run["name"]: run for run in result.runs()}
-        return PAGE.format(summary=summary(result), figures="\n".join(_figures(runs)))
+        figures = "\n".join(["<section>", *_figures(runs), "</section>"])
+        return PAGE.format(summary=summary(result, figures))
 
 
 def _figures(rows: plots.Rows) -> Iterator[str]:
-    if any(row["curve"]["loss"] for row in rows.values()):
-        yield _figure("Loss against rounds, first fold", 3.4, plots.curves, rows, "round")
-        yield _figure("Loss against seconds, first fold", 3.4, plots.curves, rows, "seconds")
+    if n_curves := sum(bool(row["curve"]["loss"]) for row in rows.values()):
+        height = 3.3 + 0.16 * n_curves  # The legend is below, in two columns.
+        yield _figure("Loss against rounds, first fold", height, plots.curves, rows, "round")
+        yield _figure("Loss against seconds, first fold", height, plots.curves, rows, "seconds")
     if n_rivals := sum(row["difference"] is not None for row in rows.values()):
         caption = "Paired differences: folds, mean and interval"
         yield _figure(caption, 1.2 + 0.45 * n_rivals, plots.differences, rows)

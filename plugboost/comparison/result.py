@@ -126,7 +126,7 @@ class Comparison:
         rows = self.to_dict()
         for key, own in measurements.items():
             row = rows[key]
-            row["second_chance"] = second = _summarise(f"{key}, second chance", own, self.metrics)
+            row["second_chance"] = second = _summarise(f"{key} (second chance)", own, self.metrics)
             second |= {"constant_loss": row["constant_loss"], "second_chance": None}
             if not second["error"]:
                 second["learning_rates"] = [each.contender.learning_rate for each in own]

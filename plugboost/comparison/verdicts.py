@@ -98,11 +98,12 @@ def headline(rows: dict[str, Row]) -> str:
         opening = "" if won else "No clear winner: "
     first, other = (rival, own) if won not in (None, "plugboost") else (own, rival)
     whose = f"{first['name']} wins: its" if won else f"{first['name']}'s"
-    margin = _margin(first, other, rival)
+    is_best = won == "plugboost" and len(rivals) > 1
+    margin = _margin(first, other, rival, "the best rival, " if is_best else "")
     return f"{opening}{whose} test loss is {margin}, {_cost(first, other)}{aside}."
 
 
-def _margin(first: Row, other: Row, rival: Row) -> str:
+def _margin(first: Row, other: Row, rival: Row, title: str) -> str:
     """How far the loss of `first` is from that of `other`; the `rival`'s row has the interval."""
     lead, sign = other["loss"] - first["loss"], 1 if other is rival else -1
     # A share of a loss means nothing where losses can be below zero, as log-likelihoods can.
@@ -115,11 +116,12 @@ def _margin(first: Row, other: Row, rival: Row) -> str:
         return f"{percent:.{2 if abs(percent) < 0.095 else 1 if abs(percent) < 99 else 0}f}%"
 
     way = 1 if lead >= 0 else -1
-    text = f"{shown(abs(lead))} {'lower' if way > 0 else 'higher'} than that of {other['name']}"
+    word = "lower" if way > 0 else "higher"
+    text = f"{shown(abs(lead))} {word} than that of {title}{other['name']}"
     if not rival["interval"]:
-        return f"{text} (one fold gives no interval)"
+        return f"{text}, with no interval from one fold"
     low, high = sorted(sign * way * end for end in rival["interval"])
-    return f"{text} ({LEVEL:.0%} interval {shown(low)} to {shown(high)})"
+    return f"{text}, with a {LEVEL:.0%} interval of {shown(low)} to {shown(high)}"
 
 
 def _cost(first: Row, other: Row) -> str:
