@@ -97,7 +97,7 @@ def name_missing(X):
 def measure(contender, table, classify, seed, max_rows, threads):
     X, X_test, y, y_test = split(table, classify, seed, max_rows)
     if contender == "catboost":
-        X, X_test = name_missing(X), name_gaps(X_test)
+        X, X_test = name_missing(X), name_missing(X_test)
     began = time.perf_counter()
     model = CONTENDERS[contender](X, y, classify, seed, threads)
     seconds = time.perf_counter() - began

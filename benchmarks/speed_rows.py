@@ -65,8 +65,10 @@ def real(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
     return frame, (y.cat.codes if y.dtype == "category" else y).to_numpy()
 
 
-def peers(classify: bool, leaves: int = 31, share: float = 1.0) -> Contenders:
-    """All four libraries with 100 trees, 255 bins and a rate of 0.1."""
+def peers(classify: bool, leaves: int = 31, share: float = 1.0, n_classes: int = 2) -> Contenders:
+    """All four libraries with 100 trees, 255 bins and the steps of LightGBM at a rate of 0.1."""
+    # Beside LightGBM's, scikit-learn's softmax has a smaller hessian, and XGBoost's twice that.
+    rate, doubling = (0.1 * (1 - 1 / n_classes), 2) if n_classes > 2 else (0.1, 1)
     kind = "Classifier" if classify else "Regressor"
     found = {
         "plugboost": partial(
@@ -87,7 +89,7 @@ def peers(classify: bool, leaves: int = 31, share: float = 1.0) -> Contenders:
         "xgboost": partial(
             getattr(xgboost, f"XGB{kind}"),
             n_estimators=100,
-            learning_rate=0.1,
+            learning_rate=doubling * rate,
             tree_method="hist",
             grow_policy="lossguide",
             max_depth=0,
@@ -100,7 +102,9 @@ def peers(classify: bool, leaves: int = 31, share: float = 1.0) -> Contenders:
     }
     if share == 1:  # scikit-learn's booster does not sample rows.
         booster = getattr(ensemble, f"HistGradientBoosting{kind}")
-        found["sklearn"] = partial(booster, max_leaf_nodes=leaves, early_stopping=False)
+        found["sklearn"] = partial(
+            booster, learning_rate=rate, max_leaf_nodes=leaves, early_stopping=False
+        )
     return found
 
 
@@ -126,10 +130,6 @@ def one_less_ndcg(model: Any, X: np.ndarray, y: np.ndarray) -> float:
 
 def pinball(y: np.ndarray, raw: np.ndarray) -> np.ndarray:
     return np.maximum(0.9 * (y - raw), 0.1 * (raw - y))
-
-
-def pinball_objective(y: np.ndarray, raw: np.ndarray) -> Any:
-    return np.where(raw < y, -0.9, 0.1), np.ones(len(y))
 
 
 def pseudo_huber(y: np.ndarray, raw: np.ndarray) -> np.ndarray:
@@ -161,10 +161,11 @@ def fit_rows(folder: Path | None) -> Iterator[Row]:
         yield Row(
             f"log loss, {name}", 2, partial(synthetic, *shape, "class"), peers(True), log_loss
         )
-    sets = {"adult": True, "flights": False, "ames": False, "letter": True} if folder else {}
-    for name, classify in sets.items():
+    sets = {"adult": 2, "flights": 0, "ames": 0, "letter": 26} if folder else {}
+    for name, n_classes in sets.items():
         data = partial(real, folder / f"{name}.parquet")
-        yield Row(name, 2, data, peers(classify), log_loss if classify else squared)
+        contenders = peers(n_classes > 0, n_classes=n_classes)
+        yield Row(name, 2, data, contenders, log_loss if n_classes else squared)
     numbers = partial(synthetic, 10**5, 28, "number")
     yield Row("255 leaves", 2, numbers, peers(False, leaves=255), squared)
     yield Row("half the rows and columns", 2, numbers, peers(False, share=0.5), squared)
@@ -174,7 +175,7 @@ def fit_rows(folder: Path | None) -> Iterator[Row]:
     yield Row("quantile", 2, numbers, quantile, scored_by(pinball))
     counts, poisson = (
         partial(synthetic, 10**5, 28, "count"),
-        against_lightgbm("poisson", objective="poisson"),
+        against_lightgbm("poisson", objective="poisson", poisson_max_delta_step=1e-9),
     )
     yield Row("Poisson", 2, counts, poisson, scored_by(metrics.mean_poisson_deviance))
     rankers = {
@@ -186,11 +187,11 @@ def fit_rows(folder: Path | None) -> Iterator[Row]:
     same = against_lightgbm(asymmetric_objective, objective=asymmetric_objective)
     cost = scored_by(lambda y, pred: asymmetric_objective(y, pred)[0] * (pred - y))
     yield Row("numpy (grad, hess)", 2, numbers, same, cost)
-    for name, value, objective in [
-        ("pinball", pinball, pinball_objective),
-        ("pseudo-Huber", pseudo_huber, pseudo_huber_objective),
+    for name, value, theirs in [
+        ("pinball", pinball, {"objective": "quantile", "alpha": 0.9}),
+        ("pseudo-Huber", pseudo_huber, {"objective": pseudo_huber_objective}),
     ]:
-        both = against_lightgbm(value, objective=objective)
+        both = against_lightgbm(value, **theirs)
         yield Row(f"value-only {name}", 1, numbers, both, scored_by(value))
     yield Row("sparse 100k×10k", 1, sparse_data, against_lightgbm(None), squared)
     generic = {
