@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import lightgbm
 import numpy as np
@@ -20,6 +21,7 @@ X = RNG.normal(size=(N, 3))
 Y = 2 * X[:, 0] + np.sin(2 * X[:, 1]) + RNG.normal(0, 0.3, N)
 COUNTS, AMOUNTS = RNG.poisson(np.exp(Y / 4)), RNG.gamma(3, np.exp(Y / 4) / 10)
 ONE_FOLD, FOLDS = [(np.arange(0, N, 2), np.arange(1, N, 2))], KFold(4, shuffle=True, random_state=0)
+CLASSIFIER = pb.BoostingClassifier(base_estimator="tree(max_leaves=6)", n_estimators=20, n_jobs=1)
 
 
 def small(loss="l2", learner="tree(max_leaves=6)", **params):
@@ -101,8 +103,68 @@ def test_a_rival_with_the_wrong_steps_gets_a_second_chance(against, weight):
     row = result.to_dict()["rival"]
     assert row["interval"][0] > 0 and row["verdict"] == "no clear difference"
     assert row["second_chance"]["loss"] < row["loss"] / 1.5 and result.winner is None
+    assert result.headline.startswith("No clear winner, as a second chance closes the gap")
     assert "rival (second chance)" in str(result) and "closes the gap" in result._repr_html_()
     assert json.loads(result.to_json()) == result.to_dict()
+
+
+def test_a_second_chance_on_one_training_group():
+    halves, slow = np.arange(N) % 2, "lightgbm(learning_rate=0.001)"
+    row = rival(small(), Y, slow, 2, groups=halves)
+    assert row["second_chance"]["loss"] < row["loss"] / 5
+    # The model's own groups cannot be cut. A rival without its second chance is not beaten.
+    result = pb.compare(small(group=3), np.c_[X, halves], Y, {"rival": slow}, 2)
+    row = result.to_dict()["rival"]
+    assert row["interval"][0] > 0 and row["verdict"] == "no clear difference"
+    assert result.winner is None and "rival (second chance) failed" in result.headline
+    assert "too few to hold any out" in row["second_chance"]["error"]
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("xgboost", X + 1.7e9),
+        ("catboost", X + 1.7e9),
+        ("lightgbm", X * 1e-40),
+        ("xgboost", X * 1e40),
+    ],
+    ids=["xgboost far", "catboost far", "lightgbm tiny", "xgboost huge"],
+)
+def test_columns_that_a_library_would_round_away_cost_it_nothing(name, table):
+    found = pb.compare(small(), table, Y, name, ONE_FOLD).to_dict()[name]
+    assert found["loss"] == pytest.approx(rival(small(), Y, name)["loss"], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "against"),
+    [
+        (small("l1", monotone={0: 1}), 1000 * Y, "catboost"),
+        (small(), 5000 + 100 * Y, "catboost(loss_function='Poisson')"),
+        (small(), 5000 + Y, "catboost(loss_function='Huber:delta=2')"),
+        (small(), Y, "catboost(loss_function='RMSEWithUncertainty')"),
+        (small(), Y, "catboost(learning_rate=1.1)"),
+        (small(lambda y, p: np.hypot(y - p, 1) - 1), Y, "catboost"),
+        (CLASSIFIER, Y > 0, "catboost(loss_function='RMSE')"),
+        (CLASSIFIER, Y > 0, "catboost(loss_function='MultiClass')"),
+        (CLASSIFIER, Y > 0, "xgboost(objective='binary:logitraw')"),
+    ],
+)
+def test_rivals_learn_in_silence_under_any_objective(model, y, against, capfd, recwarn):
+    found = rival(model, y, against)
+    assert found["loss"] < found["constant_loss"] / 2
+    assert capfd.readouterr() == ("", "") and not recwarn
+
+
+def test_catboost_does_not_diverge_under_coxs_loss():
+    rng = np.random.default_rng(0)
+    times = np.c_[rng.exponential(np.exp(-Y / 2)), rng.random(N) < 0.3]
+    found = rival(small("cox", "tree", n_estimators=40), times, "catboost")
+    assert found["loss"] < found["constant_loss"] and "diverge" in " ".join(found["unmatched"])
+
+
+def test_a_model_of_no_rounds_does_not_win():
+    result = pb.compare(small(n_estimators=0), X, 100 + Y, ["lightgbm", "xgboost"], FOLDS)
+    assert not result.errors and result.winner != "plugboost"
 
 
 @pytest.fixture(scope="module")
@@ -203,6 +265,18 @@ def test_a_time_too_short_to_tune_is_reported():
     assert (
         "too short" in " ".join(found["unmatched"]) and found["loss"] == rival(small(), Y)["loss"]
     )
+    headline = pb.compare(small(), X, Y, "lightgbm", ONE_FOLD, tune=1e-9).headline
+    assert found["settings_tried"] == 0 and headline.endswith("had too little time to tune.")
+
+
+def test_a_trial_that_runs_out_of_time_counts_with_the_rounds_that_it_reached(monkeypatch):
+    rounds = iter(range(10**6))
+    clock = SimpleNamespace(perf_counter=lambda: next(rounds))
+    for module in "tuning", "trials", "task":
+        monkeypatch.setattr(f"plugboost.comparison.{module}.time", clock)
+    plain, tuned = (rival(small(n_estimators=3), Y, tune=tune) for tune in (None, 120))
+    assert tuned["settings_tried"] >= 1 and 20 < tuned["n_rounds"] < 45
+    assert tuned["loss"] < plain["loss"] / 3
 
 
 @pytest.mark.parametrize("tune", [0, -1, "10", True, np.inf])

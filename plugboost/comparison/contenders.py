@@ -77,10 +77,17 @@ class Contender:
         """At the best rate among the doublings and halvings of its own."""
         rate = self.learning_rate
         assert rate is not None
-        return trials.climb(self, lambda steps: self.at_rate(rate * 2.0**steps))
+        best = trials.climb(self, lambda steps: self.at_rate(rate * 2.0**steps))
+        if trials.loss(best) == np.inf:
+            raise ValueError(f"No other learning rate could be tried: {trials.failure}")
+        return best
 
     def space(self) -> Mapping[str, tuple[float, float]]:
         """The settings that ``tune=`` may change, with their ranges."""
+        return {}
+
+    def first_draw(self) -> Mapping[str, float]:
+        """The settings that ``tune=`` tries first. Those left out are in the middle of `space`."""
         return {}
 
     def with_draw(self, settings: dict[str, Any]) -> "Contender":

@@ -10,6 +10,7 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 
 from plugboost import Team, check_number
+from plugboost.comparison.columns import Rescaling
 from plugboost.toolkit import (
     Input,
     Objective,
@@ -116,6 +117,7 @@ class OuterFold:
         self.problem, self.split = problem, split
         self.train, self.test = problem.table[split[0]], problem.table[split[1]]
         self.schema, self.rows = schema, rows = problem.read(self.train)
+        self.rescaling = Rescaling.learn(rows.X, schema.levels)  # For backends.
         self.resolved = problem.resolve_loss(rows.targets)
         grouped = rows.targets[group_order(rows.targets)]
         self.scorers = read_metrics(metrics, self.resolved, grouped, problem.classes)
@@ -134,6 +136,8 @@ class OuterFold:
             rows, classes = self.rows, problem.classes
             splitting = Splitting(None, len(rows), rows, classes, problem.seed, Team(1))
             ids = None if problem.groups is None else problem.groups[train]
+            if ids is not None and not np.ptp(ids):  # The only group must be cut.
+                ids = None
             wanted = -(-ENOUGH_HELD_ROWS * INNER_FOLDS // len(train))
             splits = splitting.grouped_by(ids).folds(INNER_FOLDS)[: min(wanted, MAX_HOLD_OUTS)]
         return [OuterFold(problem, (train[own], train[held])) for own, held in splits]

@@ -27,6 +27,8 @@ LEVEL_STEP = 0.6  # Between the quantiles that are tried, in logits: 0.5, 0.65, 
 # Where the model's tree sets its own penalty, a rival tries multiples of this many rows, by fours.
 FIRST_L2 = 16.0
 MORE_ROUNDS = 1.1  # All training rows bear more rounds than the four fifths that chose them.
+# More rounds are the surest gain, and these settings reach it soon. Sampling often does harm.
+FIRST_DRAW = {"learning_rate": 0.1, "row_sampling": 1.0, "col_sampling": 1.0}
 
 Run = tuple[Posed, Fitted, Task]
 
@@ -123,6 +125,9 @@ class Library(Contender):
         given = self.backend.overrides | self.backend.params
         return {name: ends for name, ends in self.backend.space.items() if name not in given}
 
+    def first_draw(self) -> dict[str, float]:
+        return FIRST_DRAW
+
     def with_draw(self, settings: dict[str, Any]) -> Contender:
         rounds = self.backend.overrides.get("n_estimators", CAREFUL.n_estimators)
         depth = self.backend.overrides.get("max_depth")
@@ -216,6 +221,7 @@ class Library(Contender):
 
 def _raw(fold: OuterFold, runs: list[Run], X: Any, offset: Any, n_rounds: int) -> np.ndarray:
     """The model's raw scores after so many rounds."""
+    X = fold.rescaling(X)
     columns = [
         posed.to_raw(fitted.predict(X, min(n_rounds, fitted.n_rounds))) for posed, fitted, _ in runs
     ]

@@ -76,7 +76,7 @@ def match(model: Any) -> Match:
     if getattr(registry.resolve("loss", model.component("loss")), "damping", None):
         unmatched.append("The damping of the model's loss is plugboost's alone.")
     settings = Settings(
-        model.n_estimators,
+        max(model.n_estimators, 1),  # No library gives its start without a round.
         rate,
         model.row_sampling,
         model.col_sampling,

@@ -32,10 +32,12 @@ class Measurement:
     Attributes:
         contender: The one that was fitted, with all that it chose on the training rows.
         search_seconds: What those choices took.
+        settings_tried: How many settings ``tune=`` tried, or None if it was not tuned.
     """
 
     contender: Contender
     search_seconds: float
+    settings_tried: int | None
     loss: float
     metrics: dict[str, float]
     fit_seconds: float
@@ -66,7 +68,8 @@ class ContenderError:
     def of(cls, error: Exception) -> "ContenderError":
         kinds = ValueError, TypeError, ImportError, MemoryError
         kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
-        return cls(type(error).__name__, str(error), kind)
+        message = str(error).partition("Stack trace:")[0]  # XGBoost appends that of its C++.
+        return cls(type(error).__name__, message, kind)
 
 
 @contextlib.contextmanager
@@ -102,30 +105,42 @@ def measure(
             fold = OuterFold(problem, split, metrics)
             with threadpool_limits(Team(problem.model.n_jobs).n_threads, "openmp"):
                 began = time.perf_counter()
-                contender, notes = _choose(contender, Trials(fold), tune_seconds, is_retry)
+                choice = _choose(contender, Trials(fold), tune_seconds, is_retry)
                 search_seconds = time.perf_counter() - began
                 if key not in _warm:
-                    _warm_up(contender, problem, few)
+                    _warm_up(choice.contender, problem, few)
                     _warm.append(key)
-                return _measure(contender, search_seconds, notes, fold, with_curve)
+                return _measure(choice, search_seconds, fold, with_curve)
         except Exception as error:
             return ContenderError.of(error)
 
 
+@dataclass(frozen=True, eq=False)
+class _Choice:
+    """A contender after its trials."""
+
+    contender: Contender
+    notes: Sequence[str] = ()
+    settings_tried: int | None = None
+
+
 def _choose(
     contender: Contender, trials: Trials, tune_seconds: float | None, is_retry: bool
-) -> tuple[Contender, list[str]]:
+) -> _Choice:
     if is_retry:
-        return contender.retried(trials), []
+        return _Choice(contender.retried(trials))
     contender = contender.settled(trials)
     if tune_seconds is None or not contender.is_rival:
-        return contender, []
+        return _Choice(contender)
     if not contender.space():
-        return contender, ["It was not tuned: it is a search, or has no setting that tune= knows."]
+        note = "It was not tuned: it is a search, or has no setting that tune= knows."
+        return _Choice(contender, [note])
     tuned, n_tried = tune(contender, trials, tune_seconds, trials.fold.problem.seed)
-    if not n_tried:
-        return tuned, [f"In some fold, {tune_seconds:g} s was too short to try any other setting."]
-    return tuned, [f"It tuned itself for {tune_seconds:g} s in each fold, on its training rows."]
+    if n_tried:
+        note = f"It tuned itself for {tune_seconds:g} s in each fold, on its training rows."
+    else:
+        note = f"In some fold, {tune_seconds:g} s was too short to try any other setting."
+    return _Choice(tuned, [note], n_tried)
 
 
 def _warm_up(contender: Contender, problem: Problem, rows: np.ndarray) -> None:
@@ -137,10 +152,10 @@ def _warm_up(contender: Contender, problem: Problem, rows: np.ndarray) -> None:
 
 
 def _measure(
-    contender: Contender, search_seconds: float, notes: list[str], fold: OuterFold, with_curve: bool
+    choice: _Choice, search_seconds: float, fold: OuterFold, with_curve: bool
 ) -> Measurement:
     began = time.perf_counter()
-    fitted = contender.fit(fold)
+    fitted = choice.contender.fit(fold)
     fit_seconds = time.perf_counter() - began if fitted.seconds is None else fitted.seconds
     raw = fitted.predict(fold.test.X)
     began = time.perf_counter()
@@ -154,8 +169,9 @@ def _measure(
         for mark, share, scores in fitted.stages(fold.test[rows].X):
             curve.append((int(mark), float(share * fit_seconds), fold.loss(scores, rows)))
     return Measurement(
-        contender,
+        choice.contender,
         search_seconds,
+        choice.settings_tried,
         loss,
         fold.metrics(raw),
         fit_seconds,
@@ -166,7 +182,7 @@ def _measure(
         fitted.same_loss,
         fitted.learners,
         described(fitted.params),
-        [*notes, *fitted.unmatched],
+        [*choice.notes, *fitted.unmatched],
         curve,
     )
 

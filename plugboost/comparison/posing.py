@@ -64,7 +64,7 @@ def pose(
         if stand_in.by_row:
             weight = targets.weigh(row_factors(stand_in, loss, rows.targets))
             targets = replace(targets, weight=weight)
-        return Rows(rows.X, targets)
+        return Rows(fold.rescaling(rows.X), targets)
 
     own_train, own_held = restated(train), held and restated(held)
     own = stand_in.resolve(loss, own_train.targets)

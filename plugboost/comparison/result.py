@@ -46,12 +46,14 @@ def _summarise(name: str, measurements: Sequence[Any], metrics: Iterable[str]) -
     if len(objectives) > 1:
         counts = ", ".join(f"{objective} in {n}" for objective, n in objectives.most_common())
         notes[f"The folds chose different objectives: {counts}."] = None
+    tried = [each.settings_tried for each in measurements if each.settings_tried is not None]
     return {
         "name": name,
         **{key: _mean([getattr(measured, key) for measured in measurements]) for key in MEANS},
         "metrics": {
             key: _mean([measured.metrics[key] for measured in measurements]) for key in metrics
         },
+        "settings_tried": min(tried, default=None),
         "fold_losses": [measured.loss for measured in measurements],
         "difference": None,
         "interval": None,
@@ -122,7 +124,7 @@ class Comparison:
         return cls(rows, base, loss, metrics, len(sizes), n_rows, n_threads, shared, ratio)
 
     def with_second_chances(self, measurements: Mapping[str, Sequence[Any]]) -> "Comparison":
-        """With these rivals' second runs. One that closes the gap takes the verdict away."""
+        """With these rivals' second runs. One that closes the gap, or fails, voids the verdict."""
         rows = self.to_dict()
         for key, own in measurements.items():
             row = rows[key]
@@ -147,7 +149,7 @@ class Comparison:
 
     def runs(self) -> list[Row]:
         """Each contender's row, and after it that of its second chance, if it had one."""
-        return [run for row in self.rows.values() for run in (row, row["second_chance"]) if run]
+        return verdicts.runs(self.rows)
 
     @property
     def errors(self) -> dict[str, str]:

@@ -61,7 +61,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_tree_size(self)
-        check_number("n_estimators", self.n_estimators, 0, integer=True)
+        check_number("n_estimators", self.n_estimators, 1, integer=True)
         check_number("learning_rate", self.learning_rate, 0, above=True)
         check_number("row_sampling", self.row_sampling, 0, 1, above=True)
         check_number("col_sampling", self.col_sampling, 0, 1, above=True)
@@ -234,7 +234,13 @@ class Task:
 
     def inverse(self, predictions: np.ndarray) -> np.ndarray:
         """Raw scores from predictions in the user's units, such as probabilities."""
-        return self._loss.link.inverse(np.reshape(predictions, (len(predictions), -1)))
+        predictions = np.asarray(predictions, np.float64).reshape(len(predictions), -1)
+        if predictions.shape[1] != self.n_outputs:
+            raise ValueError(
+                f"Its objective predicts {predictions.shape[1]} value(s) a row, but the loss "
+                f"{self._loss.name} scores {self.n_outputs}."
+            )
+        return self._loss.link.inverse(predictions)
 
     def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The custom objective: the training rows' gradient and positive hessian at `raw`.

@@ -21,35 +21,44 @@ class Trials:
 
     Attributes:
         rounds: The mean number of rounds that each contender so tried has kept.
+        failure: Why the latest trial to fail did so.
     """
 
     def __init__(self, fold: OuterFold) -> None:
         self.fold = fold
         self._losses: dict[Contender, float] = {}
         self.rounds: dict[Contender, float] = {}
+        self.failure = "its held-out loss is not finite."
 
     @cached_property
     def _folds(self) -> list[OuterFold]:
         try:
             return self.fold.inner()
-        except ValueError:  # Too few rows or groups to hold any out.
+        except ValueError:
+            self.failure = "the training rows, or their groups, are too few to hold any out."
             return []
 
     def loss(self, contender: "Contender", deadline: float = np.inf) -> float:
-        """The mean held-out loss: infinite if it fails, or is cut short by the deadline."""
+        """The mean held-out loss: infinite if it fails, or misses a hold-out for lack of time.
+
+        A contender that can be stopped shares the time between the hold-outs, and is judged by
+        the rounds that it reaches.
+        """
         if contender not in self._losses:
             self._losses[contender] = self._try(contender, deadline)
         return self._losses[contender]
 
     def _try(self, contender: "Contender", deadline: float) -> float:
         found = []
-        for fold in self._folds:
+        for number, fold in enumerate(self._folds):
+            if (now := time.perf_counter()) > deadline:
+                return np.inf
+            own_deadline = now + (deadline - now) / (len(self._folds) - number)
             try:
                 with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                    found.append(contender.trial(fold, deadline))
-            except Exception:  # Whatever fails for a real reason fails again in the final fit.
-                return np.inf
-            if time.perf_counter() > deadline:
+                    found.append(contender.trial(fold, own_deadline))
+            except Exception as error:  # A real fault fails again in the final fit.
+                self.failure = str(error)
                 return np.inf
         if not found:
             return np.inf

@@ -19,17 +19,15 @@ NEAR = 0.2  # How far such a draw moves, as a share of a setting's range.
 def tune(start: Contender, trials: Trials, seconds: float, seed: int) -> tuple[Contender, int]:
     """The best contender found in that time, which may be `start`; and how many were tried."""
     space, rng = start.space(), np.random.default_rng(seed)
-    if not space:
-        return start, 0
     deadline = time.perf_counter() + seconds
-    best, place, least = start, np.full(len(space), 0.5), trials.loss(start, deadline)
+    best, place, least = start, _place(space, start.first_draw()), trials.loss(start, deadline)
     n_tried = 0
     for number in itertools.count():
         if time.perf_counter() > deadline:
             break
         if number >= FIRST_DRAWS and number % 3:
             drawn = np.clip(place + rng.normal(0, NEAR, len(space)), 0, 1)
-        else:  # The first is the middle of the space.
+        else:
             drawn = rng.random(len(space)) if number else place
         other = start.with_draw(_settings(space, drawn))
         loss = trials.loss(other, deadline)
@@ -37,6 +35,17 @@ def tune(start: Contender, trials: Trials, seconds: float, seed: int) -> tuple[C
         if loss < least:
             best, place, least = other, drawn, loss
     return (start if best is start else best.with_rounds(trials.rounds[best])), n_tried
+
+
+def _place(space: Space, settings: Mapping[str, float]) -> np.ndarray:
+    """The inverse of `_settings`, with the middle of its range for a setting that is not given."""
+    shares = [
+        np.log(settings[name] / low) / np.log(high / low)
+        if name in settings and low < high
+        else 0.5
+        for name, (low, high) in space.items()
+    ]
+    return np.clip(shares, 0, 1)
 
 
 def _settings(space: Space, place: np.ndarray) -> dict[str, Any]:

@@ -45,6 +45,11 @@ def side(row: Row) -> int:
     return int(low > 0) - int(high < 0)
 
 
+def runs(rows: dict[str, Row]) -> list[Row]:
+    """Each contender's row, and after it that of its second chance, if it had one."""
+    return [run for row in rows.values() for run in (row, row["second_chance"]) if run]
+
+
 def best_run(row: Row) -> Row:
     """A rival's second run, if it had one and that did better; or else its first."""
     second = row["second_chance"]
@@ -52,8 +57,13 @@ def best_run(row: Row) -> Row:
 
 
 def outcome(row: Row) -> int:
-    """The `side` of a rival, which its second chance can bring to 0 and no further."""
-    return max(side(best_run(row)), 0) if row["second_chance"] else side(row)
+    """The `side` of a rival, which its second chance can bring to 0 and no further.
+
+    One whose second chance failed has not had it, and so is not beaten.
+    """
+    if not (second := row["second_chance"]):
+        return side(row)
+    return 0 if second["error"] else max(side(best_run(row)), 0)
 
 
 def winner(rows: dict[str, Row]) -> str | None:
@@ -81,8 +91,7 @@ def headline(rows: dict[str, Row]) -> str:
     own, won = rows["plugboost"], winner(rows)
     if own["error"]:
         return f"{own['name']} failed, so nobody won."
-    failed = [row["name"] for row in rows.values() if row["error"]]
-    aside = f"; {', '.join(failed)} failed" if failed else ""
+    aside = _asides(rows)
     rivals = [row for row in rows.values() if row["difference"] is not None]
     if not rivals:
         return f"{own['name']} had no rival: its test loss is {own['loss']:.5g}{aside}."
@@ -94,13 +103,28 @@ def headline(rows: dict[str, Row]) -> str:
         rival = rows[str(won)]
     if not any(_beats_constant(best_run(row)) for row in (own, *rivals)):
         opening = "Nobody beats the best constant: "
+    elif won:
+        opening = ""
+    elif any(rival is row["second_chance"] for row in rivals):
+        opening = "No clear winner, as a second chance closes the gap: "
     else:
-        opening = "" if won else "No clear winner: "
+        opening = "No clear winner: "
     first, other = (rival, own) if won not in (None, "plugboost") else (own, rival)
     whose = f"{first['name']} wins: its" if won else f"{first['name']}'s"
     is_best = won == "plugboost" and len(rivals) > 1
     margin = _margin(first, other, rival, "the best rival, " if is_best else "")
     return f"{opening}{whose} test loss is {margin}, {_cost(first, other)}{aside}."
+
+
+def _asides(rows: dict[str, Row]) -> str:
+    """What a reader of the headline alone must know of the others."""
+    names = {
+        "failed": [run["name"] for run in runs(rows) if run["error"]],
+        "had too little time to tune": [
+            row["name"] for row in rows.values() if row["settings_tried"] == 0
+        ],
+    }
+    return "".join(f"; {', '.join(who)} {what}" for what, who in names.items() if who)
 
 
 def _margin(first: Row, other: Row, rival: Row, title: str) -> str:

@@ -1,5 +1,6 @@
 """CatBoost as a contender in `plugboost.compare`."""
 
+import io
 import warnings
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
@@ -28,6 +29,7 @@ KEYWORDS = """
 """.split()  # noqa: SIM905
 MAX_DEPTH, OWN_DEPTH = 16, 6  # The most that it allows, and its default.
 MISSING_LEVEL = -1
+COX_L2 = 3.0  # Its default. With no penalty and no cap, its steps under Cox's loss diverge.
 
 
 class CatBoostBackend(pb.Backend):
@@ -55,6 +57,11 @@ class CatBoostBackend(pb.Backend):
     def check(self) -> None:
         known = [*KEYWORDS, *ALIASES, *self.shared]
         pb.check_names(self.params, known, "keyword of the backend 'catboost'")
+        if not isinstance(name := self.params.get("loss_function", ""), str):
+            raise TypeError(
+                f"The backend's loss_function is the name of one of CatBoost's, not {name!r}. A "
+                "loss of your own goes to the model, from which the backend takes it."
+            )
         pb.require("catboost", "catboost")
 
     @property
@@ -67,8 +74,9 @@ class CatBoostBackend(pb.Backend):
     def takes_custom(self, task: pb.comparison.Task) -> bool:
         return task.row_objective is not None
 
-    def _params(self, task: pb.comparison.Task, custom: bool) -> tuple[dict[str, Any], list[str]]:
-        settings, penalties = task.settings, task.penalties(custom)
+    def _params(self, task: pb.comparison.Task, name: str) -> tuple[dict[str, Any], list[str]]:
+        """Its parameters under the objective of this `name`, and what they do not match."""
+        settings, penalties = task.settings, task.penalties(name == "custom")
         params: dict[str, Any] = {
             "iterations": settings.n_estimators,
             "learning_rate": settings.learning_rate,
@@ -90,8 +98,9 @@ class CatBoostBackend(pb.Backend):
             params |= {"l2_leaf_reg": l2} if "l2" in self.overrides else {}
             notes = {"It keeps its own symmetric trees, sampling and penalty.": True}
         else:
+            needs_l2 = name == "Cox" and not l2
             params |= _tree(settings, is_symmetric) | {
-                "l2_leaf_reg": l2,
+                "l2_leaf_reg": COX_L2 if needs_l2 else l2,
                 "bootstrap_type": "No",
                 "random_strength": 0,
                 "score_function": "L2",
@@ -104,15 +113,19 @@ class CatBoostBackend(pb.Backend):
                 ),
                 "Its trees are symmetric, with about as many leaves.": is_symmetric,
                 "It chooses splits without the hessian.": task.loss not in ("l2", "l1", "quantile"),
+                f"It keeps its penalty of {COX_L2:g}, or else it would diverge.": needs_l2,
                 "It grows one tree for all classes.": task.n_outputs > 1,
                 "It has no other penalty than L2, and no cap on a leaf.": (
                     any([*penalties.values(), settings.max_delta_step])
                 ),
             }
+        if name == "Huber":  # Beyond delta its hessian is zero, and a Newton step has no bound.
+            params["leaf_estimation_method"] = "Gradient"
         if settings.row_sampling < 1:
             params |= {"bootstrap_type": "Bernoulli", "subsample": settings.row_sampling}
         if task.monotone.any():
             params["monotone_constraints"] = task.monotone.tolist()
+            params["model_shrink_rate"] = 0  # Which constraints turn on, and a start forbids.
         if task.held is not None:
             params |= {"early_stopping_rounds": settings.patience, "use_best_model": True}
             notes["It stops early on its own objective."] = True
@@ -124,7 +137,9 @@ class CatBoostBackend(pb.Backend):
             raise ValueError("With an offset, the backend must keep the model's loss and link.")
         objective = {} if chosen else self.built_in(task)
         custom = objective is None
-        params, unmatched = self._params(task, custom)
+        name = "custom" if objective is None else (objective | self.params)["loss_function"]
+        name = name.partition(":")[0]
+        params, unmatched = self._params(task, name)
         if objective is None:
             if task.row_objective is None:
                 raise ValueError(
@@ -136,24 +151,28 @@ class CatBoostBackend(pb.Backend):
             )
         else:
             params = objective | params
+        start = objectives.start(task, name) if chosen else task.start
 
         def pool(part: pb.comparison.Part) -> Any:
             sizes = part.group_sizes if task.loss == "lambdarank" else None
+            offset = 0 if part.offset is None else part.offset
             return catboost.Pool(
                 **_table(part.X, task.levels),
                 label=part.labels,
                 weight=part.weight,
                 group_id=None if sizes is None else np.repeat(np.arange(len(sizes)), sizes),
                 # Under most objectives it would start from zero.
-                baseline=None if chosen else task.base(part),
+                baseline=None if start is None else np.tile(start, (len(part.y), 1)) + offset,
             )
 
         quiet = {"logging_level": "Silent", "allow_writing_files": False}
         model = catboost.CatBoost(objective | params | quiet)
         clock = SimpleNamespace(after_iteration=lambda info: not task.end_round())
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(Can't|Failed to) optimi[zs]e? ?method")
-            model.fit(pool(task.train), eval_set=task.held and pool(task.held), callbacks=[clock])
+            warnings.filterwarnings("ignore", "(Can't|Failed to) optimi?[zs]e method")
+            held = task.held and pool(task.held)
+            # Even when silent, it prints a remark on each trial at a learning rate above 1.
+            model.fit(pool(task.train), eval_set=held, callbacks=[clock], log_cerr=io.StringIO())
 
         def predict(X: Any, n_rounds: int) -> np.ndarray:
             scores = model.predict(
@@ -162,16 +181,14 @@ class CatBoostBackend(pb.Backend):
                 ntree_end=n_rounds,
                 thread_count=task.settings.n_threads,
             ).reshape(X.shape[0], -1)
-            if not chosen:
-                return scores + task.start
-            is_log = params["loss_function"].startswith(("Poisson", "Tweedie", "LogLin"))
-            return scores if task.n_classes else task.inverse(np.exp(scores) if is_log else scores)
+            scores += 0 if start is None else start
+            return objectives.to_raw(task, name, scores) if chosen else scores
 
         return pb.comparison.Fitted(
             None if custom else model,  # With our loss inside, its pickle is no measure of it.
             predict,
             model.tree_count_,
-            "custom" if custom else params["loss_function"].partition(":")[0],
+            name,
             params,
             unmatched + ([] if chosen else task.differences(custom)),
             same_loss=not chosen,

@@ -3,10 +3,16 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 import plugboost as pb
 
 NAMES = {"l2": "RMSE", "l1": "Quantile:alpha=0.5;delta=0", "poisson": "Poisson", "cox": "Cox"}
+# What the scores of CatBoost's objectives are, where they are not predictions.
+LOGITS = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
+LOGARITHMS = ("Poisson", "Tweedie", "LogLinQuantile", "Cox")
+# Under the others it starts from zero.
+FIND_THEIR_START = ("RMSE", "MAE", "Quantile", "MAPE", "RMSEWithUncertainty")
 
 
 def built_in(task: "pb.comparison.Task") -> dict[str, Any] | None:
@@ -21,6 +27,8 @@ def built_in(task: "pb.comparison.Task") -> dict[str, Any] | None:
         return {"loss_function": name if task.n_classes else "CrossEntropy"}
     if task.n_outputs > 1 or (loss == "cox" and task.train.weight is not None):
         return None
+    if loss in ("l1", "quantile") and task.monotone.any():
+        return None  # It then refits no leaf, and moves by at most the learning rate a round.
     if loss in NAMES:
         name = NAMES[loss]
     elif loss == "quantile":
@@ -36,6 +44,29 @@ def built_in(task: "pb.comparison.Task") -> dict[str, Any] | None:
     else:
         return None
     return {"loss_function": name}
+
+
+def start(task: "pb.comparison.Task", name: str) -> np.ndarray | None:
+    """The scores to boost from under an objective that the user named; None if it finds them."""
+    if name in FIND_THEIR_START or task.train.y.ndim > 1:
+        return None
+    y, weight = task.train.y, task.train.weight
+    if name.startswith("MultiClass"):
+        shares = np.average(y[:, None] == np.unique(y), axis=0, weights=weight)
+        return np.log(shares) if name == "MultiClass" else special.logit(shares)
+    mean = np.average(y[:, None], axis=0, weights=weight)
+    return special.logit(mean) if name in LOGITS else np.log(mean) if name in LOGARITHMS else mean
+
+
+def to_raw(task: "pb.comparison.Task", name: str, scores: np.ndarray) -> np.ndarray:
+    """The model's raw scores, from those of an objective that the user named."""
+    if name == "MultiClass":
+        return task.inverse(special.softmax(scores, axis=1)[:, -task.n_outputs :])
+    if name in LOGITS:
+        return task.inverse(special.expit(scores)[:, -task.n_outputs :])
+    if name == "RMSEWithUncertainty":
+        scores = scores[:, :1]  # The second is the spread.
+    return task.inverse(np.exp(scores) if name in LOGARITHMS else scores)
 
 
 class Custom:

@@ -88,6 +88,10 @@ class XGBoostBackend(pb.Backend):
             custom or task.train.offset is not None or (task.link != "identity" and not chosen)
         )
 
+        # An objective of the user's has its own link, so its predictions are read, and not its
+        # margins; but for those two whose predictions are no probabilities.
+        by_margin = not chosen or params["objective"] in ("binary:logitraw", "multi:softmax")
+
         def matrix(part: pb.comparison.Part, reference: Any = None) -> Any:
             ranks = params.get("objective", "").startswith("rank:")
             return xgboost.QuantileDMatrix(
@@ -107,8 +111,8 @@ class XGBoostBackend(pb.Backend):
         booster = xgboost.Booster(params, [train, *held])
         for round in range(task.settings.n_estimators):
             booster.update(train, round, (lambda raw, _: task.derivatives(raw)) if custom else None)
-            scores: Any = booster.predict(held[0], output_margin=not chosen) if held else None
-            if task.end_round(task.inverse(scores) if held and chosen else scores):
+            scores: Any = booster.predict(held[0], output_margin=by_margin) if held else None
+            if task.end_round(task.inverse(scores) if held and not by_margin else scores):
                 break
         kept = booster[: task.best_round] if held else booster
 
@@ -116,10 +120,10 @@ class XGBoostBackend(pb.Backend):
             scores = kept.inplace_predict(
                 _finite(X),
                 iteration_range=(0, n_rounds),
-                predict_type="value" if chosen else "margin",
+                predict_type="margin" if by_margin else "value",
                 base_margin=np.tile(task.start, (X.shape[0], 1)) if has_base else None,
             )
-            return task.inverse(scores) if chosen else scores.reshape(X.shape[0], -1)
+            return scores.reshape(X.shape[0], -1) if by_margin else task.inverse(scores)
 
         return pb.comparison.Fitted(
             kept,
