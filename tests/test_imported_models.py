@@ -283,7 +283,7 @@ def test_xgboost_targets_and_labels(strategy):
     assert model.score(X, Y) < model.set_params(warm_start=True, n_estimators=9).fit(X, Y).score(
         X, Y
     )
-    theirs = extreme(xgb.XGBClassifier, multi_strategy=strategy).fit(X, Y > 1)
+    theirs = extreme(xgb.XGBClassifier, multi_strategy=strategy).fit(X, np.nanmean(Y, 0) < Y)
     close(pb.from_xgboost(theirs.get_booster()).predict(X), theirs.predict_proba(X))
     with pytest.raises(ValueError, match="several labels"):
         pb.from_xgboost(theirs)
@@ -488,10 +488,22 @@ def test_a_mix_on_the_rows_that_the_library_has_seen():
     X, y = arrays()
     theirs = light(n_estimators=60).fit(X, y)
     mix = {"warm_start": True, "n_estimators": 63, "base_estimator": ["tree", "xgboost"]}
+    model = pb.from_lightgbm(theirs).set_params(**mix).fit(X, y)
+    assert len(model.learners_) == 63 and model.score(X, y) > theirs.score(X, y)
     with pytest.warns(UserWarning, match="imported rounds were trained on them"):
-        pb.from_lightgbm(theirs).set_params(**mix).fit(X, y)
-    model = pb.from_lightgbm(theirs).set_params(**mix, selection="train").fit(X, y)
-    assert model.score(X, y) > theirs.score(X, y)
+        pb.from_lightgbm(theirs).set_params(**mix, selection="held_out", random_state=0).fit(X, y)
+
+
+def test_raw_logits_train_on_under_the_log_loss():
+    X, y = arrays()
+    theirs = extreme(xgb.XGBClassifier, objective="binary:logitraw").fit(X, y > 1).get_booster()
+    model = pb.from_xgboost(theirs)
+    before = model.evaluate(X, 1 * (y > 1))
+    assert before == pytest.approx(
+        np.logaddexp(0, theirs.inplace_predict(X) * (1 - 2 * (y > 1))).mean()
+    )
+    model.set_params(warm_start=True, n_estimators=9).fit(X, 1 * (y > 1))
+    assert model.evaluate(X, 1 * (y > 1)) < before
 
 
 def test_a_file_leaves_out_the_levels_of_an_unused_column(tmp_path):

@@ -65,7 +65,8 @@ def why_no_round(history: Curves, first: int) -> str:
     if IMPORTED in history["learner"] and "validation_loss" in history:
         return (
             f"{outcome} No step did better on the held-out rows, as happens if the imported rounds "
-            "were trained on them. Give new rows, or choose with selection='train'."
+            "were trained on them. Give new rows; or stop early on an eval_set, and let a mix "
+            "choose with selection='train'."
         )
     return (
         f"{outcome} No step did better on the held-out rows. The columns may say nothing about the "

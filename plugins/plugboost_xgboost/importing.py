@@ -113,6 +113,8 @@ def _from_booster(booster: Any, task: str | None = None, estimator: Any = None) 
     model = estimator_for(
         KINDS.get(task or "", pb.BoostingRegressor), settings, f"XGBoost's objective {name}"
     )
+    if name == "binary:logitraw":  # It differs from binary:logistic only in what it predicts.
+        model.set_params(loss="log_loss")
     if trained.link == "sigmoid" and n_outputs > 1:  # Our log loss would take them for classes.
         model.set_params(loss=NoLoss("XGBoost's several labels"))
     model = trained.fitted(model, np.arange(max(n_outputs, 2)) if task == "classifier" else None)

@@ -33,14 +33,15 @@ def estimator_for(kind: type[pb.Model], settings: pb.Model, objective: str) -> p
     """An estimator of this `kind`, with the parameters of `settings`.
 
     If those name no loss, it has a `NoLoss` for the `objective`. It does not stop early,
-    since its ``n_estimators`` will be the rounds that the library kept.
+    since its ``n_estimators`` will be the rounds that the library kept. A mix chooses on the
+    training rows: the imported trees may have seen any that it held out, and then no step gains.
     """
     known = keywords(kind)
     given = {
         name: value for name, value in settings.get_params(deep=False).items() if name in known
     }
     loss = NoLoss(objective) if given["loss"] is None else given["loss"]
-    return kind(**given | {"loss": loss, "early_stopping_rounds": None})
+    return kind(**given | {"loss": loss, "early_stopping_rounds": None, "selection": "train"})
 
 
 @dataclass(frozen=True, eq=False)
