@@ -4,6 +4,7 @@ import json
 import re
 from types import SimpleNamespace
 
+import catboost
 import lightgbm
 import numpy as np
 import pytest
@@ -95,6 +96,7 @@ def test_a_narrow_huber_loss_does_not_hold_a_rival_to_short_steps(name):
         ("lightgbm(learning_rate=0.001)", None),
         ("xgboost(learning_rate=1.9)", None),
         (lightgbm.LGBMRegressor(n_estimators=20, learning_rate=0.01), None),
+        (catboost.CatBoostRegressor(iterations=20, eta=0.01, depth=3), None),
         (xgboost.XGBRegressor(n_estimators=20, max_depth=3), np.full(N, 1 / N)),
     ],
 )
@@ -183,6 +185,7 @@ def test_an_earned_win_stands_and_is_told_against_the_rivals_better_run(earned):
     told = [float(number) for number in re.findall(r"([\d.]+)%(?! interval)", result.headline)]
     np.testing.assert_allclose(told, 100 * np.divide(shares, best["loss"]), atol=0.51)
     assert str(result).startswith("my <line> wins") and "my <line> (winner)" in str(result)
+    assert result.to_frame()["name"].tolist() == ["my <line>", "trees", "mean"]
     page = result.to_html()
     assert "my &lt;line&gt;</strong> <mark>winner" in page and "<line>" not in page
     assert "num_leaves=31" in page and "learning_rate=0.5" in page and "strategy=" in page
@@ -258,6 +261,25 @@ def test_tuning_mends_settings_that_do_not_suit(against, ticking):
 def test_tuning_leaves_what_the_user_set(ticking):
     params = rival(small(), Y, "lightgbm(num_leaves=5, n_estimators=30)", tune=3.5)["params"]
     assert params["num_leaves"] == 5 and params["learning_rate"] != 0.1
+    params = rival(small(n_estimators=3), Y, "catboost(l2=7, iterations=30)", tune=1.5)["params"]
+    assert params["l2_leaf_reg"] == 7 and "random_strength" in params
+
+
+def test_tuning_an_estimator_that_was_set_under_other_names(ticking):
+    theirs = catboost.CatBoostRegressor(iterations=20, eta=0.001, max_depth=2, reg_lambda=1)
+    found = rival(small(), Y, theirs, tune=1.5)
+    assert found["settings_tried"] == 1 and found["params"]["eta"] > 0.01
+
+
+def test_a_rival_that_fails_at_other_rates_is_not_beaten():
+    class Fixed(Recorder):
+        def fit(self, task):
+            if task.settings.learning_rate != 0.1:
+                raise ValueError("Only 0.1 will do.")
+            return super().fit(task)
+
+    result = pb.compare(small(), X, Y, {"rival": Fixed()}, FOLDS)
+    assert result.winner is None and "Only 0.1 will do" in str(result)
 
 
 def test_a_time_too_short_to_tune_is_reported():
@@ -266,7 +288,7 @@ def test_a_time_too_short_to_tune_is_reported():
         "too short" in " ".join(found["unmatched"]) and found["loss"] == rival(small(), Y)["loss"]
     )
     headline = pb.compare(small(), X, Y, "lightgbm", ONE_FOLD, tune=1e-9).headline
-    assert found["settings_tried"] == 0 and headline.endswith("had too little time to tune.")
+    assert found["settings_tried"] == 0 and headline.endswith("could not be tuned.")
 
 
 def test_a_trial_that_runs_out_of_time_counts_with_the_rounds_that_it_reached(monkeypatch):

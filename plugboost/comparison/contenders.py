@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -77,9 +78,11 @@ class Contender:
         """At the best rate among the doublings and halvings of its own."""
         rate = self.learning_rate
         assert rate is not None
-        best = trials.climb(self, lambda steps: self.at_rate(rate * 2.0**steps))
-        if trials.loss(best) == np.inf:
-            raise ValueError(f"No other learning rate could be tried: {trials.failure}")
+        moved = cache(lambda steps: self.at_rate(rate * 2.0**steps))
+        best = trials.climb(self, moved)
+        if best is self and all(trials.loss(moved(steps)) == np.inf for steps in (1, -1)):
+            why = trials.failure or "its held-out loss is not finite."
+            raise ValueError(f"No other learning rate could be tried: {why}")
         return best
 
     def space(self) -> Mapping[str, tuple[float, float]]:

@@ -138,6 +138,8 @@ def _choose(
     tuned, n_tried = tune(contender, trials, tune_seconds, trials.fold.problem.seed)
     if n_tried:
         note = f"It tuned itself for {tune_seconds:g} s in each fold, on its training rows."
+    elif trials.failure:
+        note = f"In some fold, no other setting could be tried: {trials.failure}"
     else:
         note = f"In some fold, {tune_seconds:g} s was too short to try any other setting."
     return _Choice(tuned, [note], n_tried)

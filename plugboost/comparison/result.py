@@ -181,7 +181,7 @@ class Comparison:
             table[name] |= {key: row[key] for key in (*MEANS, "objective", "error")}
             table[name]["second_chance_loss"] = (row["second_chance"] or {}).get("loss")
             table[name]["constant_loss"] = row["constant_loss"]
-            table[name] = row["metrics"] | table[name]
+            table[name] = row["metrics"] | table[name] | {"name": row["name"]}
         frame = pd.DataFrame.from_dict(table, orient="index").rename_axis("contender")
         return frame[["loss", *frame.columns.drop("loss")]]
 

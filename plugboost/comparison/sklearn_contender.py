@@ -1,5 +1,6 @@
 """Any scikit-learn estimator as a contender. It keeps its settings, and gets a table it can use."""
 
+import io
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -51,6 +52,9 @@ SPACE = {
     **dict.fromkeys(["colsample_bytree", "max_features"], (0.3, 1.0)),
 }
 SAME_AS = {
+    "learning_rate": ("eta",),
+    "depth": ("max_depth",),
+    "l2_leaf_reg": ("reg_lambda",),
     "verbose": ("verbosity",),
     "logging_level": ("verbose", "silent", "verbose_eval"),
     "random_state": ("random_seed", "seed"),
@@ -71,11 +75,18 @@ class SklearnContender(Contender):
             return {}
         params = chain[-1].get_params(deep=False)
         unset = UNSET.get(_library(chain[-1]), {})
-        return params | {name: unset[name] for name in unset if params.get(name) is None}
+        own = {self._name_of(name): value for name, value in unset.items()}
+        return params | {name: value for name, value in own.items() if params.get(name) is None}
+
+    def _name_of(self, setting: str) -> str:
+        """The name under which the user has set it, since a library may refuse to get two."""
+        params = self._last.get_params(deep=False)
+        names = setting, *SAME_AS.get(setting, ())
+        return next((name for name in names if params.get(name) is not None), setting)
 
     @property
     def learning_rate(self) -> float | None:
-        rate = self._settings().get("learning_rate")
+        rate = self._settings().get(self._name_of("learning_rate"))
         return float(rate) if isinstance(rate, numbers.Real) else None
 
     def at_rate(self, rate: float) -> Contender:
@@ -89,8 +100,8 @@ class SklearnContender(Contender):
     def space(self) -> dict[str, tuple[float, float]]:
         settings, is_linear = self._settings(), "linear_model" in type(self._last).__module__
         space = {name: ends for name, ends in SPACE.items() if name in settings}
-        if self.learning_rate is None:
-            space.pop("learning_rate", None)
+        space.pop("learning_rate", None)  # It may be a schedule's name, or be set as ``eta``.
+        space |= {} if self.learning_rate is None else {"learning_rate": SPACE["learning_rate"]}
         return space | ({"alpha": PENALTY} if is_linear and "alpha" in settings else {})
 
     @property
@@ -99,7 +110,7 @@ class SklearnContender(Contender):
 
     def with_draw(self, settings: dict[str, Any]) -> Contender:
         changed = replace(self, estimator=clone(self.estimator))
-        changed._last.set_params(**settings)
+        changed._last.set_params(**{self._name_of(name): settings[name] for name in settings})
         return changed
 
     def fit(self, fold: OuterFold) -> FittedContender:
@@ -155,6 +166,8 @@ class SklearnContender(Contender):
             given |= {"groups": targets.group} if "Group" in type(estimator.cv).__name__ else {}
         if model.monotone:
             unmatched.append("It was not given the monotone constraints.")
+        if has_fit_parameter(estimator, "log_cerr"):  # A silent CatBoost still remarks on rates.
+            given["log_cerr"] = io.StringIO()
         fit_estimator(estimator, features(train.X), y, **given)
 
         def predict(X: Any) -> np.ndarray:

@@ -21,14 +21,14 @@ class Trials:
 
     Attributes:
         rounds: The mean number of rounds that each contender so tried has kept.
-        failure: Why the latest trial to fail did so.
+        failure: The latest error of a trial, if there was any.
     """
 
     def __init__(self, fold: OuterFold) -> None:
         self.fold = fold
         self._losses: dict[Contender, float] = {}
         self.rounds: dict[Contender, float] = {}
-        self.failure = "its held-out loss is not finite."
+        self.failure: str | None = None
 
     @cached_property
     def _folds(self) -> list[OuterFold]:

@@ -120,9 +120,7 @@ def _asides(rows: dict[str, Row]) -> str:
     """What a reader of the headline alone must know of the others."""
     names = {
         "failed": [run["name"] for run in runs(rows) if run["error"]],
-        "had too little time to tune": [
-            row["name"] for row in rows.values() if row["settings_tried"] == 0
-        ],
+        "could not be tuned": [row["name"] for row in rows.values() if row["settings_tried"] == 0],
     }
     return "".join(f"; {', '.join(who)} {what}" for what, who in names.items() if who)
 

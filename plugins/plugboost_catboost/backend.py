@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Mapping
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
@@ -39,7 +40,7 @@ class CatBoostBackend(pb.Backend):
     its symmetric trees and its other defaults, which are its strength.
     """
 
-    space = MappingProxyType(
+    space: Mapping[str, tuple[float, float]] = MappingProxyType(
         {
             "learning_rate": (0.03, 0.3),
             "max_depth": (3, 9),
@@ -53,6 +54,8 @@ class CatBoostBackend(pb.Backend):
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**{ALIASES.get(name, name): value for name, value in params.items()})
+        if "l2" in self.overrides:  # The user has set the penalty, under its other name.
+            self.space = {name: ends for name, ends in self.space.items() if name != "l2_leaf_reg"}
 
     def check(self) -> None:
         known = [*KEYWORDS, *ALIASES, *self.shared]
