@@ -207,6 +207,13 @@ def test_a_rival_can_win_and_nobody_wins_below_the_constant():
     assert result.winner is None and result.headline.startswith("Nobody beats the best constant")
 
 
+def test_the_headline_names_a_rival_with_a_lower_loss_than_the_winner():
+    rows = pb.compare(small(n_estimators=2), X, Y, {"a": Ridge(), "b": Ridge(100)}, FOLDS).to_dict()
+    rows["a"]["interval"][1] = 1.0  # The lowest loss, but no steady lead.
+    headline = pb.comparison.verdicts.headline(rows)
+    assert headline.startswith("b wins") and "a has a lower loss still" in headline
+
+
 class Recorder(pb.Backend):
     """Predicts the start value. It keeps the tasks that it was given."""
 

@@ -25,8 +25,15 @@ table {{ border-collapse: collapse; margin: 0.5rem 0 1rem; font-variant-numeric:
 th, td {{ padding: 0.3rem 0.8rem; border-bottom: 1px solid #ddd; text-align: right }}
 td {{ white-space: nowrap }}
 td:first-child {{ white-space: normal; min-width: 6rem }}
-@media (max-width: 40rem) {{ table {{ font-size: 0.85em }} th, td {{ padding: 0.3rem 0.4rem }}
-                            div + div td {{ white-space: normal }} }}
+@media (max-width: 40rem) {{
+  table {{ font-size: 0.85em }}
+  th, td {{ padding: 0.3rem 0.4rem }}
+  /* In the second table, each verdict gets a line of its own. */
+  div + div table {{ width: 100% }}
+  div + div tr {{ display: grid; grid-template-columns: minmax(0, 1fr) 6rem 10.5rem }}
+  div + div tr > :not(:last-child) {{ border: 0; min-width: 0 }}
+  div + div tr > :last-child {{ grid-column: 1 / -1; white-space: normal; font-style: italic }}
+}}
 .winner {{ background: #e6f4ea }}
 mark {{ background: #1e6b34; color: #fff; border-radius: 0.3rem; padding: 0 0.4rem }}
 code {{ font-size: 0.85em; color: #444 }}

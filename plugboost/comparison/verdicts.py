@@ -101,6 +101,10 @@ def headline(rows: dict[str, Row]) -> str:
         rival = min(map(best_run, candidates), key=lambda run: run["loss"])
     else:
         rival = rows[str(won)]
+        # The winner is who clearly beats the model. Another may be lower, by an unsteady margin.
+        lowest = min(rivals, key=lambda row: row["loss"])
+        if lowest["loss"] < rival["loss"]:
+            aside = f"; {lowest['name']} has a lower loss still, but no clear lead{aside}"
     if not any(_beats_constant(best_run(row)) for row in (own, *rivals)):
         opening = "Nobody beats the best constant: "
     elif won:
