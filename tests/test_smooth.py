@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.linear_model import Lasso, LinearRegression, PoissonRegressor, Ridge
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -75,6 +75,12 @@ def test_a_slip_in_training_does_not_flatten_a_fenced_line(share):
     typed[0, 0] = 200
     assert fit("linear", typed, y).score(X, y) < 0.8
     assert fit("linear(fence=1)", typed, y).score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_long_tail_is_no_slip(sign):
+    X = sign * np.exp(stats.norm.ppf(np.linspace(0.0005, 0.9995, 2000)))[:, None]
+    assert fit("linear(fence=1)", X, 2 * X[:, 0]).score(X, 2 * X[:, 0]) > 0.9999
 
 
 def test_damping_is_ridge_regression_on_standardised_columns():

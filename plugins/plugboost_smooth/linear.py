@@ -19,6 +19,7 @@ SURVEY_ROWS = 16_384
 # A column that is mostly zero is searched for slips from this share of nonzero values on, which
 # keeps the search short on a wide sparse table.
 SEARCHED_SHARE = 0.01
+FARTHEST = 100.0  # In ranges of its middle. A longer tail would set a column's slope alone.
 
 
 @dataclass(eq=False, repr=False)
@@ -29,8 +30,9 @@ class Linear(pb.Learner):
         l2: The penalty on standardised slopes, as a share of the rows.
         reach: How far a line goes on beyond its column's training values, as a multiple of their
             range, before it turns flat. By default it has no end.
-        fence: A training value is taken for a code or a slip if it lies this many ranges outside
-            the middle 96% of its column. The line then turns flat at the last value before it.
+        fence: Outside the middle 96% of a column, a training value is taken for a code or a slip
+            if the gap before it is this many times the range so far. A long tail has no such gap.
+            The line then turns flat at the last value before it.
         damping: A further penalty on each slope, as a share of its column's own sum of squares.
             Without it, columns that move together get large slopes that cancel only while they do.
     """
@@ -105,8 +107,20 @@ class Linear(pb.Learner):
         first, last = x[len(x) // 50 + 1], x[-2 - len(x) // 50]
         if with_zero:
             first, last, x = min(first, 0), max(last, 0), np.append(x, 0)
-        margin = self.fence * (last - first) or np.inf
-        return x[(x >= first - margin) & (x <= last + margin)], first - margin, last + margin
+        if first == last:
+            return x, -np.inf, np.inf
+        x = np.sort(x)
+        below = -_fence_above(-x[::-1], -last, -first, self.fence)
+        above = _fence_above(x, first, last, self.fence)
+        return x[(x >= below) & (x <= above)], below, above
+
+
+def _fence_above(x: np.ndarray, first: float, last: float, fence: float) -> float:
+    """Where slips begin among the sorted `x`, whose middle runs from `first` to `last`."""
+    tail = np.append(last, x[x > last])
+    limits = tail + fence * (tail - first)
+    end = np.argmax(np.append(tail[1:] > limits[:-1], True))
+    return min(limits[end], last + max(fence, FARTHEST) * (last - first))
 
 
 def _sampled_values(
