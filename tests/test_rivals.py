@@ -312,3 +312,8 @@ def test_a_trial_that_runs_out_of_time_counts_with_the_rounds_that_it_reached(mo
 def test_a_bad_time_is_refused(tune):
     with pytest.raises((ValueError, TypeError), match="tune"):
         pb.compare(small(), X, Y, tune=tune)
+
+
+def test_targets_that_overflow_a_library_give_no_verdict():
+    result = pb.compare(small(), X, 1e19 * Y, "xgboost", FOLDS)
+    assert "Rescale the target" in result.errors["xgboost"] and result.winner is None

@@ -18,6 +18,7 @@ MODEL_KEYWORDS = """
 PENALTIES = ("reg_alpha", "reg_lambda", "gamma", "min_child_weight")  # They grow with the weights.
 # Reweighted hessians are small for far rows, so a leaf needs only this share of its rows' average.
 REWEIGHTED_SHARE = 0.25
+MOST_GAIN = float(np.finfo(np.float32).max)
 
 
 class XGBoostBackend(pb.Backend):
@@ -76,6 +77,14 @@ class XGBoostBackend(pb.Backend):
         chosen = self.sets_objective
         if chosen and task.train.offset is not None:
             raise ValueError("With an offset, the backend must keep the model's loss and link.")
+        if (
+            task.link == "identity"
+            and (spread := task.train.y.var()) * len(task.train.y) > MOST_GAIN
+        ):
+            raise ValueError(
+                f"XGBoost's gains are float32, and overflow on targets with a variance of "
+                f"{spread:.0e}. Rescale the target."
+            )
         objective = self.built_in(task)
         if chosen:
             objective = {"objective": self.params["objective"]}
