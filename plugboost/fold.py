@@ -12,6 +12,7 @@ from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team, chunks
 from plugboost.ensemble import Ensemble, Term
 from plugboost.learners.contract import Proposal, Sample
+from plugboost.objective.blur import Blur, rise
 from plugboost.objective.derivatives import Derivatives
 from plugboost.objective.objective import Objective
 from plugboost.objective.scores import Scores
@@ -44,6 +45,7 @@ class Fold:
 
     Attributes:
         raw: The training rows' scores, read-only.
+        blur: For a rough loss, what its derivatives come from.
         learners: Empty at first, since learners are prepared on the first derivatives.
     """
 
@@ -63,6 +65,7 @@ class Fold:
         self.learners: list[PreparedLearner] = []
         self._raw = self.predict(rows)
         self.raw = read_only(self._raw)
+        self.blur = Blur.of(objective, rows.targets, team)
         self._derivatives = Derivatives(objective, rows.targets, team)
         self._current: tuple[np.ndarray, np.ndarray] | None = None
         self.held = None
@@ -79,11 +82,17 @@ class Fold:
         output = cache(lambda learner: self.learners[learner].watch(X))
         return lambda learner, term: output(learner)(term)
 
-    def derivatives(self, round: int) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, round: int, learning_rate: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and hessian at the current scores, read-only."""
-        if self._current is None:
-            self._current = self._derivatives.at(self.raw, f"in round {round + 1}")
+        if self.blur is not None:  # It changes from round to round, even if the scores do not.
+            self.blur.focus(self.raw, round * learning_rate)
+        if self._current is None or self.blur is not None:
+            self._current = self._derivatives.at(self.raw, f"in round {round + 1}", self.blur)
         return self._current
+
+    def blurred_judge(self) -> Objective | None:
+        """The loss as steps are judged by it, if its own value would hide what they gain."""
+        return None if self.blur is None else self.blur.judge
 
     def sample_rows(self, gradient: np.ndarray, hessian: np.ndarray, round: int) -> Sample:
         """The rows that this round learns from, and their weights."""
@@ -97,11 +106,14 @@ class Fold:
     def trial(self, learner: int, proposal: Proposal, judge: str | None) -> Trial:
         """Measure a finished step's gain where the selector wants it measured."""
         term = Term(self.learners[learner].view, proposal.step, proposal.scale)
-        gain, held = 0.0, None
+        gain, held, blurred = 0.0, None, self.blurred_judge()
         if self.held is not None:
-            held = self.held.moved_to(self.held.raw + self._on_held(learner, term))
-            gain = self.held.criterion - held.criterion
-        if judge == "train":  # Steps are compared with each other, so any common base will do.
+            held = self.held.moved_to(self.held.raw + self._on_held(learner, term), blurred)
+            gain = self.held.progress - held.progress
+        if judge == "train" and blurred is not None:
+            moved = self.raw + proposal.direction()
+            gain = -rise(blurred, self.targets, self.raw, moved, self.team)
+        elif judge == "train":  # Steps are compared with each other, so any common base will do.
             moved = self.raw + proposal.direction()
             gain = -self.objective.mean_after(self.targets, self.raw, 0.0, moved, self.team)
             gain += self.objective.mean_after(self.targets, self.raw, 0.0, self.raw, self.team)

@@ -33,7 +33,7 @@ def attempt(
     candidates: Sequence[int], round: int, learning_rate: float, judge: str | None, fold: Fold
 ) -> dict[int, Trial]:
     """A step from each candidate learner, and what it would gain. No score changes yet."""
-    gradient, hessian = fold.derivatives(round)
+    gradient, hessian = fold.derivatives(round, learning_rate)
     rows = fold.sample_rows(gradient, hessian, round)
     gradient, hessian = rows.weigh(gradient), rows.weigh(hessian)
     trials = {}
@@ -43,7 +43,7 @@ def attempt(
         proposal = learner.propose(gradient, hessian, sample)
         line = Line(
             fold.objective, fold.targets, fold.raw, gradient, hessian,
-            proposal, sample, learning_rate, fold.team,
+            proposal, sample, learning_rate, fold.team, fold.blur,
         )  # fmt: skip
         proposal.take(learner.search(line))
         proposal.shrink(learning_rate)

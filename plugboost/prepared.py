@@ -10,6 +10,7 @@ from plugboost.base.arrays import Matrix
 from plugboost.ensemble import Term
 from plugboost.learners.contract import Proposal, Proposer, Sample
 from plugboost.learners.step import as_scores
+from plugboost.line_searchers.blurred import Blurred
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.line_searchers.line import Line
 from plugboost.table.view import View
@@ -54,6 +55,8 @@ class PreparedLearner:
         """The line searcher's values for a proposal."""
         if self.searcher is None:
             self.searcher = self.find_searcher(line)
+        if line.blur is not None and not isinstance(self.searcher, Blurred):
+            line = line.by_slopes(line.blur.searched)
         with boundary.Blame("line searcher", self.searcher, line.sample.round, self.name):
             values = boundary.search_checked(self.searcher, line)
         # A negative length would turn a monotone step around.

@@ -213,6 +213,14 @@ class Learner(Component):
     takes = frozenset({"weights"})
     mirrors_library = False
 
+    @property
+    def needs_exact_gradient(self) -> bool:
+        """Whether its settings are in the units of the loss's own gradient.
+
+        A convex loss with kinks, such as ``l1``, is then not blurred.
+        """
+        return self.mirrors_library
+
     def prepare(self, data: Data) -> Proposer:
         """Do once what every round of this fold needs, such as binning or factorising."""
         raise NotImplementedError(f"{type(self).__name__} must define prepare(data).")

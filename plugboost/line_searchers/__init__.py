@@ -1,5 +1,6 @@
 """Line searchers: how far to go along a proposed step."""
 
+from plugboost.line_searchers.blurred import Blurred
 from plugboost.line_searchers.contract import LineSearcher, NoSearch
 from plugboost.line_searchers.exact import Leaf, LeafLineSearcher, Scalar
 from plugboost.line_searchers.line import Line
@@ -17,6 +18,7 @@ def automatic(line: Line) -> object:
     own = line.objective.loss.traits.tree_line_searcher
     if own is not None and line.has_leaves:
         return own
-    if line.objective.calibration.curvature != "none":
+    if line.blur is None and line.objective.calibration.curvature != "none":
         return Newton()
-    return Leaf(tolerance=FINE if line.team.sum(len(line.raw)) <= MAX_FINE_ROWS else COARSE)
+    tolerance = FINE if line.team.sum(len(line.raw)) <= MAX_FINE_ROWS else COARSE
+    return Leaf(tolerance) if line.blur is None else Blurred(tolerance)

@@ -84,7 +84,7 @@ class Leaf(Scalar):
         if not line.has_leaves:
             return super().search(line)
         values = self._minima(line)
-        return _shrunken(line, values) if self.penalised else values
+        return shrunken(line, values) if self.penalised else values
 
     def _minima(self, line: Line) -> Values:
         if line.objective.calibration.quantiles is not None and line.sample.weight is None:
@@ -132,9 +132,9 @@ class LeafLineSearcher(LineSearcher):
             for leaf, own in zip(ids, np.split(rows[order], firsts[1:]), strict=True):
                 columns = y[own, k % y.shape[1]], line.raw[own, k], line.gradient[own, k]
                 values[k, leaf] = self.update_leaf(*columns)
-        return _shrunken(line, values)
+        return shrunken(line, values)
 
 
-def _shrunken(line: Line, values: Values) -> Values:
+def shrunken(line: Line, values: Values) -> Values:
     """What the learner's penalties leave of leaf values that were found without them."""
     return values if line.leafy.shrinkage is None else values * line.leafy.shrinkage

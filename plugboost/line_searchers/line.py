@@ -1,7 +1,7 @@
 """The loss along a proposed step, as a line searcher sees it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from plugboost.base.checks import as_floats
 from plugboost.base.team import CHUNK_CELLS, Team, chunks
 from plugboost.learners.contract import LeafProposal, Proposal, Sample, spread
 from plugboost.line_searchers import safeguards
+from plugboost.objective.blur import Blur
 from plugboost.objective.objective import Objective
 from plugboost.table.targets import Targets
 
@@ -37,6 +38,7 @@ class Line:
         gradient: Weighted, by the sampler too, in the same shape.
         hessian: Likewise, and positive.
         learning_rate: This round's.
+        blur: For a rough loss, what the derivatives come from. Only `Blurred` is given one.
     """
 
     objective: Objective
@@ -48,6 +50,14 @@ class Line:
     sample: Sample
     learning_rate: float
     team: Team
+    blur: Blur | None = None
+
+    def by_slopes(self, objective: Objective) -> "Line":
+        """The line without a `blur`, so that its `gradient` is the slope of this `objective`."""
+        if self.has_leaves and self.leafy.summed is None:
+            self.leafy.summed = self.gradient, self.hessian
+        gradient = self.sample.weigh(self.targets.weigh(objective.gradient(self.targets, self.raw)))
+        return replace(self, objective=objective, gradient=read_only(gradient), blur=None)
 
     @property
     def has_leaves(self) -> bool:
@@ -168,7 +178,7 @@ class Line:
         """
         by_leaf = moving.ndim == 2
         outputs = np.flatnonzero(moving.any(axis=1) if by_leaf else moving).tolist()
-        rows, boost = self._rows_to_search(moving, outputs, exact)
+        rows, boost = self.rows_to_search(moving, outputs, exact)
         targets, raw = self.targets[rows], _take(self.raw, rows)
         basis = _take(self._basis(by_leaf), rows)
         basis = basis.astype(np.intp) if by_leaf else basis
@@ -198,7 +208,7 @@ class Line:
 
         return slope
 
-    def _rows_to_search(
+    def rows_to_search(
         self, moving: np.ndarray, outputs: list[int], exact: bool
     ) -> tuple[Index, np.ndarray | None]:
         """Rows, and the inverse of each one's chance of being among them (None if certain)."""

@@ -4,8 +4,9 @@ import numpy as np
 
 from plugboost.base.team import Team
 from plugboost.links import flat
-from plugboost.objective import checks, probes
+from plugboost.objective import checks, limits, probes, roughness
 from plugboost.objective.objective import Objective
+from plugboost.objective.lowest import lowest_constant
 from plugboost.objective.resolve import ResolvedLoss, trial_call
 from plugboost.objective.start import at_constant, best_constant, guesses
 from plugboost.table.targets import Targets
@@ -26,7 +27,7 @@ def sample_rows(targets: Targets, scope: str, size: int) -> slice:
 
 @np.errstate(all="ignore")
 def calibrate(
-    loss: ResolvedLoss, targets: Targets, team: Team, rows_change: bool = True
+    loss: ResolvedLoss, targets: Targets, team: Team, rows_change: bool = True, blur_kinks: bool = True
 ) -> Objective:
     """Check a loss on these training rows, and give it with its `Calibration`.
 
@@ -35,6 +36,7 @@ def calibrate(
         targets: The training rows, sorted by group if they have groups.
         team: Threads and sums.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
+        blur_kinks: Whether a convex loss with kinks is blurred, as rougher ones always are.
     """
     objective, sample = _probe_sample(Objective(loss), targets, team)
     origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
@@ -46,11 +48,44 @@ def calibrate(
 
     raw = at_constant(objective, sample, origin)
     objective = objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
-    checks.check_range(objective, sample)
     checks.check_gradient(objective, sample, probes.jitter(objective, raw), BEFORE)
-    checks.check_slope(objective, sample, raw, probes.jitter(objective, raw))
-    checks.check_sign(objective, sample, raw)
+    limits.check_scores(objective, sample)
+    rough = roughness.find_roughness(objective, sample)
+    if rough is None or rough.is_convex:
+        objective = _by_slopes(objective, targets, sample, origin, team)
+        objective = objective.having(roughness=rough if blur_kinks else None)
+    else:
+        objective = _by_values(objective.having(roughness=rough), targets, sample, team)
+    limits.warn_if_unbounded(objective, sample, team)
+    return objective
 
+
+def _by_values(objective: Objective, targets: Targets, sample: Targets, team: Team) -> Objective:
+    """The calibration of a loss whose slopes lead astray: they are taken over a wide blur."""
+    rough = objective.calibration.roughness
+    assert rough is not None
+    objective = objective.having(spread=rough.scale, width=np.maximum(rough.scale, rough.plateau))
+    ideal = rough.ideals(sample)
+    size = probes.find_gradient_size(objective, sample, ideal)
+    objective = objective.having(
+        gradient_size=size,
+        factor=size / rough.scale,
+        bounded=probes.is_bounded(objective, sample, ideal),
+        levels_off=rough.kind != "jumps",
+    )
+    checks.check_range(objective, sample)
+    objective = objective.having(start=lowest_constant(objective, targets, sample, ideal, team))
+    raw = at_constant(objective, sample, objective.calibration.start)
+    return objective.having(unit=_find_unit(objective, targets, sample, raw, team))
+
+
+def _by_slopes(
+    objective: Objective, targets: Targets, sample: Targets, origin: np.ndarray, team: Team
+) -> Objective:
+    """The calibration of a loss whose slopes lead from `origin` to its best constant."""
+    raw = at_constant(objective, sample, origin)
+    checks.check_range(objective, sample)
+    checks.check_sign(objective, sample, raw)
     shift = best_constant(objective, targets, at_constant(objective, targets, origin), team)
     shift += _off_the_kink(objective, sample, raw + shift)
     objective = objective.having(start=origin + shift)
@@ -77,7 +112,10 @@ def _with_scope(objective: Objective, sample: Targets, raw: np.ndarray) -> Objec
     if scope != objective.scope:
         objective = objective.having(scope=scope)
         objective = objective.having(spread=probes.find_spread(objective, sample, raw))
-    return objective.having(bounded=probes.is_bounded(objective, sample, raw))
+    return objective.having(
+        bounded=probes.is_bounded(objective, sample, raw),
+        single=roughness.is_single(objective, sample, probes.jitter(objective, raw)),
+    )
 
 
 def _rescaled(objective: Objective, sample: Targets, raw: np.ndarray) -> Objective:

@@ -1,6 +1,7 @@
 """Probes that refuse a loss that cannot work, and say why."""
 
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
@@ -103,19 +104,6 @@ def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by
     return float(rise.mean(axis=1).sum() / targets.total_weight / (2 * by * by))
 
 
-def check_slope(objective: Objective, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> None:
-    """Refuse a value that changes only in jumps, such as a count of errors."""
-    if objective.loss.derivatives is None:
-        here, there, mirrored = (objective.values(targets, at) for at in (raw, moved, -moved))
-        changed = (here != there) | (here != mirrored)
-        sloped = [objective.gradient(targets, at).any(axis=1) for at in (moved, -moved)]
-        if changed.sum() >= 20 and np.mean(sloped) < 0.005 * changed.mean():
-            raise ValueError(
-                f"The loss {objective.name} is flat between jumps, so it has no gradient to "
-                "follow. Train on a loss with a slope, and give this one as eval_metric."
-            )
-
-
 def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
     """Refuse a loss that curves down, and so leads away from every minimum.
 
@@ -126,7 +114,8 @@ def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
         moves = (_each_way(objective, raw) * by for by in distances)
         change = partial(objective.change, targets, raw)
         curvatures = [change(raw + move) + change(raw - move) for move in moves]
-        rounding = 1e-12 * np.abs(objective.values(targets, raw))  # An outlier's can be vast.
+        # An outlier's rounding can be vast.
+        rounding = 4096 * objective.resolution(1.0) * np.abs(objective.values(targets, raw))
         real = np.nan_to_num(np.where(np.abs(curvatures) > rounding, curvatures, 0))
         rises = real.mean(axis=1) / distances
     else:
@@ -135,11 +124,15 @@ def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
     noise = 1e-6 * usual_rise.mean()
     clear = rises[np.abs(rises) > noise]
     if len(clear) and clear[-1] < 0 and (clear < 0).mean() > 0.5:
-        fix = "return the gradient of the loss, not its negative (for squared error, raw - y)"
-        raise ValueError(
-            f"The sign of the loss {objective.name} is flipped, so training would make it worse: "
-            f"{fix if objective.loss.derivatives else 'return a cost, where lower is better'}."
-        )
+        refuse_sign(objective)
+
+
+def refuse_sign(objective: Objective) -> NoReturn:
+    fix = "return the gradient of the loss, not its negative (for squared error, raw - y)"
+    raise ValueError(
+        f"The sign of the loss {objective.name} is flipped, so training would make it worse: "
+        f"{fix if objective.loss.derivatives else 'return a cost, where lower is better'}."
+    )
 
 
 def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when: str) -> None:
@@ -160,7 +153,7 @@ def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when
         if all(mean(raw - move) > mean(raw + move) for move in moves):
             raise ValueError(f"{flipped}: a step against it raises the loss.")
         return
-    here = objective.values(targets, raw)
+    here, rounding = objective.values(targets, raw), 450 * objective.resolution(1.0)
     for output in range(min(loss.n_outputs, MAX_PROBED_OUTPUTS)):
         step, given = objective.step(raw, output), gradient[:, output]
         step = max(step, objective.calibration.spread[output] * KINKED_STEP * 16)
@@ -170,7 +163,7 @@ def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when
             for by in (-step, step)
         ]
         slope, slack = (sides[0] + sides[1]) / 2, np.abs(sides[1] - sides[0])
-        clear = np.abs(slope) > 8 * slack + 1e-13 * np.abs(here) / step
+        clear = np.abs(slope) > 8 * slack + rounding * np.abs(here) / step
         # A slope that has all but died, as for a row classified for sure, is mostly rounding.
         clear &= np.isfinite(given) & (
             np.abs(slope) > 1e-6 * objective.calibration.gradient_size[output]

@@ -30,7 +30,8 @@ class Watchdog:
         objective, targets, team = self.objective, self.targets, self.team
         if round in GRADIENT_ROUNDS and objective.scope == "row" and team.is_local:
             rows = sample_rows(targets, "row", PROBE_ROWS)
-            checks.check_gradient(objective, targets[rows], raw[rows], f"in round {round}")
+            sharp = objective.having(width=None)
+            checks.check_gradient(sharp, targets[rows], raw[rows], f"in round {round}")
         if self._alarm is None:
             self._alarm = curve + self._margin
         elif curve > self._alarm:

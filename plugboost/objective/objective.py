@@ -18,11 +18,35 @@ from plugboost.table.targets import Targets, refuse_rows
 # Finite differences step this share of `Calibration.spread`: wide enough to keep rounding out of
 # a second difference, and narrow where the loss may have kinks. Powers of two add exactly.
 SMOOTH_STEP, KINKED_STEP = 2.0**-10, 2.0**-16
+# The same for a loss that computes in float32, whose rounding is 2**29 times as large.
+SINGLE_STEPS = {SMOOTH_STEP: 2.0**-4, KINKED_STEP: 2.0**-9}
 GROUP_CHUNK_ROWS = 8192
 
 
 class ShapeError(ValueError):
     """A loss answered in the wrong shape."""
+
+
+@dataclass(frozen=True, eq=False)
+class Roughness:
+    """Why a loss is blurred, and on what scale. Arrays go by output.
+
+    Attributes:
+        kind: The worst that it has: ``"jumps"``; a ``"nonconvex"`` shape, as with a plateau; or
+            only the ``"kinks"`` of a convex loss.
+        ideals: Gives some rows' raw scores with the lowest loss.
+        scale: The ideals' usual distance from a constant.
+        plateau: Half the width over which a row's loss is level around its ideal.
+    """
+
+    kind: str
+    ideals: Callable[[Targets], np.ndarray]
+    scale: np.ndarray
+    plateau: np.ndarray
+
+    @property
+    def is_convex(self) -> bool:
+        return self.kind == "kinks"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +65,9 @@ class Calibration:
         bounded: Whether the loss is undefined for some raw scores, as a logarithm is below zero.
         levels_off: Whether it has plateaus, where slopes alone would mislead a search.
         quantiles: For a pinball loss on few, unweighted rows, each output's level.
+        single: Whether it computes in float32.
+        roughness: For a loss that is blurred, why.
+        width: How far to either side the gradient is averaged, if it is.
     """
 
     scope: str
@@ -53,6 +80,9 @@ class Calibration:
     bounded: bool = False
     levels_off: bool = False
     quantiles: np.ndarray | None = None
+    single: bool = False
+    roughness: Roughness | None = None
+    width: np.ndarray | None = None
 
 
 class Objective:
@@ -132,32 +162,46 @@ class Objective:
     def step(self, raw: np.ndarray, output: int) -> float:
         """The step of finite differences."""
         share = KINKED_STEP if self.calibration.curvature == "none" else SMOOTH_STEP
-        return max(
-            self.calibration.spread[output] * share,
-            16 * math.ulp(raw[0, output]) if len(raw) else 0,
-        )
+        share = SINGLE_STEPS[share] if self.calibration.single else share
+        least = 16 * self.resolution(abs(raw[0, output])) if len(raw) else 0
+        return max(self.calibration.spread[output] * share, least)
 
-    def _around(self, targets: Targets, raw: np.ndarray, output: int) -> tuple[Any, Any, float]:
+    def resolution(self, size: Any) -> Any:
+        """The gap between the numbers of this size that the loss can tell apart."""
+        return np.spacing(size) * (2.0**29 if self.calibration.single else 1.0)
+
+    @np.errstate(all="ignore")
+    def secant(self, targets: Targets, raw: np.ndarray, output: int, width: Any) -> np.ndarray:
+        """One output's mean slope within `width` of the scores: that of the loss, blurred."""
+        if self.loss.value is None:
+            points = (shifted(raw, output, width * at) for at in _ACROSS)
+            return sum(self.given(targets, at)[0][:, output] for at in points) / len(_ACROSS)
+        up, down = self._around(targets, raw, output, width)
+        slope = (up - down) * (0.5 / width)
+        if self.calibration.bounded:  # A domain may be narrower than the blur.
+            slope[np.isnan(slope) & np.isfinite(self.values(targets, raw))] = 0
+        return slope
+
+    def _around(self, targets: Targets, raw: np.ndarray, output: int, step: Any) -> tuple[Any, Any]:
         """The values a step above and below. At the edge of a domain, one side serves for both."""
-        step = self.step(raw, output)
         up, down = (self.values(targets, shifted(raw, output, by)) for by in (step, -step))
         if self.calibration.bounded and not np.isfinite(up - down).all():
             twice = 2 * self.values(targets, raw)
             up = np.where(np.isfinite(up), up, twice - down)
             down = np.where(np.isfinite(down), down, twice - up)
-        return up, down, step
+        return up, down
 
     def gradient(
         self, targets: Targets, raw: np.ndarray, outputs: Sequence[int] | None = None
     ) -> np.ndarray:
         """The unweighted gradient; only the columns in `outputs` are sure to be filled."""
-        if self.loss.derivatives is not None:
+        width = self.calibration.width
+        if self.loss.derivatives is not None and width is None:
             return self.given(targets, raw)[0]
         gradient = np.zeros(raw.shape, order="F")
-        with np.errstate(all="ignore"):
-            for output in range(raw.shape[1]) if outputs is None else outputs:
-                up, down, step = self._around(targets, raw, output)
-                np.multiply(up - down, 0.5 / step, out=gradient[:, output])
+        for output in range(raw.shape[1]) if outputs is None else outputs:
+            step = self.step(raw, output) if width is None else width[output]
+            gradient[:, output] = self.secant(targets, raw, output, step)
         return gradient
 
     @np.errstate(all="ignore")
@@ -167,13 +211,15 @@ class Objective:
         if self.loss.derivatives is not None:
             gradient = self.gradient(targets, raw)
             for output in range(raw.shape[1]):
-                step = max(self.step(raw, output) / 64, math.ulp(raw[:1, output].sum()) * 16)
+                least = 16 * self.resolution(abs(raw[:1, output].sum()))
+                step = max(self.step(raw, output) / (8 if self.calibration.single else 64), least)
                 moved = self.gradient(targets, shifted(raw, output, step))
                 hessian[:, output] = (moved[:, output] - gradient[:, output]) / step
             return gradient, hessian
         gradient, twice = np.empty_like(raw), 2 * self.values(targets, raw)
         for output in range(raw.shape[1]):
-            up, down, step = self._around(targets, raw, output)
+            step = self.step(raw, output)
+            up, down = self._around(targets, raw, output, step)
             np.multiply(up - down, 0.5 / step, out=gradient[:, output])
             np.multiply(up + down - twice, step**-2, out=hessian[:, output])
         return gradient, hessian
@@ -296,7 +342,7 @@ class Objective:
         """Each output's part of the change in loss along a straight line."""
         path = end - start
         slopes = sum(
-            self.gradient(targets, start + path * at) * weight for at, weight in _RULES[nodes]
+            self.given(targets, start + path * at)[0] * weight for at, weight in _RULES[nodes]
         )
         return slopes * path
 
@@ -309,10 +355,11 @@ class Objective:
         if not self.link.predicts_scores:
             return self.link.inverse(np.where(y > 0, y, 1e-9))
         step = 1e-6 * np.abs(y) + 1e-300
-        below, above = (self.gradient(targets, y + by) for by in (-step, step))
+        below, above = (self.given(targets, y + by)[0] for by in (-step, step))
         return np.where((below <= 0) & (above >= 0), y, anchor)
 
 
+_ACROSS = (-0.75, -0.25, 0.25, 0.75)  # The middles of the four quarters of a blur.
 # Gauss-Legendre points and weights, moved to the interval from 0 to 1.
 _RULES = {
     nodes: ((np.transpose(np.polynomial.legendre.leggauss(nodes)) + np.array([1, 0])) / 2).tolist()

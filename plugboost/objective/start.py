@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from functools import cache, partial
+from typing import NoReturn
 
 import numpy as np
 from scipy import optimize
@@ -127,7 +128,11 @@ def _root(slope: Callable[[float], float], spread: float, flat: float, name: str
         if uphill(far) >= 0:
             return optimize.brentq(uphill, near, far, xtol=1e-9 * spread, disp=False)
         near, far = far, 2 * far
+    refuse_endless(name, rising=first < 0)
+
+
+def refuse_endless(name: str, rising: bool) -> NoReturn:
     raise ValueError(
         f"The loss {name} has no minimum on these targets: it falls without end as the raw score "
-        f"{'falls' if first > 0 else 'rises'}. Check its sign, and that the target is not constant."
+        f"{'rises' if rising else 'falls'}. Check its sign, and that the target is not constant."
     )

@@ -66,6 +66,15 @@ class Targets:
             self.table,
         )
 
+    def tiled(self, times: int) -> "Targets":
+        """What a loss of single rows is given, for so many copies of all rows."""
+        extra = {name: np.concatenate([column] * times) for name, column in self.extra.items()}
+        weight, group = (
+            None if own is None else np.tile(own, times) for own in (self.weight, self.group)
+        )
+        y = np.concatenate([self.y] * times)
+        return Targets(y, range(len(y)), weight, None, group, extra, self.classes)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"table": None}
 

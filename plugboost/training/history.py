@@ -82,12 +82,17 @@ class History:
         """What these watched rows make of the model as it is now."""
         return sum(part.criterion for part in self.watched[name]) / len(self.watched[name])
 
+    def progress(self, name: str) -> float:
+        """The `criterion`, but blurred where the loss has plateaus: see `Scores`."""
+        return sum(part.progress for part in self.watched[name]) / len(self.watched[name])
+
     def _follow(self, kept: Sequence[Trial]) -> None:
         self._train = self._train.moved_to(self._folds[0].raw[self._curve_rows].copy(order="F"))
         for name, outputs in self._outputs.items():
+            blurred = self._folds[0].blurred_judge()
             (scores,) = self.watched[name]
             move = sum(on(t.learner, t.term) for on, t in zip(outputs, kept, strict=True))
-            self.watched[name] = [scores.moved_to(scores.raw + move / len(kept))]
+            self.watched[name] = [scores.moved_to(scores.raw + move / len(kept), blurred)]
 
 
 def join_histories(old: Curves, new: Curves) -> Curves:

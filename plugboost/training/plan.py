@@ -48,6 +48,13 @@ class Plan:
     seed: int
     rows_change: bool
 
+    @property
+    def blurs_kinks(self) -> bool:
+        """Not if a line searcher or a learner has been asked for that promises exact steps."""
+        named = self.line_searcher, self.loss.traits.tree_line_searcher
+        exact = any(member.learner.needs_exact_gradient for member in self.members)
+        return not exact and all(searcher is None for searcher in named)
+
 
 def check_offset(schema: Schema, loss: ResolvedLoss) -> None:
     """One offset may serve all outputs, except under the softmax, where it would cancel."""

@@ -53,7 +53,7 @@ def prepare_fold(
     plan: Plan, rows: Rows, held: Rows | None, team: Team, resumed: Resumed | None = None
 ) -> Fold:
     """Calibrate the loss on these rows, make the initial prediction, and prepare the learners."""
-    objective = calibrate(plan.loss, rows.targets, team, plan.rows_change)
+    objective = calibrate(plan.loss, rows.targets, team, plan.rows_change, plan.blurs_kinks)
     model = initial_model(plan, objective, rows, team) if resumed is None else resumed.model
     state = State() if resumed is None else resumed.state
     sampler = registry.build("sampler", plan.sampler, Sampler, state.sampler)

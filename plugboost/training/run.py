@@ -96,8 +96,9 @@ class Run:
         self._watchdog.check(self.folds[0].raw, self.latest("train_loss"), int(round))
         if self.watch.patience is not None and math.isnan(value):
             raise ValueError(f"Cannot stop early on {self.followed}: it is NaN in round {round}.")
-        self._criteria.append(loss := self._history.criterion(self._where))
-        self._stopping.record(self._sign * value if self.watch.scorers else loss, loss)
+        self._criteria.append(progress := self._history.progress(self._where))
+        value = self._sign * value if self.watch.scorers else self._history.criterion(self._where)
+        self._stopping.record(value, progress)
 
     def _is_over(self) -> bool:
         watch = self.watch

@@ -71,6 +71,10 @@ class Tree(pb.Learner):
         pb.check_number("min_child_weight", self.min_child_weight, 0)
         pb.check_number("max_delta_step", self.max_delta_step, 0)
 
+    @property
+    def needs_exact_gradient(self) -> bool:
+        return any((self.reg_alpha, self.reg_lambda, self.min_split_gain, self.min_child_weight))
+
     def prepare(self, data: pb.Data) -> pb.Proposer:
         from plugboost_trees.proposer import TreeProposer
 
