@@ -85,9 +85,9 @@ class Fold:
     def derivatives(self, round: int, learning_rate: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and hessian at the current scores, read-only."""
         if self.blur is not None:  # It changes from round to round, even if the scores do not.
-            self.blur.focus(self.raw, round * learning_rate)
-        if self._current is None or self.blur is not None:
-            self._current = self._derivatives.at(self.raw, f"in round {round + 1}", self.blur)
+            return self.blur.derivatives(self.raw, round * learning_rate, f"in round {round + 1}")
+        if self._current is None:
+            self._current = self._derivatives.at(self.raw, f"in round {round + 1}")
         return self._current
 
     def blurred_judge(self) -> Objective | None:

@@ -491,7 +491,6 @@ def test_a_nan_gradient_names_the_loss_the_round_and_the_row(after, when):
         (lambda y, raw: AMOUNTS[TRAIN] * squared(y, raw), Y, "extra="),
         (lambda y, raw, price: price * squared(y, raw), Y, r"extra=\['price'\]"),
         (lambda y, raw, weight: weight * squared(y, raw), Y, "applied for you"),
-        (lambda y, raw: 1.0 * ((raw > 0) != y), TWO, "flat between jumps"),
         (lambda y, raw: -y * raw, AMOUNTS, "no minimum"),
     ],
 )

@@ -15,3 +15,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def clip(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """Clip in place, without the checks that make `numpy.clip` slow on short arrays."""
+    return np.minimum(np.maximum(values, low, out=values), high, out=values)

@@ -3,6 +3,7 @@
 from plugboost.line_searchers.blurred import Blurred
 from plugboost.line_searchers.contract import LineSearcher, NoSearch
 from plugboost.line_searchers.exact import Leaf, LeafLineSearcher, Scalar
+from plugboost.line_searchers.joint import Joint
 from plugboost.line_searchers.line import Line
 from plugboost.line_searchers.newton import Newton
 
@@ -18,6 +19,8 @@ def automatic(line: Line) -> object:
     own = line.objective.loss.traits.tree_line_searcher
     if own is not None and line.has_leaves:
         return own
+    if line.objective.calibration.couples:
+        return Joint()
     if line.blur is None and line.objective.calibration.curvature != "none":
         return Newton()
     tolerance = FINE if line.team.sum(len(line.raw)) <= MAX_FINE_ROWS else COARSE

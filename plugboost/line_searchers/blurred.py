@@ -11,9 +11,10 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import special
 
+from plugboost.base.arrays import clip
 from plugboost.base.team import CHUNK_CELLS
 from plugboost.line_searchers import safeguards
-from plugboost.line_searchers.exact import Scalar, shrunken
+from plugboost.line_searchers.exact import LOW_RATE, Scalar, shrunken
 from plugboost.line_searchers.line import Line, Values
 from plugboost.objective.blur import Blur, of_rows
 from plugboost.objective.ideals import along
@@ -28,6 +29,8 @@ _NODES = np.array([-18, -6, -3.5, -2.3, -1.4, -0.65, 0, 0.65, 1.4, 2.3, 3.5, 6, 
 # new rows lie than training rows do. A width of 1 already hides all detail.
 STANDARD_ERRORS, WIDEST = 8.0, 1.0
 LEAST_FOR_JUMPS = 0.3  # The lowest point among cliffs is noisy however many rows there are.
+TIE_PULL = 30  # How much more a row counts for a leaf's middle and scale if all rows tie with it.
+TIE_WEIGHT = 2  # A leaf is searched without any blur once half of its pairs of rows tie.
 PRIOR_ROWS = 10  # A leaf's scale counts the whole fit's as so many more rows.
 CLIFF = 1e3  # Where the loss is undefined or vast, it rises by this many times its usual change.
 
@@ -45,7 +48,10 @@ class Blurred(Scalar):
         with np.errstate(all="ignore"):
             for output in np.flatnonzero(line.proposal.scale).tolist():
                 values[output] = _Leaves(line, blur, output).best()
-        if line.objective.calibration.bounded:
+        # A long step that the blur favours can raise the loss itself. Only jumps must be crossed.
+        if blur.rough.kind == "nonconvex" and line.learning_rate > LOW_RATE:
+            values = line.safe(values, line.learning_rate)
+        elif line.objective.calibration.bounded:
             values = safeguards.halved(values, partial(safeguards.leaves_domain, line))
         return shrunken(line, values)
 
@@ -69,6 +75,8 @@ class _Leaves:
         if line.hessian.strides[0]:
             mass = line.hessian[rows, output] * (1.0 if boost is None else boost)
 
+        if blur.ties is not None:
+            mass = (1 + TIE_PULL * blur.ties[rows, output]) * (1.0 if mass is None else mass)
         # Means of the inverse hyperbolic sine are those of small numbers, and of large ones' logs.
         def total(values: np.ndarray) -> np.ndarray:
             return self._sums(values if mass is None else values * mass)
@@ -97,8 +105,13 @@ class _Leaves:
         rises = self._rises() if by_nodes else self._rises_of_vs()
         width = STANDARD_ERRORS * np.sqrt(np.count_nonzero(self.counts) / self.counts.sum())
         width = max(width, 0 if self.blur.rough.is_convex else LEAST_FOR_JUMPS)
-        profile = rises @ _blurring(by_nodes, round(min(width, WIDEST), 2))
-        return self.middle + self.scale * _lowest(profile)
+        place = _lowest(rises @ _blurring(by_nodes, round(min(width, WIDEST), 2)))
+        if self.blur.ties is not None:
+            # New rows will tie too, so a blur would only move a leaf off their value.
+            ties = self._sums(self.blur.ties[self.rows, self.output]), self._sums(None)
+            sharp = np.fmin(TIE_WEIGHT * np.divide(*self.line.team.sum(np.array(ties))), 1)
+            place += sharp * (_lowest(rises @ _blurring(by_nodes, 0.0)) - place)
+        return self.middle + self.scale * place
 
     def _rises(self) -> np.ndarray:
         """How much each leaf's loss rises from each of the `_NODES` to the next."""
@@ -138,7 +151,7 @@ class _Leaves:
         place = np.arcsinh(self.wanted / self.scale.take(self.leaves))
         place *= (N_POINTS - 1) / (2 * SPAN)
         place += N_POINTS / 2
-        cells = np.minimum(np.maximum(place, 0, out=place), N_POINTS - 1, out=place).astype(np.intp)
+        cells = clip(place, 0, N_POINTS - 1).astype(np.intp)
         cells += self.leaves * N_POINTS
 
         def counted(slope: np.ndarray) -> np.ndarray:
@@ -172,7 +185,7 @@ def _blurring(by_nodes: bool, width: float) -> np.ndarray:
 def _lowest(profile: np.ndarray) -> np.ndarray:
     """Each row's lowest place, between the `_POINTS`; on level ground, the nearest to the middle."""
     profile += np.multiply.outer(1e-7 * np.abs(profile[:, 16:-16]).max(axis=1) + 1e-300, _TILT)
-    best = np.minimum(np.maximum(profile.argmin(axis=1), 1), N_POINTS - 2)
+    best = clip(profile.argmin(axis=1), 1, N_POINTS - 2)
     left, centre, right = profile.take(best + np.arange(len(profile)) * N_POINTS + _BESIDE)
     fall, climb = (left - centre) / _GAPS[best - 1], (right - centre) / _GAPS[best]
     share = np.fmin(np.fmax(fall / (fall + climb), 0), 1)

@@ -23,6 +23,7 @@ class AbsoluteError(L1):
     """`L1Loss` by row. Of the constants between the two middle targets, it starts at the median."""
 
     default_init_estimator = init.QuantileEstimator(alpha=0.5)
+    tree_line_searcher = "plugboost:leaf(tolerance=1e-4)"  # StarBoost's leaves are medians.
 
 
 class L2Loss(Component):

@@ -5,12 +5,14 @@ the fit improves. A *pilot*, the residual itself, is mixed in: it shows the way 
 beyond the blur. Both only shape a step. Its size is searched on the loss, and both fade.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plugboost.base.team import Team
+from plugboost.base.arrays import clip, read_only
+from plugboost.base.team import Team, chunks
 from plugboost.objective.ideals import CAPPED_SHARE
 from plugboost.objective.objective import Objective, Roughness, shifted
 from plugboost.table.targets import Targets
@@ -25,6 +27,7 @@ EVEN = 0.25  # Residuals' sizes count as even if their trend explains less than 
 LEAST_SIZE = 0.05  # Of the usual residual. Below that, a trend in sizes is not believed.
 NARROWEST = 1e-9  # In scales. A perfect fit still needs a width to divide by.
 SEARCH_WIDTH = 0.5  # In usual residuals: enough to smooth jumps, and it barely moves a minimum.
+FEW_TIES = 0.05  # Below this chance that two rows have one ideal, the ideals count as continuous.
 STEEP_SCALES = 4.0  # So far from its ideal, a row's loss shows how much the row matters.
 
 
@@ -34,7 +37,6 @@ class _Residuals:
 
     Attributes:
         size: Their usual distance from their `middle`. A row's own is ``base + trend * raw``.
-        pilot_mean: With `pilot_size` and `slope_size`, what puts both parts on one scale.
     """
 
     middle: float
@@ -49,12 +51,13 @@ class _Residuals:
 
 
 class Blur:
-    """A rough loss on one fold's training rows. Call `focus` before each round.
+    """A rough loss on one fold's training rows.
 
     Attributes:
         ideal: Each row's best raw scores.
         slopes: If each row's loss is a V with its tip at the ideal, the slopes below and above,
             each by output or by row and output; otherwise None.
+        ties: For each row, the share of all rows that have its ideal; None if ties are few.
     """
 
     def __init__(self, objective: Objective, rough: Roughness, targets: Targets, team: Team):
@@ -66,6 +69,19 @@ class Blur:
         with np.errstate(all="ignore"):
             self.slopes = self._find_slopes() if rough.is_convex else None
             self._steepness = self._find_steepness()
+        self.ties = self._find_ties()
+        # Where half of all pairs of rows tie, their mean says little about their best scores.
+        tied = 0 if self.ties is None else team.ratio(self.ties.sum(), self.ties.size)
+        self._shares = np.array(PILOT_SHARES)
+        self._shares[1:] *= np.maximum(1 - 2 * tied, 0)
+        self._is_equally_steep = not team.sum((self._steepness != 1).any())
+        self._total_weight = team.sum(targets.total_weight)
+        least = 16 * objective.resolution(np.abs(objective.calibration.start))
+        self._least_width = np.maximum(least, rough.plateau * (rough.kind == "jumps"))
+        self._gradient, self._hessian = (np.empty(self.ideal.shape, order="F") for _ in range(2))
+        self._pilot = np.empty(len(targets))
+        self._views = read_only(self._gradient), read_only(self._hessian)
+        self._constant = np.broadcast_to(objective.calibration.factor, self.ideal.shape)
 
     @classmethod
     def of(cls, objective: Objective, targets: Targets, team: Team) -> "Blur | None":
@@ -88,6 +104,17 @@ class Blur:
         if self.team.sum(not is_v):
             return None
         return self._if_even(below), self._if_even(above)
+
+    def _find_ties(self) -> np.ndarray | None:
+        seen = np.vstack(self.team.gather(self.ideal[self._glance]))
+        ties = np.empty(self.ideal.shape, order="F")
+        uniques = [np.unique(column, return_counts=True) for column in seen.T]
+        if max(counts @ (counts - 1) for _, counts in uniques) < FEW_TIES * len(seen) ** 2:
+            return None
+        for own, ideal, (values, counts) in zip(ties.T, self.ideal.T, uniques, strict=True):
+            place = np.minimum(values.searchsorted(ideal), len(values) - 1)
+            own[:] = np.where(values[place] == ideal, counts[place] / len(seen), 0)
+        return ties
 
     def _if_even(self, values: np.ndarray) -> np.ndarray:
         """One row of `values`, if all processes' rows have the same."""
@@ -114,72 +141,85 @@ class Blur:
         return np.maximum(steepness / np.where(mean > 0, mean, 1), 1e-9)
 
     @np.errstate(all="ignore")
-    def focus(self, raw: np.ndarray, age: float) -> None:
-        """Fit the blur to these scores. It depends on nothing else, so a warm start finds it."""
-        self._pilot_share = float(np.interp(age, AGES, PILOT_SHARES))
+    def derivatives(self, raw: np.ndarray, age: float, when: str = "") -> tuple[Any, Any]:
+        """The weighted gradient and hessian, read-only. A constant hessian is a broadcast view.
+
+        They depend on nothing but these arguments, so a warm start goes on as one long fit would.
+        """
         self._fade = (FADING_AGE / max(age, FADING_AGE)) ** 2
-        raw = raw[self._glance]
-        scores, errors = self._pooled(np.array([raw.T, (raw - self.ideal[self._glance]).T]))
+        seen = raw[self._glance].T
+        glance = np.array([seen, seen - self.ideal[self._glance].T])
+        scores, errors = np.concatenate(self.team.gather(glance), axis=-1)
         self._residuals = list(map(_measure, scores, errors, NARROWEST * self.rough.scale))
-        self._mixes = []
+        is_even = self.targets.weight is None and self._is_equally_steep
+        is_even = is_even and not any(own.trend for own in self._residuals)
+        share = float(np.interp(age, AGES, self._shares))
         for output in range(raw.shape[1]):
-            slope, pilot, hessian = self._parts(self._glance, self._seen, raw, output)
-            weight = self._seen.weigh(np.ones(len(raw)))
-            hessian = hessian * weight
-            sums = [weight.sum(), hessian.sum(), hessian @ pilot, hessian @ (pilot * pilot)]
-            total, mass, mean, square, steep = self.team.sum(
-                np.array([*sums, np.square(slope * weight / self._unit(output)) @ (1 / hessian)])
-            )
-            size = np.sqrt(max(square / mass - (mean / mass) ** 2, 0)) or 1.0
-            times = size / np.sqrt(steep / mass) / self._unit(output) if steep > 0 else 0.0
-            self._mixes.append((total / mass, mean / mass, times))
+            self._fill(raw, output, share, is_even, when)
+        return self._views[0], self._constant if is_even else self._views[1]
 
-    def _unit(self, output: int) -> float:
-        return self.objective.calibration.gradient_size[output]
+    def _fill(self, raw: np.ndarray, k: int, share: float, is_even: bool, when: str) -> None:
+        """One output's derivatives: slope and pilot at the same size, in their shares."""
+        slopes, pilots, hessians = self._gradient[:, k], self._pilot, self._hessian[:, k]
+        weight, calibration = self.targets.weight, self.objective.calibration
 
-    def _pooled(self, values: np.ndarray) -> np.ndarray:
-        return values if self.team.is_local else np.concatenate(self.team.gather(values), axis=-1)
+        def measure(rows: slice) -> np.ndarray:
+            slope, pilot = slopes[rows], pilots[rows]
+            relative = self._slope_and_pilot(raw[rows], rows, k, slope, pilot)
+            if is_even:
+                squares = _dot(pilot, pilot), _dot(slope, slope)
+                return np.array([len(pilot), pilot.sum(), *squares])
+            hessian = hessians[rows]
+            hessian[:] = of_rows(self._steepness, rows, k) / relative
+            if weight is not None:
+                slope *= weight[rows]
+                hessian *= weight[rows]
+            weighed = hessian * pilot
+            squares = _dot(weighed, pilot), _dot(slope, slope / hessian)
+            return np.array([hessian.sum(), weighed.sum(), *squares])
 
-    def _parts(self, rows: slice, targets: Targets, raw: np.ndarray, k: int) -> tuple[Any, Any, Any]:
-        """An output's blurred slope, its pilot in usual residuals, and the hessian's shape."""
-        residuals, error = self._residuals[k], raw[:, k] - self.ideal[rows, k]
-        size = residuals.sizes(raw[:, k])
-        width = size * self._fade
-        if self.slopes is None:
-            least = self.rough.plateau[k] if self.rough.kind == "jumps" else 0.0
-            least = max(least, 16 * self.objective.resolution(abs(raw[0, k])))
-            slope = self.objective.secant(targets, raw, k, np.maximum(width, least))
-        else:
-            below, above = (of_rows(side, rows, k) for side in self.slopes)
-            slope = error / width
-            np.minimum(np.maximum(slope, -1, out=slope), 1, out=slope)
-            slope *= (above - below) / 2
-            slope += (above + below) / 2
-        error -= residuals.middle
-        reach = REACH * size
-        np.minimum(np.maximum(error, -reach, out=error), reach, out=error)
-        error *= 1 / residuals.size
-        return slope, error, of_rows(self._steepness, rows, k) * (residuals.size / size)
+        mass, *totals = self.team.total(measure, len(raw))
+        mean, square, steep = (total / mass for total in totals)
+        if not math.isfinite(steep):
+            self.objective.check_finite(slopes, "gradient", self.targets, when)
+        norm = calibration.factor[k] * self._total_weight / mass
+        size = norm * self._residuals[k].size
+        deviation = math.sqrt(max(square - mean * mean, 0)) or 1.0
+        of_slope = (1 - share) * size * deviation / math.sqrt(steep) if steep > 0 else 0.0
+
+        def mix(rows: slice) -> None:
+            slope, pilot = slopes[rows], pilots[rows]
+            slope *= of_slope
+            pilot -= mean  # The level is the loss's to set.
+            pilot *= share * size
+            if not is_even:
+                pilot *= hessians[rows]
+                hessians[rows] *= norm
+            slope += pilot
+
+        self.team.map(mix, chunks(len(raw)))
 
     @np.errstate(all="ignore")
-    def derivatives(self, rows: slice, raw: np.ndarray, when: str) -> tuple[Any, Any]:
-        """As `Objective.derivatives`, for a run of the training rows with the scores `raw`."""
-        targets, share = self.targets[rows], self._pilot_share
-        gradient, hessians = np.empty(raw.shape, order="F"), []
-        for k, (norm, mean, times) in enumerate(self._mixes):
-            slope, pilot, hessian = self._parts(rows, targets, raw, k)
-            factor = self.objective.calibration.factor[k] * norm
-            size = factor * self._residuals[k].size
-            pilot -= mean
-            pilot *= hessian * (share * size)
-            slope *= (1 - share) * size * times
-            np.add(slope, pilot, out=gradient[:, k])
-            hessians.append(hessian * factor if np.ndim(hessian) else factor / norm)
-        self.objective.check_finite(gradient, "gradient", targets, when)
-        if targets.weight is None and not any(map(np.ndim, hessians)):
-            return gradient, np.array(hessians)
-        columns = np.array([np.broadcast_to(own, len(raw)) for own in hessians]).T
-        return targets.weigh(gradient), targets.weigh(columns)
+    def _slope_and_pilot(
+        self, raw: np.ndarray, rows: slice, k: int, slope: np.ndarray, pilot: np.ndarray
+    ) -> Any:
+        """Fill both, each at about the size 1. Returns the residuals' sizes over the usual one."""
+        residuals, unit = self._residuals[k], self.objective.calibration.gradient_size[k]
+        size = residuals.sizes(raw[:, k])
+        width, relative = size * self._fade, size / residuals.size
+        np.subtract(raw[:, k], self.ideal[rows, k], out=pilot)
+        if self.slopes is None:
+            width = np.maximum(width, self._least_width[k])
+            np.divide(self.objective.secant(self.targets[rows], raw, k, width), unit, out=slope)
+        else:
+            below, above = (of_rows(side, rows, k) for side in self.slopes)
+            clip(np.multiply(pilot, 1 / width, out=slope), -1, 1)
+            slope *= (above - below) * (0.5 / unit)
+            slope += (above + below) * (0.5 / unit)
+        pilot -= residuals.middle
+        pilot *= 1 / residuals.size
+        clip(pilot, -REACH * relative, REACH * relative)
+        return relative
 
     def sizes(self, raw: np.ndarray, output: int) -> Any:
         """The usual size of the residuals of rows with these scores of one output."""
@@ -189,8 +229,7 @@ class Blur:
     def narrow(self) -> Objective:
         """The loss with just enough blur to have slopes."""
         width = SEARCH_WIDTH * self._fade * np.array([own.size for own in self._residuals])
-        least = 16 * self.objective.resolution(np.abs(self.objective.calibration.start))
-        return self.objective.having(width=np.maximum(width, np.maximum(self.rough.plateau, least)))
+        return self.objective.having(width=np.maximum(width, self._least_width))
 
     @property
     def searched(self) -> Objective:
@@ -206,6 +245,11 @@ class Blur:
 def of_rows(values: np.ndarray, rows: Any, output: int) -> Any:
     """One output's `values` for some rows, from an array that may have one row for all."""
     return values[0, output] if len(values) == 1 else values[rows, output]
+
+
+def _dot(one: np.ndarray, other: np.ndarray) -> float:
+    """Without BLAS, whose threads would change the sum."""
+    return np.einsum("i,i", one, other)
 
 
 def _measure(raw: np.ndarray, errors: np.ndarray, least: float) -> _Residuals:

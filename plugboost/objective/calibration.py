@@ -12,6 +12,7 @@ from plugboost.objective.start import at_constant, best_constant, guesses
 from plugboost.table.targets import Targets
 
 PROBE_ROWS = 512
+ALIVE = 0.3  # The share of its first size that a gradient must keep at the start.
 BEFORE = "at the start, before round 1"
 
 
@@ -42,8 +43,13 @@ def calibrate(
     origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
     objective = _with_scope(objective, sample, at_constant(objective, sample, origin))
     checks.check_cluster(objective, team)
-    checks.check_defined(objective, targets, at_constant(objective, targets, origin), team, BEFORE)
     checks.check_scope(objective, rows_change)
+    if any(probes.couples(objective, sample, at_constant(objective, sample, at)) for at in (origin, 0 * origin)):
+        sample = targets  # A penalty that all rows meet may be large on a sample of them.
+        origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
+        objective = objective.having(couples=True)
+        objective = _with_scope(objective, sample, at_constant(objective, sample, origin))
+    checks.check_defined(objective, targets, at_constant(objective, targets, origin), team, BEFORE)
     sample = targets if objective.scope == "fixed" else sample
 
     raw = at_constant(objective, sample, origin)
@@ -87,6 +93,8 @@ def _by_slopes(
     checks.check_range(objective, sample)
     checks.check_sign(objective, sample, raw)
     shift = best_constant(objective, targets, at_constant(objective, targets, origin), team)
+    if objective.calibration.couples:
+        shift = _while_alive(objective, sample, raw, shift)
     shift += _off_the_kink(objective, sample, raw + shift)
     objective = objective.having(start=origin + shift)
     if shift.any():
@@ -124,6 +132,20 @@ def _rescaled(objective: Objective, sample: Targets, raw: np.ndarray) -> Objecti
     # The start may rest a hair from a kink with many ties, and that hair is no scale.
     objective = objective.having(spread=np.where(now > before * 2**-12, now, before))
     return objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
+
+
+def _while_alive(
+    objective: Objective, sample: Targets, raw: np.ndarray, shift: np.ndarray
+) -> np.ndarray:
+    """A `shift` cut short where the gradient dies: a ratio's best constant may be infinite."""
+
+    def size(by: np.ndarray) -> float:
+        return checks.usual_size(objective.gradient(sample, raw + by)).sum()
+
+    least = ALIVE * size(0 * shift)
+    while max(size(shift), size(2 * shift)) < least:
+        shift = shift / 2
+    return shift
 
 
 def _off_the_kink(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ import numpy as np
 
 from plugboost.base.arrays import read_only
 from plugboost.base.team import Team
-from plugboost.objective.blur import Blur
 from plugboost.objective.objective import Objective
 from plugboost.table.targets import Targets
 
@@ -20,15 +19,11 @@ class Derivatives:
         self._constant: np.ndarray | None = None
         self._may_be_constant = True
 
-    def at(self, raw: np.ndarray, when: str, blur: Blur | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def at(self, raw: np.ndarray, when: str) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and hessian, read-only. A constant hessian is a broadcast view."""
 
         def fill(rows: slice) -> tuple[slice, np.ndarray | None]:
-            if blur is None:
-                part = self._targets[rows]
-                gradient, hessian = self._objective.derivatives(part, raw[rows], when)
-            else:
-                gradient, hessian = blur.derivatives(rows, raw[rows], when)
+            gradient, hessian = self._objective.derivatives(self._targets[rows], raw[rows], when)
             self._gradient[rows] = gradient
             if hessian.ndim == 1:
                 return rows, hessian

@@ -46,3 +46,34 @@ class Watchdog:
                     "lower learning_rate, raise row_sampling, or leave line_searcher unset."
                 )
             self._alarm = curve + max(self._margin, abs(curve))
+
+    @np.errstate(all="ignore")
+    def check_end(self, raw: np.ndarray, first: float, last: float) -> None:
+        """Warn of steps that have gained nothing, given both ends of the training curve."""
+        objective, targets, team = self.objective, self.targets, self.team
+        if last < first:
+            return
+        constant = at_constant(objective, targets, objective.calibration.start)
+        before = objective.mean(targets, constant, team)
+        after = objective.mean_after(targets, constant, before, raw, team)
+        if after < before or len(np.unique(np.concatenate(team.gather(_ends(targets.y))), axis=0)) < 2:
+            return
+        if after > before:
+            cause = (
+                "Its steps overshoot: lower learning_rate, raise row_sampling, or leave "
+                "line_searcher unset."
+            )
+        else:
+            cause = (
+                "No step changed it: the columns say nothing that this loss rewards, the rows are "
+                "too few for the learner to split, or the rounds too few to cross a plateau."
+            )
+        team.warn(
+            f"The fit is no better than a constant: the loss {objective.name} on the training rows "
+            f"is {after:.6g}, against {before:.6g}. {cause}"
+        )
+
+
+def _ends(y: np.ndarray) -> np.ndarray:
+    """Two rows, which are the same only for a constant target: that leaves nothing to gain."""
+    return np.array([y.min(axis=0), y.max(axis=0)])

@@ -49,7 +49,7 @@ def along(
 def from_targets(objective: Objective, sample: Targets) -> Ideals:
     """The targets on the scale of the scores. A formula may hide a logarithm's from its link."""
     loss, link, y = objective.loss, objective.link, sample.y
-    least = y[y > 0].min(initial=np.inf) / 2  # What a zero counts as.
+    least = y[y > 0].min() / 2 if (y > 0).any() else 1.0  # What a zero counts as.
 
     def ideals(inverse: Callable[[np.ndarray], np.ndarray], targets: Targets) -> np.ndarray:
         columns = one_hot(targets.y, loss.n_classes).reshape(len(targets), -1)
@@ -58,7 +58,7 @@ def from_targets(objective: Objective, sample: Targets) -> Ideals:
 
     if link.gives_probabilities:
         return partial(ideals, lambda y: SURE * (2 * y - 1))
-    logs = partial(ideals, lambda y: np.log(np.maximum(y, least if least < np.inf else 1.0)))
+    logs = partial(ideals, lambda y: np.log(np.maximum(y, least)))
     plain = logs if link.scale == "log" else partial(ideals, link.inverse)
     if not link.is_identity or y.min() < 0:
         return plain

@@ -9,7 +9,7 @@ from plugboost.objective.start import at_constant
 from plugboost.table.targets import Targets
 
 PROBED_ROWS = 128
-_FAR = 2.0 ** np.array([8, 12, 16])  # In spreads.
+_FAR = 2.0 ** np.array([8, 12, 16])  # Times the size of the targets, or of a probability.
 STEADY = 8  # Over a stretch 16 times as long, a fall that does not fade is this many times as deep.
 UNSURE = 1e-6  # As a score, a toss of a coin; as a probability, all but certain.
 
@@ -31,8 +31,9 @@ def warn_if_unbounded(objective: Objective, sample: Targets, team: Team) -> None
     if objective.scope != "row" or loss.n_outputs > 1 or loss.traits.trust_hessian:
         return
     raw = at_constant(objective, sample, calibration.start)
+    reach = calibration.spread[None] + np.abs(sample.y).max() + np.abs(raw).max()
     for sign, way in (1, "rises"), (-1, "falls"):
-        endless = _falls_without_end(objective, sample, raw, sign * calibration.spread[None])
+        endless = _falls_without_end(objective, sample, raw, sign * reach)
         if endless.any():
             team.warn(
                 f"The loss {objective.name} is unbounded below: for some rows, such as row "

@@ -65,6 +65,8 @@ class Calibration:
         bounded: Whether the loss is undefined for some raw scores, as a logarithm is below zero.
         levels_off: Whether it has plateaus, where slopes alone would mislead a search.
         quantiles: For a pinball loss on few, unweighted rows, each output's level.
+        couples: Whether a row's gradient moves with other rows' scores, in a way that its hessian
+            has not been vouched for.
         single: Whether it computes in float32.
         roughness: For a loss that is blurred, why.
         width: How far to either side the gradient is averaged, if it is.
@@ -80,6 +82,7 @@ class Calibration:
     bounded: bool = False
     levels_off: bool = False
     quantiles: np.ndarray | None = None
+    couples: bool = False
     single: bool = False
     roughness: Roughness | None = None
     width: np.ndarray | None = None

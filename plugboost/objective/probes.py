@@ -128,6 +128,16 @@ def _flattens(gradient: np.ndarray, hessian: np.ndarray) -> bool:
     return any(rows.any() and np.median(own[rows]) < 0.4 * np.median(own) for own, rows in pairs)
 
 
+def couples(objective: Objective, sample: Targets, raw: np.ndarray) -> bool:
+    """Whether some rows' gradients move with the others' scores."""
+    if objective.scope not in ("all", "fixed") or objective.loss.traits.trust_hessian:
+        return False
+    strewn = jitter(objective, raw)
+    half = np.where(np.arange(len(raw))[:, None] % 2, raw, strewn)
+    one, other = (objective.gradient(sample, at)[::2] for at in (strewn, half))
+    return not np.allclose(one, other, rtol=1e-6, atol=0, equal_nan=True)
+
+
 def is_bounded(objective: Objective, targets: Targets, raw: np.ndarray) -> bool:
     """Whether the loss has no value on the other side of zero, or far out."""
     if objective.loss.value is None or objective.scope != "row":

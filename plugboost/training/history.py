@@ -40,7 +40,9 @@ class History:
         self._folds, self._scorers, self._began = folds, scorers, began
         fold, self._round = folds[0], first_round
         share = max(CURVE_ROWS * len(fold.targets) // team.sum(len(fold.targets)), 1)
-        self._curve_rows = rows = sample_rows(fold.targets, fold.objective.scope, share)
+        # A penalty that all rows meet may be large on a sample of them.
+        scope = "fixed" if fold.objective.calibration.couples else fold.objective.scope
+        self._curve_rows = rows = sample_rows(fold.targets, scope, share)
         self._train = Scores.at(fold.objective, fold.targets[rows], team, fold.raw[rows].copy())
         self.watched: dict[str, list[Scores]] = {}
         self._outputs = {}

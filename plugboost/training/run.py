@@ -90,6 +90,9 @@ class Run:
             self._review()
             if report() or self._is_over():
                 break
+        if self.raw is not None and self.learners:
+            curve = self._history.curves["train_loss"]
+            self._watchdog.check_end(self.raw, curve[0], curve[-1])
 
     def _review(self) -> None:
         round, value = self.latest("round"), self.latest(self.followed)
