@@ -61,7 +61,9 @@ def design_costs(s: float) -> dict[str, Cost]:
 def held_back_costs(s: float) -> dict[str, Cost]:
     """Costs that were first run when the design was done."""
     return {
-        "tiered penalty": lambda y, p: 1.0 * (y - p > s / 10) + 4 * (y - p > s / 2) + (p - y > s / 3),
+        "tiered penalty": lambda y, p: (
+            1.0 * (y - p > s / 10) + 4 * (y - p > s / 2) + (p - y > s / 3)
+        ),
         "capped error": lambda y, p: np.minimum(abs(y - p), s / 2),
         "squared, fee when over": lambda y, p: ((y - p) / s) ** 2 + 0.5 * (p > y),
         "whole trucks": lambda y, p: (

@@ -13,6 +13,7 @@ from plugboost.learners.step import describe
 from plugboost.losses.contract import defines
 from plugboost.metrics.scorer import Scorer, metric_kind, read_metric, read_metrics
 from plugboost.model_file.parameters import NotSaved
+from plugboost.objective.blur import Blur
 from plugboost.objective.calibration import calibrate, sample_rows
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss, check_targets, one_hot, resolve_loss
@@ -36,6 +37,7 @@ __all__ = [
     "MAX_CODE",
     "MISSING_LEVEL",
     "WEIGHT_NAMES",
+    "Blur",
     "Cells",
     "Column",
     "Dialect",

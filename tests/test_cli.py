@@ -204,10 +204,10 @@ def test_an_error_is_one_line_and_overwrites_nothing(run, command, status, cause
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_compare_without_a_file_uses_an_asymmetric_loss_and_a_mix(run):
+def test_compare_without_a_file_uses_a_formula_a_mix_and_a_linear_rival(run):
     output = run("compare --cv 2 --rounds 10 --threads 1")
-    assert "diabetes" in output.err and "\r" not in output.err
-    for text in ["quantile(alpha=0.9)", "442 rows", "lightgbm", "xgboost", "tree, linear, kernel"]:
+    assert "simulated" in output.err and "def cost(" in output.err and "\r" not in output.err
+    for text in ["cost", "3,200 rows", "lightgbm", "xgboost", "linear quantile", "kernel"]:
         assert text in output.out
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plugboost import Team
-from plugboost.toolkit import Objective, ResolvedLoss, Targets, calibrate
+from plugboost.toolkit import Blur, Objective, ResolvedLoss, Targets, calibrate
 
 # Rows nearer to their target than this share of the mean distance count as that far.
 NEAR = 0.3
@@ -32,7 +32,7 @@ class RowObjective:
         return self._objective.values(Targets(y, range(len(y))), raw[:, None])
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
-        """The gradient and the positive hessian that our learners get, as two columns."""
+        """The gradient and the positive hessian, as two columns. A blur keeps its first width."""
         found = self._objective.derivatives(Targets(y, range(len(y))), raw[:, None])
         return np.hstack(np.broadcast_arrays(*found)) / self._divisor
 
@@ -56,6 +56,7 @@ class CustomObjective:
         self.targets, self.mean_weight = targets, targets.total_weight / len(targets)
         self.is_flat = _is_flat(self.objective)
         self.reweighted = self.is_flat and reweighted
+        self.blur = Blur.of(objective, targets, Team(1))
         self.perfect = self._perfect_scores() if self.reweighted else None
         # The libraries' limits on hessians suit their own objectives, so those keep their scale.
         curvature = self.objective.calibration.unit / self.mean_weight
@@ -66,9 +67,19 @@ class CustomObjective:
         reach = MAX_STEP * max(float(self.objective.calibration.spread.max()), 1.0)
         self.max_step = None if unbounded or self.perfect is not None else reach
 
-    def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted gradient and hessian, on a scale that the libraries are made for."""
-        gradient, hessian = self.objective.derivatives(self.targets, raw)
+    def derivatives(self, raw: np.ndarray, age: float) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted gradient and hessian, on a scale that the libraries are made for.
+
+        A blur narrows with the fit's `age`: its round times its learning rate.
+        """
+        if self.blur is None:
+            gradient, hessian = self.objective.derivatives(self.targets, raw)
+        else:
+            gradient, hessian = self.blur.derivatives(raw, age)
+            if (
+                self.reweighted
+            ):  # Without a line search, only the loss's own slope ends at its best.
+                gradient = (self.blur.judge or self.objective).derivatives(self.targets, raw)[0]
         if not self.reweighted:
             return gradient / self.divisor, np.broadcast_to(hessian, raw.shape) / self.divisor
         hessian = self._secant(raw) if self.perfect is None else self._reweighted(raw, gradient)

@@ -248,7 +248,7 @@ class Task:
         Both include the weights, and are on the scale of a built-in objective's.
         """
         raw = np.asarray(raw, dtype=np.float64).reshape(len(self._targets), -1)
-        return self._custom.derivatives(raw)
+        return self._custom.derivatives(raw, len(self.seconds) * self.settings.learning_rate)
 
     @property
     def seconds_left(self) -> float:

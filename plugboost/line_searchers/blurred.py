@@ -64,7 +64,7 @@ class _Leaves:
         moving = np.zeros(line.leafy.values.shape, bool)
         moving[output] = True
         self.rows, boost = line.rows_to_search(moving, [output], exact=False)
-        rows, self.n_leaves = self.rows, moving.shape[1]
+        rows, self.n_leaves = self.rows, len(moving[output])
         self.leaves = line.leafy.leaves[rows, output].astype(np.intp)
         self.weight = boost
         if line.weight is not None:
@@ -77,6 +77,7 @@ class _Leaves:
 
         if blur.ties is not None:
             mass = (1 + TIE_PULL * blur.ties[rows, output]) * (1.0 if mass is None else mass)
+
         # Means of the inverse hyperbolic sine are those of small numbers, and of large ones' logs.
         def total(values: np.ndarray) -> np.ndarray:
             return self._sums(values if mass is None else values * mass)
@@ -137,9 +138,13 @@ class _Leaves:
         totals = line.team.sum(sum(line.team.map(total, range(0, len(rows), step))))
         rises = totals[:, 1:] - totals[:, :-1] if by_value else totals * np.diff(_NODES)
         sizes = np.abs(rises)
-        if not (sizes <= CLIFF * sizes[:, len(_NODES) // 2 - 2 : len(_NODES) // 2 + 2].sum(1)[:, None]).all():
+        if not (
+            sizes <= CLIFF * sizes[:, len(_NODES) // 2 - 2 : len(_NODES) // 2 + 2].sum(1)[:, None]
+        ).all():
             inner = np.nan_to_num(sizes[:, 2:-2], posinf=0).sum(axis=1, keepdims=True)
-            limit = CLIFF * np.where(inner > 0, inner, np.nan_to_num(sizes, posinf=0).max(1, keepdims=True))
+            limit = CLIFF * np.where(
+                inner > 0, inner, np.nan_to_num(sizes, posinf=0).max(1, keepdims=True)
+            )
             outwards = np.sign(_NODES[1:] + _NODES[:-1]) * np.where(limit > 0, limit, 1)
             rises = np.where(np.isfinite(rises), np.clip(rises, -limit, limit), outwards)
         return rises
@@ -158,7 +163,9 @@ class _Leaves:
             weight = self.weight
             if np.ndim(slope):
                 weight, slope = slope if weight is None else slope * weight, np.ones(())
-            return np.bincount(cells, weight, self.n_leaves * N_POINTS).reshape(-1, N_POINTS) * slope
+            return (
+                np.bincount(cells, weight, self.n_leaves * N_POINTS).reshape(-1, N_POINTS) * slope
+            )
 
         turns = counted(above - below)
         share = below / (below - above)
@@ -183,7 +190,7 @@ def _blurring(by_nodes: bool, width: float) -> np.ndarray:
 
 
 def _lowest(profile: np.ndarray) -> np.ndarray:
-    """Each row's lowest place, between the `_POINTS`; on level ground, the nearest to the middle."""
+    """Each row's lowest place, between `_POINTS`; on level ground, the nearest to the middle."""
     profile += np.multiply.outer(1e-7 * np.abs(profile[:, 16:-16]).max(axis=1) + 1e-300, _TILT)
     best = clip(profile.argmin(axis=1), 1, N_POINTS - 2)
     left, centre, right = profile.take(best + np.arange(len(profile)) * N_POINTS + _BESIDE)

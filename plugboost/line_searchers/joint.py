@@ -66,7 +66,9 @@ class Joint(Newton):
         by = find_minima(along, first, np.minimum(longest, 1.0), TOLERANCE)
         if line.objective.loss.value is not None:
             before, rate = line.loss(0.0), line.learning_rate
-            by = safeguards.halved(by, lambda by: ~np.array(line.loss(values * by * rate) <= before))
+            by = safeguards.halved(
+                by, lambda by: ~np.array(line.loss(values * by * rate) <= before)
+            )
         return shrunken(line, values * by) if by_leaf else values * by
 
 

@@ -90,9 +90,7 @@ class Blur:
 
     def _find_slopes(self) -> tuple[np.ndarray, np.ndarray] | None:
         objective, scale = self.objective, self.rough.scale
-        below, above = (
-            objective.gradient(self.targets, self.ideal + by * scale) for by in (-1, 1)
-        )
+        below, above = (objective.gradient(self.targets, self.ideal + by * scale) for by in (-1, 1))
         rng, ideal = np.random.default_rng(0), self.ideal[self._glance]
         is_v = np.isfinite(above - below).all() and (below <= 0).all() and (above >= 0).all()
         tolerance = (0.05 if objective.calibration.single else 1e-4) * (above - below)[self._glance]
@@ -100,7 +98,9 @@ class Blur:
         for error in side, -side:
             error = error * scale * 2 ** rng.uniform(-7, 7, ideal.shape)
             expected = np.where(error > 0, above[self._glance], below[self._glance])
-            is_v &= (np.abs(objective.gradient(self._seen, ideal + error) - expected) <= tolerance).all()
+            is_v &= (
+                np.abs(objective.gradient(self._seen, ideal + error) - expected) <= tolerance
+            ).all()
         if self.team.sum(not is_v):
             return None
         return self._if_even(below), self._if_even(above)

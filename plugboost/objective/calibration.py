@@ -5,8 +5,8 @@ import numpy as np
 from plugboost.base.team import Team
 from plugboost.links import flat
 from plugboost.objective import checks, limits, probes, roughness
-from plugboost.objective.objective import Objective
 from plugboost.objective.lowest import lowest_constant
+from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss, trial_call
 from plugboost.objective.start import at_constant, best_constant, guesses
 from plugboost.table.targets import Targets
@@ -28,7 +28,11 @@ def sample_rows(targets: Targets, scope: str, size: int) -> slice:
 
 @np.errstate(all="ignore")
 def calibrate(
-    loss: ResolvedLoss, targets: Targets, team: Team, rows_change: bool = True, blur_kinks: bool = True
+    loss: ResolvedLoss,
+    targets: Targets,
+    team: Team,
+    rows_change: bool = True,
+    blur_kinks: bool = True,
 ) -> Objective:
     """Check a loss on these training rows, and give it with its `Calibration`.
 
@@ -44,7 +48,10 @@ def calibrate(
     objective = _with_scope(objective, sample, at_constant(objective, sample, origin))
     checks.check_cluster(objective, team)
     checks.check_scope(objective, rows_change)
-    if any(probes.couples(objective, sample, at_constant(objective, sample, at)) for at in (origin, 0 * origin)):
+    if any(
+        probes.couples(objective, sample, at_constant(objective, sample, at))
+        for at in (origin, 0 * origin)
+    ):
         sample = targets  # A penalty that all rows meet may be large on a sample of them.
         origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
         objective = objective.having(couples=True)

@@ -56,7 +56,10 @@ class Watchdog:
         constant = at_constant(objective, targets, objective.calibration.start)
         before = objective.mean(targets, constant, team)
         after = objective.mean_after(targets, constant, before, raw, team)
-        if after < before or len(np.unique(np.concatenate(team.gather(_ends(targets.y))), axis=0)) < 2:
+        if (
+            after < before
+            or len(np.unique(np.concatenate(team.gather(_ends(targets.y))), axis=0)) < 2
+        ):
             return
         if after > before:
             cause = (

@@ -11,6 +11,7 @@ from plugboost.table.targets import Targets
 PROBED_ROWS = 128
 _FAR = 2.0 ** np.array([8, 12, 16])  # Times the size of the targets, or of a probability.
 STEADY = 8  # Over a stretch 16 times as long, a fall that does not fade is this many times as deep.
+SLIGHT = 1e-3  # A smaller share of a change may be rounding, or a clip.
 UNSURE = 1e-6  # As a score, a toss of a coin; as a probability, all but certain.
 
 
@@ -22,7 +23,7 @@ def _falls_without_end(
     first, second = objective.change(sample, near, far), objective.change(sample, far, farthest)
     # Rounding, in a difference of huge terms, is no fall.
     size = objective.calibration.gradient_size @ np.abs(direction).max(axis=0)
-    return (first < -1e-3 * _FAR[1] * size) & (second < STEADY * first) & np.isfinite(second)
+    return (first < -SLIGHT * _FAR[1] * size) & (second < STEADY * first) & np.isfinite(second)
 
 
 def warn_if_unbounded(objective: Objective, sample: Targets, team: Team) -> None:
@@ -51,7 +52,9 @@ def check_scores(objective: Objective, sample: Targets) -> None:
         return
     sample = sample[np.argsort(sample.y, kind="stable")[:: len(sample) // PROBED_ROWS + 1]]
     right = one_hot(sample.y, loss.n_classes).reshape(len(sample), -1) * 1.0
-    if right.shape[1] == loss.n_outputs and (sign := _sign_of_probabilities(objective, sample, right)):
+    if right.shape[1] == loss.n_outputs and (
+        sign := _sign_of_probabilities(objective, sample, right)
+    ):
         function = "expit(raw)" if loss.n_outputs == 1 else "softmax(raw, axis=1)"
         raise ValueError(
             f"The loss {objective.name} seems to be written on probabilities: {sign}. A "
@@ -63,17 +66,19 @@ def check_scores(objective: Objective, sample: Targets) -> None:
 def _sign_of_probabilities(objective: Objective, sample: Targets, right: np.ndarray) -> str | None:
     """What gives such a loss away, if anything does. `right` are the true probabilities."""
     toward, inside = 2 * right - 1, np.clip(right, UNSURE, 1 - UNSURE)
-    if np.isfinite(objective.change(sample, inside, 0 * right + 0.5)).all():
-        if not np.isfinite(objective.change(sample, inside, 2 * toward)).any():
-            return "it is defined only between 0 and 1"
-    if np.mean(_falls_without_end(objective, sample, right, toward)) > 0:
+    within, outside = (objective.change(sample, inside, at) for at in (0 * right + 0.5, 2 * toward))
+    if np.isfinite(within).all() and not np.isfinite(outside).any():
+        return "it is defined only between 0 and 1"
+    if _falls_without_end(objective, sample, right, toward).any():
         return "it falls without end as the scores leave the range from 0 to 1"
     gain = -objective.change(sample, 0 * right + UNSURE, inside)
     beyond = np.array([objective.change(sample, inside, by * toward) for by in (1.5, 4)])
-    if not (gain > 0).any() or (beyond < -1e-4 * gain.max() * 10).any():
+    if not (gain > 0).any() or (beyond < -SLIGHT * gain.max()).any():
         return None
     if right.shape[1] > 1:  # Scores for the softmax mean the same when all move together.
-        moves = (objective.change(sample, at, at + by) for at in (inside, 1 - inside) for by in (-2, 2))
-        if all((np.abs(move) <= 1e-4 * gain.max()).all() for move in moves):
+        moves = (
+            objective.change(sample, at, at + by) for at in (inside, 1 - inside) for by in (-2, 2)
+        )
+        if all((np.abs(move) <= SLIGHT * gain.max()).all() for move in moves):
             return None
     return "it is least at scores of 0 and 1"

@@ -178,7 +178,7 @@ class Objective:
         """One output's mean slope within `width` of the scores: that of the loss, blurred."""
         if self.loss.value is None:
             points = (shifted(raw, output, width * at) for at in _ACROSS)
-            return sum(self.given(targets, at)[0][:, output] for at in points) / len(_ACROSS)
+            return np.mean([self.given(targets, at)[0][:, output] for at in points], axis=0)
         up, down = self._around(targets, raw, output, width)
         slope = (up - down) * (0.5 / width)
         if self.calibration.bounded:  # A domain may be narrower than the blur.
