@@ -182,7 +182,9 @@ class Failing(pb.Team):
 STOPPED = {
     "plain": regressor("stump", n_estimators=3, warm_start=True),
     "mix": regressor(["stump", "linear"], n_estimators=2, learning_rate=0.1, warm_start=True),
-    "cv": pb.BoostingRegressorCV(loss="poisson", base_estimator="stump", n_estimators=2, cv=2),
+    "cv": pb.BoostingRegressorCV(
+        loss="poisson", base_estimator="stump", n_estimators=2, cv=2, random_state=0
+    ),
 }
 
 

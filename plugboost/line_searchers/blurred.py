@@ -23,12 +23,18 @@ from plugboost.objective.ideals import along
 # inverse hyperbolic sine: close together near the middle, and far out into heavy tails.
 SPAN, N_POINTS = 3.6, 65
 _POINTS = np.sinh(np.linspace(-SPAN, SPAN, N_POINTS))
+_GAPS, _MIDDLES = np.diff(_POINTS), (_POINTS[1:] + _POINTS[:-1]) / 2
+_TILT = 1e-7 * np.abs(_POINTS)  # Above rounding, and below any real slope.
+_IS_NEAR, _BESIDE = np.abs(_POINTS) < 3, np.array([[-1], [0], [1]])
 # Each of these costs an evaluation of the loss.
 _NODES = np.array([-18, -6, -3.5, -2.3, -1.4, -0.65, 0, 0.65, 1.4, 2.3, 3.5, 6, 18])
+_BETWEEN = (_NODES[1:] + _NODES[:-1]) / 2
+_IS_OUTER, _OUTWARDS = np.abs(_BETWEEN) > 1.5, np.sign(_BETWEEN)
 # The blur is this many standard errors of a leaf's middle: about how much farther from the model
 # new rows lie than training rows do. A width of 1 already hides all detail.
-STANDARD_ERRORS, WIDEST = 8.0, 1.0
-LEAST_FOR_JUMPS = 0.3  # The lowest point among cliffs is noisy however many rows there are.
+STANDARD_ERRORS, WIDEST = 6.0, 1.0
+# Among cliffs and dips, the lowest point is noisier, however many rows there are.
+NONCONVEX_ERRORS, NONCONVEX_LEAST = 8.0, 0.3
 TIE_PULL = 30  # How much more a row counts for a leaf's middle and scale if all rows tie with it.
 TIE_WEIGHT = 2  # A leaf is searched without any blur once half of its pairs of rows tie.
 PRIOR_ROWS = 10  # A leaf's scale counts the whole fit's as so many more rows.
@@ -104,8 +110,10 @@ class _Leaves:
         """Each leaf's value."""
         by_nodes = self.blur.slopes is None
         rises = self._rises() if by_nodes else self._rises_of_vs()
-        width = STANDARD_ERRORS * np.sqrt(np.count_nonzero(self.counts) / self.counts.sum())
-        width = max(width, 0 if self.blur.rough.is_convex else LEAST_FOR_JUMPS)
+        error = np.sqrt(np.count_nonzero(self.counts) / self.counts.sum())
+        width = STANDARD_ERRORS * error
+        if not self.blur.rough.is_convex:
+            width = max(NONCONVEX_ERRORS * error, NONCONVEX_LEAST)
         place = _lowest(rises @ _blurring(by_nodes, round(min(width, WIDEST), 2)))
         if self.blur.ties is not None:
             # New rows will tie too, so a blur would only move a leaf off their value.
@@ -117,7 +125,7 @@ class _Leaves:
     def _rises(self) -> np.ndarray:
         """How much each leaf's loss rises from each of the `_NODES` to the next."""
         line, output, by_value = self.line, self.output, self.line.objective.loss.value is not None
-        nodes = _NODES if by_value else (_NODES[1:] + _NODES[:-1]) / 2
+        nodes = _NODES if by_value else _BETWEEN
         order = np.argsort(self.leaves.astype(np.min_scalar_type(self.n_leaves)), kind="stable")
         rows, leaves = np.arange(len(line.raw))[self.rows][order], self.leaves[order]
         step = max(CHUNK_CELLS // (2 * len(nodes) * line.raw.shape[1]), 1)
@@ -137,17 +145,10 @@ class _Leaves:
 
         totals = line.team.sum(sum(line.team.map(total, range(0, len(rows), step))))
         rises = totals[:, 1:] - totals[:, :-1] if by_value else totals * np.diff(_NODES)
-        sizes = np.abs(rises)
-        if not (
-            sizes <= CLIFF * sizes[:, len(_NODES) // 2 - 2 : len(_NODES) // 2 + 2].sum(1)[:, None]
-        ).all():
-            inner = np.nan_to_num(sizes[:, 2:-2], posinf=0).sum(axis=1, keepdims=True)
-            limit = CLIFF * np.where(
-                inner > 0, inner, np.nan_to_num(sizes, posinf=0).max(1, keepdims=True)
-            )
-            outwards = np.sign(_NODES[1:] + _NODES[:-1]) * np.where(limit > 0, limit, 1)
-            rises = np.where(np.isfinite(rises), np.clip(rises, -limit, limit), outwards)
-        return rises
+        if not by_value and not self.blur.rough.is_convex:
+            # Between the outer nodes, a narrow dip could pass unseen or count many times over.
+            rises[:, _IS_OUTER] = _OUTWARDS[_IS_OUTER] * np.abs(rises).max(axis=1, keepdims=True)
+        return _tamed(rises)
 
     def _rises_of_vs(self) -> np.ndarray:
         """The same between all `_POINTS`, from a histogram: a V's slope changes only at its tip."""
@@ -174,7 +175,13 @@ class _Leaves:
         return slopes * _GAPS
 
 
-_GAPS = np.diff(_POINTS)
+def _tamed(rises: np.ndarray) -> np.ndarray:
+    """Rises with a cliff where the loss is undefined, and none so vast as to swamp a blur."""
+    known = np.isfinite(rises)
+    sizes = np.where(known, np.abs(rises), 0)
+    inner = sizes[:, ~_IS_OUTER].sum(axis=1, keepdims=True)
+    cliff = CLIFF * np.where(inner > 0, inner, sizes.max(axis=1, keepdims=True) + 1e-300)
+    return np.where(known, clip(rises, -cliff, cliff), _OUTWARDS * cliff)
 
 
 @lru_cache(maxsize=256)
@@ -191,12 +198,9 @@ def _blurring(by_nodes: bool, width: float) -> np.ndarray:
 
 def _lowest(profile: np.ndarray) -> np.ndarray:
     """Each row's lowest place, between `_POINTS`; on level ground, the nearest to the middle."""
-    profile += np.multiply.outer(1e-7 * np.abs(profile[:, 16:-16]).max(axis=1) + 1e-300, _TILT)
+    profile += np.multiply.outer(np.abs(profile[:, _IS_NEAR]).max(axis=1) + 1e-290, _TILT)
     best = clip(profile.argmin(axis=1), 1, N_POINTS - 2)
     left, centre, right = profile.take(best + np.arange(len(profile)) * N_POINTS + _BESIDE)
     fall, climb = (left - centre) / _GAPS[best - 1], (right - centre) / _GAPS[best]
     share = np.fmin(np.fmax(fall / (fall + climb), 0), 1)
     return _MIDDLES[best - 1] + share * (_MIDDLES[best] - _MIDDLES[best - 1])
-
-
-_TILT, _BESIDE, _MIDDLES = np.abs(_POINTS), np.array([[-1], [0], [1]]), _POINTS[:-1] + _GAPS / 2

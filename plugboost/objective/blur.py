@@ -20,6 +20,8 @@ from plugboost.table.targets import Targets
 # The pilot's share by a fit's *age*: its round times its learning rate. By age 3 all but e**-3 of
 # a signal can have been learned. Later it still steadies the splits, but a long fit ends without.
 AGES, PILOT_SHARES = (3, 4, 10, 20), (0.85, 0.5, 0.5, 0)
+# A quantile's own slope would set its few rows in the tail apart, and spoil the share below it.
+CONVEX_PILOT_SHARES = (0.85, 0.75, 0.75, 0)
 FADING_AGE = 10  # From here on the blur fades too, with the square of the age.
 REACH = 4.0  # In usual residuals. The pilot counts a row that is farther off as that far.
 GLANCE_ROWS = 512  # A scale is then right to about 4%.
@@ -72,7 +74,7 @@ class Blur:
         self.ties = self._find_ties()
         # Where half of all pairs of rows tie, their mean says little about their best scores.
         tied = 0 if self.ties is None else team.ratio(self.ties.sum(), self.ties.size)
-        self._shares = np.array(PILOT_SHARES)
+        self._shares = np.array(CONVEX_PILOT_SHARES if rough.is_convex else PILOT_SHARES)
         self._shares[1:] *= np.maximum(1 - 2 * tied, 0)
         self._is_equally_steep = not team.sum((self._steepness != 1).any())
         self._total_weight = team.sum(targets.total_weight)

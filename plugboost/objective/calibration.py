@@ -56,13 +56,14 @@ def calibrate(
         origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
         objective = objective.having(couples=True)
         objective = _with_scope(objective, sample, at_constant(objective, sample, origin))
+    limits.check_scores(objective, sample)
     checks.check_defined(objective, targets, at_constant(objective, targets, origin), team, BEFORE)
     sample = targets if objective.scope == "fixed" else sample
 
     raw = at_constant(objective, sample, origin)
     objective = objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
+    checks.check_range(objective, sample)
     checks.check_gradient(objective, sample, probes.jitter(objective, raw), BEFORE)
-    limits.check_scores(objective, sample)
     rough = roughness.find_roughness(objective, sample)
     if rough is None or rough.is_convex:
         objective = _by_slopes(objective, targets, sample, origin, team)
@@ -97,7 +98,6 @@ def _by_slopes(
 ) -> Objective:
     """The calibration of a loss whose slopes lead from `origin` to its best constant."""
     raw = at_constant(objective, sample, origin)
-    checks.check_range(objective, sample)
     checks.check_sign(objective, sample, raw)
     shift = best_constant(objective, targets, at_constant(objective, targets, origin), team)
     if objective.calibration.couples:

@@ -1,5 +1,7 @@
 """Checks between rounds, when the scores have left the range that was probed at the start."""
 
+import math
+
 import numpy as np
 
 from plugboost.base.team import Team
@@ -61,7 +63,7 @@ class Watchdog:
             or len(np.unique(np.concatenate(team.gather(_ends(targets.y))), axis=0)) < 2
         ):
             return
-        if after > before:
+        if not math.isclose(after, before, rel_tol=1e-6):
             cause = (
                 "Its steps overshoot: lower learning_rate, raise row_sampling, or leave "
                 "line_searcher unset."

@@ -3,6 +3,7 @@
 import numpy as np
 
 from plugboost.base.team import Team
+from plugboost.objective import checks
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import one_hot
 from plugboost.objective.start import at_constant
@@ -22,7 +23,7 @@ def _falls_without_end(
     near, far, farthest = (raw + by * direction for by in _FAR)
     first, second = objective.change(sample, near, far), objective.change(sample, far, farthest)
     # Rounding, in a difference of huge terms, is no fall.
-    size = objective.calibration.gradient_size @ np.abs(direction).max(axis=0)
+    size = checks.usual_size(objective.change(sample, raw, raw + direction))
     return (first < -SLIGHT * _FAR[1] * size) & (second < STEADY * first) & np.isfinite(second)
 
 
