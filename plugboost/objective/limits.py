@@ -67,7 +67,9 @@ def check_scores(objective: Objective, sample: Targets) -> None:
 def _sign_of_probabilities(objective: Objective, sample: Targets, right: np.ndarray) -> str | None:
     """What gives such a loss away, if anything does. `right` are the true probabilities."""
     toward, inside = 2 * right - 1, np.clip(right, UNSURE, 1 - UNSURE)
-    within, outside = (objective.change(sample, inside, at) for at in (0 * right + 0.5, 2 * toward))
+    within, outside = (
+        objective.change(sample, inside, at) for at in (0 * right + 0.5, -2 * toward)
+    )
     if np.isfinite(within).all() and not np.isfinite(outside).any():
         return "it is defined only between 0 and 1"
     if _falls_without_end(objective, sample, right, toward).any():
