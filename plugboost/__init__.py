@@ -26,6 +26,7 @@ from plugboost.learners.estimator import EstimatorLearner, EstimatorStep
 from plugboost.learners.step import Shared, Step
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.line_searchers.line import Line
+from plugboost.links import Link
 from plugboost.losses import Loss
 from plugboost.metrics.contract import Metric
 from plugboost.samplers import Sampler
@@ -59,6 +60,7 @@ __all__ = [
     "Learner",
     "Line",
     "LineSearcher",
+    "Link",
     "Loss",
     "Metric",
     "Model",

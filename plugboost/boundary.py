@@ -9,6 +9,7 @@ import numpy as np
 from plugboost.base.arrays import read_only
 from plugboost.base.checks import as_floats, check_names
 from plugboost.learners.contract import LeafProposal, Proposal
+from plugboost.learners.outputs import Joined
 from plugboost.learners.step import Step
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.line_searchers.line import Line
@@ -112,7 +113,7 @@ def _check_leaves(proposal: LeafProposal, shape: tuple[int, ...]) -> None:
             f"its leaves must be from 0 to {by_leaf[1] - 1:,}, the positions of its values, not "
             f"from {leaves.min():,} to {leaves.max():,}."
         )
-    if type(proposal.step).with_values is Step.with_values:
+    if type(proposal.step).with_values is Step.with_values and type(proposal.step) is not Joined:
         raise TypeError(
             f"{type(proposal.step).__name__} has leaves, so it must define with_values."
         )

@@ -1,12 +1,22 @@
 """The core's own components, registered as any plugin's are."""
 
-from plugboost import line_searchers, losses, samplers, selectors
+from plugboost import line_searchers, links, losses, samplers, selectors
 from plugboost.hookspecs import hookimpl
 
 
 @hookimpl
 def plugboost_losses() -> dict[str, type]:
     return {"l2": losses.L2, "l1": losses.L1, "log_loss": losses.CrossEntropy}
+
+
+@hookimpl
+def plugboost_links() -> dict[str, type]:
+    return {
+        "identity": links.Identity,
+        "log": links.Log,
+        "sigmoid": links.Sigmoid,
+        "softmax": links.Softmax,
+    }
 
 
 @hookimpl

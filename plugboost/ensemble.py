@@ -21,11 +21,19 @@ BLOCK_ROWS = 8192
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """One summand of a model: ``step.predict(view(X)) * scale``."""
+    """One summand of a model: ``step.predict(view(X)) * scale``, plus any `shift`.
+
+    Attributes:
+        shift: What its round added to each of the loss's shared outputs; zero for the others.
+    """
 
     view: View
     step: Step
     scale: np.ndarray
+    shift: np.ndarray | None = None
+
+    def shifted(self, scores: np.ndarray) -> np.ndarray:
+        return scores if self.shift is None else scores + self.shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +68,13 @@ class Ensemble:
         if len(ensembles) == 1:
             return ensembles[0]
 
+        def share(term: Any) -> Any:
+            if getattr(term, "shift", None) is not None:
+                term = replace(term, shift=term.shift / len(ensembles))
+            return replace(term, scale=term.scale / len(ensembles))
+
         def merge(parts: Sequence[Sequence[Any]]) -> list[Any]:
-            return [replace(t, scale=t.scale / len(ensembles)) for part in parts for t in part]
+            return [share(term) for part in parts for term in part]
 
         rounds = zip(*(ensemble.rounds for ensemble in ensembles), strict=True)
         return cls(
@@ -85,6 +98,11 @@ class Ensemble:
         return [term for terms in (self.init, *self.rounds) for term in terms]
 
     @cached_property
+    def constant(self) -> np.ndarray:
+        """What the `packed` steps are added to: the start, and all shifts of shared outputs."""
+        return sum((term.shift for term in self.terms if term.shift is not None), self.start)
+
+    @cached_property
     def packed(self) -> list[tuple[View, Sequence[Step]]]:
         """The terms in the fewest steps, scales included, for each view: a derived cache."""
         groups: dict[tuple[View, type[Step]], list[Term]] = defaultdict(list)
@@ -99,7 +117,7 @@ class Ensemble:
         """Raw scores, without the offset, for the matrix that the schema made of a table."""
         packed = self.packed
         raw = np.empty((X.shape[0], len(self.start)), order="F")
-        raw[:] = self.start
+        raw[:] = self.constant
 
         def add(rows: slice) -> None:
             for view, steps in packed:
@@ -132,10 +150,9 @@ class Ensemble:
         raw = np.tile(self.start, (X.shape[0], 1))
         for terms in (self.init, *self.rounds):
             for term in terms:
-                raw += as_scores(
-                    term.step.predict(seen[term.view]), term.step, len(raw), term.scale
-                )
+                output = term.step.predict(seen[term.view])
+                raw += term.shifted(as_scores(output, term.step, len(raw), term.scale))
             yield raw.copy()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "packed"}
+        return {k: value for k, value in vars(self).items() if k not in ("packed", "constant")}

@@ -16,6 +16,7 @@ from plugboost.objective.blur import Blur, rise
 from plugboost.objective.derivatives import Derivatives
 from plugboost.objective.objective import Objective
 from plugboost.objective.scores import Scores
+from plugboost.objective.shared import SharedOutputs
 from plugboost.prepared import PreparedLearner
 from plugboost.samplers import Sampler, Uniform
 from plugboost.table.rows import Rows
@@ -47,6 +48,7 @@ class Fold:
         raw: The training rows' scores, read-only.
         blur: For a rough loss, what its derivatives come from.
         learners: Empty at first, since learners are prepared on the first derivatives.
+        shared: Follows each step with the outputs that are one number for all rows, if any.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class Fold:
         self.objective, self.targets, self.model, self.team = objective, rows.targets, model, team
         self.sampler, self._share, self._seed = sampler or Uniform(), share, seed
         self.learners: list[PreparedLearner] = []
+        self.shared: SharedOutputs | None = None
         self._raw = self.predict(rows)
         self.raw = read_only(self._raw)
         self.blur = Blur.of(objective, rows.targets, team)
@@ -103,18 +106,24 @@ class Fold:
             rows, weight = boundary.check_rows(answer, len(gradient))
         return Sample(rows, None, seed, round, weight)
 
-    def trial(self, learner: int, proposal: Proposal, judge: str | None) -> Trial:
+    def trial(
+        self, learner: int, proposal: Proposal, judge: str | None, round: int, learning_rate: float
+    ) -> Trial:
         """Measure a finished step's gain where the selector wants it measured."""
-        term = Term(self.learners[learner].view, proposal.step, proposal.scale)
+        shift = None
+        if self.shared is not None:
+            moved = self.raw + proposal.direction()
+            shift = self.shared.shift(moved, learner, round, learning_rate)
+        term = Term(self.learners[learner].view, proposal.step, proposal.scale, shift)
         gain, held, blurred = 0.0, None, self.blurred_judge()
         if self.held is not None:
             held = self.held.moved_to(self.held.raw + self._on_held(learner, term), blurred)
             gain = self.held.progress - held.progress
         if judge == "train" and blurred is not None:
-            moved = self.raw + proposal.direction()
+            moved = term.shifted(self.raw + proposal.direction())
             gain = -rise(blurred, self.targets, self.raw, moved, self.team)
         elif judge == "train":  # Steps are compared with each other, so any common base will do.
-            moved = self.raw + proposal.direction()
+            moved = term.shifted(self.raw + proposal.direction())
             gain = -self.objective.mean_after(self.targets, self.raw, 0.0, moved, self.team)
             gain += self.objective.mean_after(self.targets, self.raw, 0.0, self.raw, self.team)
         return Trial(learner, proposal, term, -np.inf if np.isnan(gain) else gain, held)
@@ -123,5 +132,9 @@ class Fold:
         """Add a round's step to the scores, and tell its learner."""
         raw = self._raw
         self.team.map(lambda rows: trial.proposal.add_to(raw, rows), chunks(*raw.shape))
+        if trial.term.shift is not None:
+            raw += trial.term.shift
+            if self.shared is not None:
+                self.shared.accepted(trial.learner, trial.term.shift)
         self.held, self._current = trial.held, None
         self.learners[trial.learner].accepted(trial.proposal)

@@ -7,6 +7,7 @@ hookimpl = pluggy.HookimplMarker("plugboost")
 
 HOOKS = {
     "loss": "plugboost_losses",
+    "link": "plugboost_links",
     "learner": "plugboost_learners",
     "line searcher": "plugboost_line_searchers",
     "metric": "plugboost_metrics",
@@ -23,6 +24,11 @@ HOOKS = {
 @hookspec
 def plugboost_losses() -> None:
     """Subclasses of `Loss`."""
+
+
+@hookspec
+def plugboost_links() -> None:
+    """Subclasses of `Link`, under the names that losses and model files know them by."""
 
 
 @hookspec

@@ -47,5 +47,5 @@ def attempt(
         )  # fmt: skip
         proposal.take(learner.search(line))
         proposal.shrink(learning_rate)
-        trials[i] = fold.trial(i, proposal, judge)
+        trials[i] = fold.trial(i, proposal, judge, round, learning_rate)
     return trials

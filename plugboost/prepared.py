@@ -73,6 +73,6 @@ class PreparedLearner:
 
         def on(term: Term) -> np.ndarray:
             with boundary.Blame("learner", self.name):
-                return as_scores(output(term.step), term.step, X.shape[0], term.scale)
+                return term.shifted(as_scores(output(term.step), term.step, X.shape[0], term.scale))
 
         return on

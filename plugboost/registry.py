@@ -3,6 +3,7 @@
 import copy
 import functools
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
@@ -45,11 +46,20 @@ class Failure:
     reason: str
 
 
-@functools.cache
 def discover() -> tuple[tuple[Entry, ...], tuple[Failure, ...]]:
     """Load every plugin, each on its own so that a broken one takes nothing else down."""
+    found, failures, is_complete = _load_plugins()
+    if (
+        not is_complete
+    ):  # A plugin looks a name up while it is imported, before its own hooks exist.
+        _load_plugins.cache_clear()
+    return found, failures
+
+
+@functools.cache
+def _load_plugins() -> tuple[tuple[Entry, ...], tuple[Failure, ...], bool]:
     found: list[Entry] = []
-    failures = []
+    failures, is_complete = [], True
     for point in metadata.entry_points(group="plugboost"):
         package, version = _origin(point.dist)
         try:
@@ -57,7 +67,9 @@ def discover() -> tuple[tuple[Entry, ...], tuple[Failure, ...]]:
         except (Exception, SystemExit) as error:
             reason = f"{type(error).__name__}: {error}"
             failures.append(Failure(point.name, package, version, reason))
-    return tuple(dict.fromkeys(found)), tuple(failures)
+        spec = getattr(sys.modules.get(point.value.partition(":")[0]), "__spec__", None)
+        is_complete &= not getattr(spec, "_initializing", False)
+    return tuple(dict.fromkeys(found)), tuple(failures), is_complete
 
 
 @functools.cache
@@ -89,7 +101,6 @@ def _offers(plugin: object) -> Iterator[tuple[str, str, Any]]:
                 yield kind, name, cls
 
 
-@functools.cache
 def entries(kind: str) -> tuple[Entry, ...]:
     """All components of one kind, such as ``"loss"``."""
     return tuple(entry for entry in discover()[0] if entry.kind == kind)

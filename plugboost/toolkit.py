@@ -8,15 +8,21 @@ from plugboost.base.files import write_whole
 from plugboost.base.seeds import read_seed
 from plugboost.explaining.explanation import explain
 from plugboost.learners.estimator import as_learner, capabilities, fit_estimator, weight_keyword
-from plugboost.learners.outputs import Placed
+from plugboost.learners.outputs import Placed, placed_parts
 from plugboost.learners.step import describe
 from plugboost.losses.contract import defines
-from plugboost.metrics.scorer import Scorer, metric_kind, read_metric, read_metrics
+from plugboost.metrics.scorer import Scorer, as_raw, metric_kind, read_metric, read_metrics
 from plugboost.model_file.parameters import NotSaved
 from plugboost.objective.blur import Blur
 from plugboost.objective.calibration import calibrate, sample_rows
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import ResolvedLoss, check_targets, one_hot, resolve_loss
+from plugboost.objective.resolve import (
+    ResolvedLoss,
+    check_targets,
+    is_ordered,
+    one_hot,
+    resolve_loss,
+)
 from plugboost.objective.signature import WEIGHT_NAMES, bind
 from plugboost.table.cells import Cells
 from plugboost.table.column import Column
@@ -27,9 +33,9 @@ from plugboost.table.rows import Input, Rows
 from plugboost.table.schema import Schema, as_list
 from plugboost.table.source import Source
 from plugboost.table.splits import Splitting, check_apart
-from plugboost.table.targets import Targets, read_columns, read_offset
+from plugboost.table.targets import Targets, first_finite, has_events, read_columns, read_offset
 from plugboost.training.levels import needed_levels
-from plugboost.training.plan import read_monotone
+from plugboost.training.monotone import read_monotone
 from plugboost.training.stopping import EarlyStopping
 
 __all__ = [
@@ -57,6 +63,7 @@ __all__ = [
     "Targets",
     "as_learner",
     "as_list",
+    "as_raw",
     "bind",
     "calibrate",
     "capabilities",
@@ -65,12 +72,16 @@ __all__ = [
     "defines",
     "describe",
     "explain",
+    "first_finite",
     "fit_estimator",
+    "has_events",
+    "is_ordered",
     "keywords",
     "metric_kind",
     "needed_levels",
     "one_hot",
     "parse",
+    "placed_parts",
     "read_cells",
     "read_columns",
     "read_metric",

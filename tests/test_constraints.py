@@ -134,7 +134,6 @@ def test_a_warm_start_keeps_them_or_is_refused():
         ({"monotone": {"kind": 1}}, "'kind', a category"),
         ({"monotone": {"upp": 1}}, "Did you mean 'up'"),
         ({"monotone": {"up": 2}}, "1, -1 or 0"),
-        ({"loss": "normal"}, "one output"),
         ({"base_estimator": "kernel(columns=['up'])"}, "kernel.* no column"),
     ],
 )

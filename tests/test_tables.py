@@ -594,9 +594,7 @@ def test_a_random_combination_learns_or_is_refused_by_name(seed):
     given |= {"loss": loss, "learning_rate": 0.3, "n_estimators": 5}
     frame, y = FRAME.assign(shift=np.sin(np.arange(N)) / 10, shop=np.arange(N) % 17), Y + 3
     refusal = None
-    if "monotone" in given and loss in ("normal", "quantile(alpha=[0.2, 0.8])"):
-        refusal = "monotone needs a loss with one output"
-    elif "weight" in given and pool[-1] in learners:
+    if "weight" in given and pool[-1] in learners:
         refusal = "KNeighborsRegressor does not take sample_weight"
     if refusal:
         with pytest.raises(ValueError, match=refusal):

@@ -33,6 +33,10 @@ MODELS = {
     "2-warm-started": (["tree", "linear"], {"selection": "cycle", "warm_start": True}),
     "2-table-init": ("stump", {"init_estimator": ByName()}),
     "2-cv-mix": (MIX, {"cls": pb.BoostingRegressorCV, "cv": 2, "n_estimators": 5}),
+    "2-ordinal": ("stump", {"cls": pb.BoostingClassifier, "loss": "ordinal"}),
+    "2-multilabel": ("stump", {"cls": pb.BoostingClassifier, "monotone": {"a": 1}}),
+    "2-aft": ("stump", {"loss": "aft(distribution='weibull')", "offset": "noise"}),
+    "2-cox": ("stump", {"loss": "cox"}),
 }
 
 
@@ -56,6 +60,9 @@ def main():
             continue
         labels = params.get("cls") is pb.BoostingClassifier
         target = np.array(["low", "middle", "high"])[y] if labels else y
+        survival = np.c_[y + 1, X["flag"]]
+        special = {"2-ordinal": y, "2-multilabel": np.c_[y > 0, y > 1]}
+        target = (special | {"2-aft": survival, "2-cox": survival}).get(name, target)
         model, rows = (
             fit(learner, with_times(X), target, **{"n_estimators": 3} | params),
             read_rows(),

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 from plugboost.cli.output import tell
 
 TASKS = {"regression": "Regressor", "classification": "Classifier", "ranking": "Ranker"}
-CHECKED_KINDS = ("loss", "learner", "line-searcher", "metric", "sampler")
+NEW_KINDS = ("loss", "learner", "line-searcher", "metric")
+CHECKED_KINDS = (*NEW_KINDS, "sampler")
 QUOTES = {'"': '"', "'": "'", "none": "\x1f"}  # No table holds this control character.
 
 
@@ -79,7 +80,7 @@ def make_parser() -> Parser:
     check.add_argument("--kind", choices=CHECKED_KINDS, help="if several kinds have that name")
 
     new = command("new", "write a package that publishes a component", "new loss stockout")
-    new.add_argument("kind", choices=["loss"], help="the kind of component")
+    new.add_argument("kind", choices=NEW_KINDS, help="the kind of component")
     new.add_argument("name", help="what users will call it")
     new.add_argument("--out", type=Path, metavar="FOLDER", help="default: plugboost-NAME")
     return parser

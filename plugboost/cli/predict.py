@@ -101,14 +101,14 @@ def _read(found: Text | Cells, column: Column) -> Cells:
 
 def _answers(model: Any, X: Frame) -> dict[str, list[Any]]:
     predictions = model.predict(X)
-    if predictions.ndim == 2:
-        return {f"prediction_{i}": column for i, column in enumerate(predictions.T.tolist())}
     answers = {"prediction": predictions.tolist()}
+    if predictions.ndim == 2:
+        answers = {f"prediction_{i}": column for i, column in enumerate(predictions.T.tolist())}
     if hasattr(model, "classes_"):
         labels = [str(c).lower() if isinstance(c, bool) else c for c in model.classes_.tolist()]
         columns = model.predict_proba(X).T.tolist()
         answers |= {f"probability_{c}": column for c, column in zip(labels, columns, strict=True)}
-    elif model.link_.distribution is not None:
+    elif model.link_.distribution is not None and predictions.ndim == 1:
         answers["std"] = model.predict_dist(X).std().tolist()
     return answers
 

@@ -16,7 +16,7 @@ from plugboost.cli.output import tell
 from plugboost.cli.parser import TASKS
 from plugboost.cli.sheet import Sheet
 from plugboost.cli.values import Text
-from plugboost.toolkit import Cells, Frame, defines, metric_kind
+from plugboost.toolkit import Cells, Frame, metric_kind
 
 MOST_NUMBERED_CLASSES = 20
 ROLES = ("target", "weight", "offset", "group", "extra", "drop", "time")
@@ -113,20 +113,22 @@ def _complete(cells: Cells, name: str, role: str) -> np.ndarray:
 def _guess_task(
     y: np.ndarray, loss: Any, metrics: list[Any], named: dict[str, list[str]]
 ) -> tuple[str, str]:
+    resolved = pb.registry.resolve("loss", loss)
+    link = pb.links.of_loss(resolved)
     if y.ndim == 2:
+        if link and link.gives_probabilities:
+            return "classification", f"several labels, as the loss has the {link.name} link"
         return "regression", "several targets"
     if y.dtype == object:
         return "classification", f"{len(set(y)):,} labels"
-    resolved = pb.registry.resolve("loss", loss)
     if getattr(resolved, "scope", None) == "group" and named["group"]:
         return "ranking", "the loss compares rows within groups"
     numbers = y.astype(np.float64)
     if (numbers != np.round(numbers)).any():
         return "regression", "numbers with fractions"
-    if resolved is not None and defines(resolved, "link") and resolved.link:
-        link = pb.links.get(resolved.link)
+    if link is not None:
         task = "classification" if link.gives_probabilities else "regression"
-        return task, f"the loss has the {resolved.link} link"
+        return task, f"the loss has the {link.name} link"
     for metric in (spec for spec in metrics if metric_kind(spec) == "metric"):
         if needed := getattr(pb.registry.resolve("metric", metric), "task", None):
             return needed, "as the metric needs"

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from plugboost import Ensemble, Team, registry
 from plugboost.comparison.folds import OuterFold
 from plugboost.comparison.trials import Trials
-from plugboost.toolkit import ResolvedLoss, Source, calibrate, read_offset
+from plugboost.toolkit import ResolvedLoss, Source, as_raw, calibrate, read_offset
 
 WARM_UP_ROUNDS = 12
 CURVE_POINTS = 24
@@ -130,18 +130,25 @@ def rescored(raw: np.ndarray, link: Any, loss: ResolvedLoss) -> np.ndarray:
     raw = np.reshape(raw, (len(raw), -1))
     if link == loss.link and raw.shape[1] == loss.n_outputs:
         return raw
-    return from_predictions(link.predict(raw), loss)
+    if loss.n_classes and not loss.multilabel:
+        return from_probabilities(link.class_probabilities(raw), loss)
+    return from_predictions(link.predictions(raw), loss)
+
+
+def from_probabilities(probabilities: np.ndarray, loss: ResolvedLoss) -> np.ndarray:
+    return from_predictions(probabilities[:, 1:] if loss.n_classes == 2 else probabilities, loss)
 
 
 def from_predictions(predictions: np.ndarray, loss: ResolvedLoss) -> np.ndarray:
     predictions = np.asarray(predictions, dtype=np.float64).reshape(len(predictions), -1)
-    if loss.link.n_outputs or predictions.shape[1] != loss.n_outputs:
+    if (raw := as_raw(predictions, loss)) is None:
         what = ", the parameters of a distribution" if loss.link.n_outputs else ""
+        what += "" if loss.link.has_inverse else f", and its {loss.link.name} link has no inverse"
         raise ValueError(
             f"It predicts {predictions.shape[1]} value(s) a row, but the loss {loss.name} scores "
             f"{loss.n_outputs}{what}."
         )
-    return loss.link.inverse(predictions)
+    return raw
 
 
 @dataclass(frozen=True, eq=False)

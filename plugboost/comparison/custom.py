@@ -43,6 +43,7 @@ class CustomObjective:
     Args:
         reweighted: Where our learners get a constant hessian and a line search, give each row a
             hessian of its own.
+        shared: Values for the loss's shared outputs, which a library's trees must leave alone.
 
     Attributes:
         start: The best constant raw scores.
@@ -50,9 +51,17 @@ class CustomObjective:
         max_step: A cap on a leaf's value, where hessians can come close to zero; or None.
     """
 
-    def __init__(self, objective: Objective, targets: Targets, reweighted: bool) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        targets: Targets,
+        reweighted: bool,
+        shared: np.ndarray | None = None,
+    ) -> None:
         self.objective, loss = objective, objective.loss
-        self.start = self.objective.calibration.start
+        self.start = self.objective.calibration.start.copy()
+        if shared is not None:
+            self.start[~loss.free] = shared
         self.targets, self.mean_weight = targets, targets.total_weight / len(targets)
         self.is_flat = _is_flat(self.objective)
         self.reweighted = self.is_flat and reweighted
@@ -60,7 +69,7 @@ class CustomObjective:
         self.perfect = self._perfect_scores() if self.reweighted else None
         # The libraries' limits on hessians suit their own objectives, so those keep their scale.
         curvature = self.objective.calibration.unit / self.mean_weight
-        is_usual = (loss.link.is_log or loss.link.gives_probabilities) and not self.is_flat
+        is_usual = (loss.link.is_log or loss.link.is_log_odds) and not self.is_flat
         self.divisor = np.where(is_usual & (objective.calibration.unit > 2**-10), 1.0, curvature)
         self.unit = self.objective.calibration.unit / self.divisor
         unbounded = loss.link.predicts_scores and not self.is_flat
@@ -80,6 +89,8 @@ class CustomObjective:
                 self.reweighted
             ):  # Without a line search, only the loss's own slope ends at its best.
                 gradient = (self.blur.judge or self.objective).derivatives(self.targets, raw)[0]
+        if self.objective.loss.shared:
+            gradient = np.where(self.objective.loss.free, gradient, 0)
         if not self.reweighted:
             return gradient / self.divisor, np.broadcast_to(hessian, raw.shape) / self.divisor
         hessian = self._secant(raw) if self.perfect is None else self._reweighted(raw, gradient)

@@ -175,7 +175,8 @@ def make_splits(cv: Any, given: Input, rows: Rows, problem: Problem) -> list[Spl
     splitting = splitting.grouped_by(problem.groups)
     if isinstance(cv, numbers.Number | str) or cv is None:
         originals, places = splitting.originals()
-        y, group = originals.targets.y, originals.targets.group
+        y = originals.targets.y if classes is None else originals.targets.strata
+        group = originals.targets.group
         check_number("cv", cv, 2, len(y), integer=True)
         kfold = KFOLDS[classes is not None, group is not None](cv, shuffle=True, random_state=seed)
         tested = (np.isin(places, test) for _, test in kfold.split(y, y, group))
@@ -186,7 +187,8 @@ def make_splits(cv: Any, given: Input, rows: Rows, problem: Problem) -> list[Spl
         if not len(train) or not len(test):
             raise ValueError(f"Fold {number} has no rows to train on, or none to test on.")
         check_apart(train, test, targets.group, f"Fold {number}")
-        if classes is not None and len(unseen := np.setdiff1d(targets.y[test], targets.y[train])):
+        has_classes = classes is not None and targets.y.ndim == 1
+        if has_classes and len(unseen := np.setdiff1d(targets.y[test], targets.y[train])):
             raise ValueError(
                 f"Fold {number} tests a class (number {int(unseen[0])} in sorted order, from 0) "
                 "that its training rows lack, so no loss is finite. Drop or merge rare classes."

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+from sklearn.base import clone
 
 from plugboost import Team
 from plugboost.comparison.backend import Backend, Fitted
@@ -68,6 +69,8 @@ class Library(Contender):
         loss, targets = fold.resolved, fold.rows.by_group().targets
         if backend.sets_objective:
             return self
+        if loss.shared:
+            return self._with_shared(trials)
         if type(backend).built_in is Backend.built_in:  # It has not said what it has built in.
             return replace(self, stand_in=next(equivalents(loss, targets), CUSTOM))
 
@@ -92,6 +95,21 @@ class Library(Contender):
         notes = [f"Its objective is the best of {', '.join(names)} on its training rows."]
         rivals = [replace(self, stand_in=option, notes=notes) for option in options]
         return trials.best([rival._at_best_level(trials) for rival in rivals])
+
+    def _with_shared(self, trials: Trials) -> Contender:
+        """No library learns one number for all rows, so it is given what the model has found."""
+        fold, loss = trials.fold, trials.fold.resolved
+        train, model = fold.train, clone(fold.problem.model)
+        found = model.fit(train.X, train.y, sample_weight=train.given_weight).ensemble_.constant
+        note = (
+            "As a custom objective, it holds the shared outputs at the values that the model found."
+        )
+        options = [StandIn(reweighted=each, shared=found[~loss.free]) for each in (False, True)]
+        options = options[: 1 + lacks_curvature(loss, fold.rows.by_group().targets)]
+        rivals = [replace(self, stand_in=option, notes=[note]) for option in options]
+        if loss.n_classes:
+            rivals += [replace(self, stand_in=each) for each in nearest(loss, fold.rows.targets)]
+        return trials.best(rivals) if len(rivals) > 1 else rivals[0]
 
     def _at_best_level(self, trials: Trials) -> Contender:
         if self.stand_in.name != "quantile" or self.stand_in.params is None:

@@ -40,6 +40,8 @@ class Match:
 
 def has_rare_events(fold: OuterFold) -> bool:
     y, loss = fold.rows.targets.y, fold.resolved
+    if loss.multilabel:
+        return bool(np.abs(y.mean(axis=0) - 0.5).max() > RARE_CLASS - 0.5)
     if loss.n_classes:
         return np.bincount(y.astype(np.intp)).min() / len(y) < (1 - RARE_CLASS) * 2 / loss.n_classes
     return np.mean(y == 0) > MANY_ZEROS

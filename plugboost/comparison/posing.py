@@ -73,7 +73,8 @@ def pose(
         scores = np.asarray(scores, np.float64).reshape(len(scores), -1)
         return stand_in.to_raw(own, scores + centre)
 
-    if loss.n_outputs == 1 or stand_in.name not in SEPARABLE:
+    by_label = loss.multilabel and stand_in.name == "log_loss"
+    if loss.n_outputs == 1 or not (stand_in.name in SEPARABLE or by_label):
         judge = None if held is None else _judge(loss, held.targets, to_raw, fold, train.targets)
         return [Posed(stand_in, own, schema, monotone, own_train, own_held, to_raw, judge)]
     found = []

@@ -39,7 +39,7 @@ def equivalents(loss: ResolvedLoss, targets: Targets) -> Iterator[StandIn]:
     """The bundled losses that have the same minimum: those that need no weights for it first."""
     if (own := bundled(loss)) is not None:
         yield own
-    if loss.traits.scope != "row" or loss.link.n_outputs:
+    if loss.traits.scope != "row" or (loss.link.n_outputs or 1) > 1 or loss.shared:
         return
     weighted, glance = [], targets[sample_rows(targets, "row", GLANCE_ROWS)]
     for family, names in FAMILIES.items():
@@ -101,7 +101,7 @@ class _Probes:
         if own.n_outputs != loss.n_outputs:
             raise ValueError("The losses have different outputs.")
         y, shape = targets.y.reshape(len(targets), -1), (N_PROBES, len(targets), loss.n_outputs)
-        if own.link.gives_probabilities:
+        if own.link.is_log_odds:
             best, self.spread = np.zeros(shape[1:]), LOG_SPREAD
         elif own.link.is_log:
             best, self.spread = links.get("log").inverse(np.where(y > 0, y, y.mean())), LOG_SPREAD

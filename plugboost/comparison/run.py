@@ -20,7 +20,15 @@ from plugboost.comparison.measure import ContenderError, about_columns_unsaid, m
 from plugboost.comparison.result import Comparison
 from plugboost.comparison.sklearn_contender import SklearnContender
 from plugboost.comparison.verdicts import side
-from plugboost.toolkit import Input, ResolvedLoss, Schema, as_list, read_metrics, read_seed
+from plugboost.toolkit import (
+    Input,
+    ResolvedLoss,
+    Schema,
+    as_list,
+    is_ordered,
+    read_metrics,
+    read_seed,
+)
 
 WARM_UP_ROWS = 600
 
@@ -70,6 +78,9 @@ def compare(
     name, contenders = _read_contenders(model, against, seed)
     reference = contenders["plugboost"].model  # type: ignore[attr-defined]
     given = as_given = Input.read(X, y, sample_weight)
+    if is_classifier(reference) and is_ordered(reference.component("loss")):
+        y = _as_grades(given, contenders)
+        given = as_given = Input.read(X, y, sample_weight)
     if getattr(reference, "class_weight", None) is not None:
         given = Input.read(X, y, reference.row_weights(y, sample_weight))
     problem = Problem.of(reference, given, as_given, groups, seed)
@@ -87,7 +98,7 @@ def compare(
 
     few = few_rows(targets, WARM_UP_ROWS)
     if classes is not None:
-        few = np.union1d(few, np.unique(targets.y, return_index=True)[1])
+        few = np.union1d(few, np.unique(targets.strata, return_index=True)[1])
     heats = _Heats(problem, splits, few, metrics, n_jobs, verbose)
     everyone = {None: Constant()} | contenders
     first = heats.run({key: [each] * len(splits) for key, each in everyone.items()}, tune)
@@ -160,6 +171,20 @@ def _remarks(contenders: dict[str, Contender], schema: Schema) -> list[str]:
     return []
 
 
+def _as_grades(given: Input, contenders: dict[str, Contender]) -> Any:
+    """Ordered labels as their positions, whose order all contenders agree on."""
+    classes = given.classes(Team(1), ordered=True)
+    if classes.dtype.kind not in "OUS" and (classes[1:] > classes[:-1]).all():
+        return given.y_given
+    places = {label: place for place, label in enumerate(classes)}
+    for model in (each.model for each in contenders.values() if isinstance(each, OwnModel)):
+        if isinstance(weights := model.class_weight, Mapping):
+            model.class_weight = {places.get(label, label): w for label, w in weights.items()}
+    grades = np.zeros(given.n_given, np.intp)
+    grades[given.index] = given.labels.positions(classes)
+    return grades
+
+
 def _read_seed(state: Any) -> int:
     """A number stays itself, so that folds and rivals are those that it gives in scikit-learn."""
     drawn = read_seed(state)
@@ -223,6 +248,10 @@ class _Missing(Contender):
 def _usual_metrics(loss: ResolvedLoss, y: np.ndarray) -> list[str]:
     if loss.n_classes:
         return ["plugboost:accuracy"]
+    if loss.traits.default_metric is not None:
+        return [loss.traits.default_metric]
     if loss.traits.scope == "group":
         return ["plugboost:ndcg(k=10)"] if loss.name.startswith("lambdarank") else []
-    return ["plugboost:rmse"] if y.ndim == 1 and loss.n_outputs == 1 else []
+    with np.errstate(all="ignore"):
+        is_single = loss.link.predictions(np.ones((1, loss.n_outputs))).size == 1
+    return ["plugboost:rmse"] if y.ndim == 1 and is_single else []

@@ -15,7 +15,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from plugboost import Model, Team, View
-from plugboost.comparison.contenders import Contender, FittedContender, from_predictions, rescored
+from plugboost.comparison.contenders import (
+    Contender,
+    FittedContender,
+    from_predictions,
+    from_probabilities,
+    rescored,
+)
 from plugboost.comparison.folds import OuterFold, group_order
 from plugboost.comparison.trials import Trials
 from plugboost.toolkit import (
@@ -171,16 +177,27 @@ class SklearnContender(Contender):
         fit_estimator(estimator, features(train.X), y, **given)
 
         def predict(X: Any) -> np.ndarray:
-            if loss.n_classes:
-                answer = estimator.predict_proba(features(X))[:, -loss.n_outputs :]
+            if loss.multilabel:
+                raw = from_predictions(_by_label(estimator, features(X)), loss)
+            elif loss.n_classes:
+                raw = from_probabilities(np.asarray(estimator.predict_proba(features(X))), loss)
             else:
-                answer = estimator.predict(features(X))
-            source, raw = Source(X), from_predictions(answer, loss)
+                raw = from_predictions(estimator.predict(features(X)), loss)
+            source = Source(X)
             offset = read_offset(schema, source, range(source.shape[0]))
             return raw if offset is None else raw + offset
 
         stored = getattr(estimator, "best_estimator_", estimator)
         return FittedContender(predict, stored, params=_params_of(estimator), unmatched=unmatched)
+
+
+def _by_label(estimator: Any, X: Any) -> np.ndarray:
+    """Each label's probability. Some estimators give a matrix for each, of the values it had."""
+    found = estimator.predict_proba(X)
+    if not isinstance(found, list):
+        return found
+    pairs = zip(found, estimator.classes_, strict=True)
+    return np.column_stack([matrix @ np.asarray(values, float) for matrix, values in pairs])
 
 
 def _params_of(estimator: Any) -> dict[str, Any]:

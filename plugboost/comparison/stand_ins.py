@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost import Team, links, registry
+from plugboost import Link, Team, links, registry
 from plugboost.toolkit import Objective, ResolvedLoss, Targets, calibrate, resolve_loss
 
 # Libraries keep targets in float32, which has few digits for a spread this far below their size.
@@ -28,14 +28,16 @@ class StandIn:
         scale: If it is the model's loss but for a factor: that factor. Otherwise None.
         by_row: Whether each row has a factor of its own, which then goes into its weight.
         reweighted: Whether a custom objective without curvature gets a hessian for each row.
+        shared: The values at which a custom objective holds the loss's shared outputs.
     """
 
     name: str | None = None
     params: dict[str, Any] | None = None
-    link: str | None = None
+    link: str | Link | None = None
     scale: float | None = 1.0
     by_row: bool = False
     reweighted: bool = True
+    shared: np.ndarray | None = None
 
     @property
     def is_exact(self) -> bool:
@@ -75,8 +77,11 @@ def bundled(loss: ResolvedLoss) -> StandIn | None:
 
 def nearest(loss: ResolvedLoss, targets: Targets) -> Iterator[StandIn]:
     """The bundled losses that someone without the model's would try."""
-    if loss.n_classes or loss.link.gives_probabilities:
+    if loss.link.is_log_odds:
         yield StandIn("log_loss", scale=None)
+    elif loss.n_classes:
+        if loss.link.has_own_inverse and targets.offset is None:
+            yield StandIn("log_loss", scale=None, link=loss.link)
     elif loss.n_outputs == 1 and targets.y.ndim == 1:
         y, objective = targets.y, calibrate(loss, targets, Team(1))
         takes_log = y.min() >= 0 and y.any()

@@ -136,7 +136,9 @@ class Task:
         self.weight_scale = _weight_scale(objective, train.targets, least_gain)
         self._targets = self._scaled(train.targets)
         objective = objective.having(unit=objective.calibration.unit * self.weight_scale)
-        self._custom = CustomObjective(objective, self._targets, stand_in.reweighted)
+        self._custom = CustomObjective(
+            objective, self._targets, stand_in.reweighted, stand_in.shared
+        )
         self.train = self._part(train.X, self._targets)
         self.held = None if held is None else self._part(held.X, self._scaled(held.targets))
         self.best_round, self._stopping = 0, EarlyStopping(settings.patience)

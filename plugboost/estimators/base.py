@@ -24,7 +24,7 @@ from plugboost.line_searchers.contract import LineSearcher
 from plugboost.loop import Schedule
 from plugboost.metrics.pooled import pooled
 from plugboost.metrics.scorer import Scorer, read_metrics
-from plugboost.objective.resolve import ResolvedLoss, check_targets, resolve_loss
+from plugboost.objective.resolve import ResolvedLoss, check_targets, is_ordered, resolve_loss
 from plugboost.samplers import Sampler
 from plugboost.selectors import Cycle, Replay, Selector
 from plugboost.table.class_weights import ClassWeights, read_class_weight
@@ -36,8 +36,10 @@ from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
 from plugboost.training.background import summarise
 from plugboost.training.balance import balance, has_level
+from plugboost.training.baseline import find_baseline
 from plugboost.training.history import join_histories
-from plugboost.training.plan import Plan, check_offset, read_members, read_monotone
+from plugboost.training.monotone import read_monotone
+from plugboost.training.plan import Plan, check_offset, read_members
 from plugboost.training.progress import progress_bar
 from plugboost.training.run import Round, Run, Watch
 from plugboost.training.stopping import why_no_round
@@ -138,9 +140,10 @@ class BaseBoosting(CallbackSupport, Model):
         if not team.sum(given.n_given):
             raise ValueError(f"X has 0 sample(s) (shape={given.source.shape}); a fit needs rows.")
         resumes, class_weights = self._resumes(), {}
-        classes = getattr(self, "classes_", None) if resumes else None
+        classes = self.target_classes() if resumes else None
         if self.class_weight is not None:
-            known = given.classes(team) if classes is None else classes
+            ordered = is_ordered(self.component("loss"))
+            known = given.classes(team, ordered) if classes is None else classes
             class_weights = read_class_weight(self.class_weight, given.labels, known, team)
             given = given.weighted(class_weights)
         roles = self.offset, self.extra, self.group
@@ -148,7 +151,8 @@ class BaseBoosting(CallbackSupport, Model):
             schema = self.schema_.with_roles(given.source, *roles)
             schema = schema.extended(given.source, team, given.y_columns)
         else:
-            classes = given.classes(team) if is_classifier(self) else None
+            if is_classifier(self):
+                classes = given.classes(team, is_ordered(self.component("loss")))
             schema = Schema.learn(given.source, *roles, team, given.y_columns)
         schema.warn_of_ids(team)
         ungrouped = given.rows(schema, classes, fitting=True, team=team)
@@ -250,13 +254,18 @@ class BaseBoosting(CallbackSupport, Model):
             "monotone_": job.plan.monotone,
             "metadata_": self.metadata_ if job.resumes else None,
             "_balance": None,
+            "baseline_hazard_": None,
             "learners_": names,
             "n_rounds_": run.first + len(run.rounds),
             "history_": history,
             "ensemble_": model,
             "background_": summarise(model, rows.X, rows.targets.weight, job.plan.schema.levels),
         }
-        return fitted if job.classes is None else fitted | {"classes_": job.classes}
+        if job.classes is None:
+            return fitted
+        multilabel = job.plan.loss.multilabel
+        classes = np.arange(job.plan.loss.n_outputs) if multilabel else job.classes
+        return fitted | {"classes_": classes, "multilabel_": multilabel}
 
     def _with_rows(self, job: Job, rows: Rows) -> Job:
         """The job for some of its rows."""
@@ -280,8 +289,14 @@ class BaseBoosting(CallbackSupport, Model):
         """What the fit's end added to each output's start, to meet the total under a log link."""
         return 0 * self.ensemble_.start if self._balance is None else self._balance
 
+    def _finished(self, job: Job, run: Run, fitted: Fitted) -> Fitted:
+        """The final attributes, with what only the whole model's training scores can tell."""
+        fitted = self._balanced(job, run, fitted)
+        baseline = find_baseline(job.plan.loss, fitted["ensemble_"], job.rows, job.team)
+        return fitted | {"baseline_hazard_": baseline}
+
     def _balanced(self, job: Job, run: Run, fitted: Fitted) -> Fitted:
-        """The final attributes: under a log link, with the start that gives the right level."""
+        """Under a log link, the attributes with the start that gives the right level."""
         objective, model, rows = run.folds[0].objective, fitted["ensemble_"], job.rows
         chosen = self._is_chosen(job)
         mirrors = all(member.learner.mirrors_library for member in job.plan.members)
@@ -311,7 +326,7 @@ class BaseBoosting(CallbackSupport, Model):
         by_round = dict(enumerate(chosen, run.first))
         replay = Replay({round: each.learner for round, each in by_round.items()})
         self._boost(job, run, replay, lambda i: by_round[i].learning_rate, run.first + len(chosen))
-        final, history = self._balanced(job, run, self._fitted(job, run)), dict(first["history_"])
+        final, history = self._finished(job, run, self._fitted(job, run)), dict(first["history_"])
         for key, curve in final["history_"].items():
             if key.startswith("eval"):  # An eval_set's curves describe the model that is kept.
                 history[key] = curve + [np.nan] * (len(history["round"]) - len(curve))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from plugboost import registry
 from plugboost.estimators.params import AdaptiveMix
 from plugboost.learners.estimator import as_learner, learner_name
+from plugboost.losses.contract import Loss, defines
 from plugboost.objective.resolve import as_loss
 from plugboost.table.schema import as_list
 
@@ -20,6 +21,8 @@ def obstacles(model: "BaseBoosting") -> Iterator[tuple[str, str]]:
     loss = as_loss(spec)
     if getattr(loss, "scope", "row") != "row":
         yield f"The loss {registry.label('loss', spec)}", "a row's value depends on other rows"
+    if isinstance(loss, Loss) and defines(loss, "baseline_hazard"):
+        yield f"The loss {registry.label('loss', spec)}", "its baseline hazard needs all rows"
     mix = model.base_estimator
     for spec in mix.replacements.values() if isinstance(mix, AdaptiveMix) else as_list(mix):
         if "cluster" not in as_learner(spec).takes:

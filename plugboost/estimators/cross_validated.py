@@ -123,7 +123,7 @@ class BoostingCV(BaseBoosting):
                 del run  # Its folds' memory is free for the refit.
                 fitted = self._replay(job, self._run_on_all(job), chosen, fitted) | {"n_folds_": 1}
             else:
-                fitted = self._balanced(job, run, fitted)
+                fitted = self._finished(job, run, fitted)
 
     def _without_mistyped(self, job: Job) -> Job:
         """Leave out a lone target that is out of all proportion, and say so.

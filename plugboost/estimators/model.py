@@ -19,7 +19,7 @@ from plugboost.estimators import converters, defaults, params
 from plugboost.links import Link
 from plugboost.metrics.scorer import read_metric
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import check_targets, resolve_loss
+from plugboost.objective.resolve import resolve_loss
 from plugboost.table.original import Original
 from plugboost.table.rows import Input
 from plugboost.table.schema import Schema
@@ -41,6 +41,9 @@ class Model(Translating, BaseEstimator):
         monotone_: The constraint that each feature was fitted under: 1, -1 or 0.
         background_: Made-up rows with each feature's spread in training, against which steps
             without exact contributions are explained. None if the model has no such step.
+        baseline_hazard_: For proportional hazards, a row of times and a row of the cumulative
+            hazards at them, where the prediction is 1. Otherwise None.
+        multilabel_: Whether it is a classifier of several labels a row.
         metadata_: None, or a dict of plain data that a tool has attached, such as how the command
             line read the table. A model file keeps it, and a fit from scratch drops it.
     """
@@ -54,6 +57,8 @@ class Model(Translating, BaseEstimator):
     history_: dict[str, list[Any]]
     background_: np.ndarray | None = None
     metadata_: dict[str, Any] | None = None
+    baseline_hazard_: np.ndarray | None = None
+    multilabel_ = False
     monotone_: np.ndarray
     n_jobs: int | None
     _defaults: dict[str, Any]
@@ -113,6 +118,16 @@ class Model(Translating, BaseEstimator):
             raise AttributeError("The model was fitted on a table without column names.")
         return np.array(names, dtype=object)
 
+    def target_classes(self) -> np.ndarray | None:
+        """The values that a column of ``y`` may hold; None in a regressor."""
+        return np.arange(2) if self.multilabel_ else getattr(self, "classes_", None)
+
+    def output_names(self) -> list[str]:
+        """What each raw score is called: its class, if it has one, or else its position."""
+        n_outputs = len(self.ensemble_.start)
+        has_classes = hasattr(self, "classes_") and n_outputs > 1 and not self.link_.n_outputs
+        return [str(name) for name in (self.classes_ if has_classes else range(n_outputs))]
+
     def read(self, X: Any) -> tuple[Any, np.ndarray | None]:
         """A table as the feature matrix that steps see, and what is added to their sum, or None.
 
@@ -143,7 +158,7 @@ class Model(Translating, BaseEstimator):
                 yield self._convert(method, self.link_.add_offset(raw, offset))
 
     def _convert(self, method: str, raw: np.ndarray) -> Any:
-        answer = raw if method == "predict_raw" else self.link_.predict(raw)
+        answer = raw if method == "predict_raw" else self.link_.predictions(raw)
         return answer[:, 0] if answer.shape[1] == 1 else answer
 
     def predict(self, X: Any) -> Any:
@@ -158,16 +173,26 @@ class Model(Translating, BaseEstimator):
         """`predict` after each kept round, and first at the start if `include_init`."""
         return self._stages("predict", X, include_init)
 
+    def _fitted_loss(self) -> Any:
+        return self.component("loss") if self.loss_ is None else self.loss_
+
     def evaluate(self, X: Any, y: Any, metric: Any = None, sample_weight: Any = None) -> float:
         """A metric in any form that ``eval_metric`` takes; by default the model's mean loss."""
         self.check_fitted()
-        spec = self.component("loss") if self.loss_ is None else self.loss_
-        classes = getattr(self, "classes_", None)
+        classes = self.target_classes()
         rows = Input.read(X, y, sample_weight).rows(self.schema_, classes).by_group()
         loss = resolve_loss(
-            spec, rows.targets, None if classes is None else len(classes), adapt=False
+            self._fitted_loss(),
+            rows.targets,
+            None if classes is None else len(classes),
+            adapt=False,
         )
-        check_targets(loss, rows.targets)
+        if (loss.n_outputs, loss.multilabel) != (len(self.ensemble_.start), self.multilabel_):
+            raise ValueError(
+                f"The model has {len(self.ensemble_.start)} output(s), but on a y of shape "
+                f"{rows.targets.y.shape} the loss {loss.name} has {loss.n_outputs}. Give y the "
+                "columns of the training target."
+            )
         raw = self.ensemble_.scores(rows, self.link_, self.n_jobs)
         if metric is not None:
             return read_metric(metric, loss, rows.targets, classes).score(rows.targets, raw)

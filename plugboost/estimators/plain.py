@@ -135,7 +135,7 @@ class Boosting(WarmStart):
                 del run  # Its fold's memory is free for the refit.
                 fitted = self._refit(job, chosen, fitted)
             else:
-                fitted = self._balanced(job, run, fitted)
+                fitted = self._finished(job, run, fitted)
 
     def _run_on_all(self, job: Job, watch: Watch) -> Run:
         resumed = self._resumed(job, holds_out=False) if job.resumes else None

@@ -9,13 +9,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
+from plugboost import registry
+from plugboost.base.checks import as_floats
 from plugboost.base.component import keywords
 from plugboost.base.team import Team
 from plugboost.estimators import defaults
 from plugboost.estimators.model import Model
-from plugboost.metrics.scorer import label_positions
+from plugboost.links import Link, Sigmoid, flat
+from plugboost.objective.resolve import is_ordered
 from plugboost.table.class_weights import read_class_weight
 from plugboost.table.rows import Input
+from plugboost.table.targets import has_events
 
 Init = TypeVar("Init", bound=Callable[..., None])
 
@@ -28,16 +32,56 @@ class Regression(RegressorMixin, Model):
             raise ValueError(
                 "predict_dist needs a loss that fits a distribution, such as 'normal'."
             )
-        return self.link_.distribution(np.asarray(self.predict_raw(X)))
+        return self.link_.distribution(self._raw_matrix(X))
+
+    def predict_survival(self, X: Any, times: ArrayLike) -> np.ndarray:
+        """Each row's chance to outlive each of the `times`, of shape ``(rows, times)``."""
+        self.check_fitted()
+        times = np.atleast_1d(as_floats(times, "times"))
+        if times.ndim != 1 or not len(times) or np.isnan(times).any():
+            raise ValueError(f"times must list one or more numbers, without NaN, not {times}.")
+        link = self.link_
+        if self.baseline_hazard_ is not None:
+            hazard = np.interp(times, self.baseline_hazard_[0], self.baseline_hazard_[1], left=0)
+            return np.exp(-link.predictions(self._raw_matrix(X)) * hazard)
+        if link.distribution is None and type(link).survival is Link.survival:
+            raise ValueError(
+                "predict_survival needs a loss with a distribution, such as 'aft', or with a "
+                "baseline hazard, such as 'cox'. A cox model has none if it was imported, "
+                "interrupted, saved by release 0.1.0, or fitted on fewer than five events."
+            )
+        return link.survival(self._raw_matrix(X), times)
+
+    def _raw_matrix(self, X: Any) -> np.ndarray:
+        return np.asarray(self.predict_raw(X)).reshape(-1, len(self.ensemble_.start))
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R²: of the middle one of several quantiles. For time and event, the concordance."""
-        predicted, shape = self.predict(X), np.asarray(y).shape
-        if predicted.ndim == 1 and shape[1:] == (2,):
-            return self.evaluate(X, y, defaults.SURVIVAL_SCORE, sample_weight)
-        if predicted.ndim == 2 and shape[1:] in ((), (1,)) and self.link_.orders_outputs:
+        """R², of the middle one of several quantiles; or the loss's ``default_metric``.
+
+        For time and event it is the concordance, and for other targets whose columns are not each
+        predicted, minus the mean loss.
+        """
+        predicted, given = self.predict(X), np.asarray(y)
+        metric = getattr(self._installed_loss(), "default_metric", None)
+        if metric is not None:
+            return self.evaluate(X, y, metric, sample_weight)
+        n_columns, link = int(np.prod(given.shape[1:])), self.link_
+        if predicted.ndim == 2 and not link.n_outputs and link.locations:
+            predicted = flat(predicted[:, list(link.locations)])
+        if predicted.ndim == 2 and n_columns == 1 and link.orders_outputs:
             predicted = np.median(predicted, axis=1)
+        if predicted.ndim == 1 and has_events(given):
+            return self.evaluate(X, y, defaults.SURVIVAL_SCORE, sample_weight)
+        if n_columns != np.prod(predicted.shape[1:]):
+            return -self.evaluate(X, y, sample_weight=sample_weight)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+    def _installed_loss(self) -> Any:
+        """None if a model file names a loss that is not at hand. R² needs none."""
+        try:
+            return registry.resolve("loss", self._fitted_loss())
+        except ValueError:
+            return None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -73,7 +117,8 @@ class Classification(ClassifierMixin, Model):
         given = Input.read(np.zeros((len(np.asarray(y)), 1)), y, sample_weight)
         if self.class_weight is not None:
             team = Team(1)
-            by_class = read_class_weight(self.class_weight, given.labels, given.classes(team), team)
+            classes = given.classes(team, is_ordered(self.component("loss")))
+            by_class = read_class_weight(self.class_weight, given.labels, classes, team)
             given = given.weighted(by_class)
         if given.weight is None:
             return None
@@ -82,19 +127,35 @@ class Classification(ClassifierMixin, Model):
         return weights
 
     def _convert(self, method: str, raw: np.ndarray) -> Any:
+        link = self.link_
+        if method == "predict_raw":
+            return flat(raw)
+        if self.multilabel_:
+            probabilities = link.predictions(raw)
+            return probabilities if method == "predict_proba" else (probabilities > 0.5).astype(int)
         if method == "predict":
-            return self.classes_[label_positions(raw)]
-        if method == "predict_proba" and raw.shape[1] == 1:
-            return self.link_.predict(raw * [-1, 1])
-        return super()._convert(method, raw)
+            return self.classes_[link.labels(raw)]
+        return link.class_probabilities(raw)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def predict_proba(self, X: Any) -> Any:
         """Probabilities, with a column for each of ``classes_``."""
         return self._answer("predict_proba", X)
 
     def decision_function(self, X: Any) -> Any:
-        """`predict_raw`, by scikit-learn's name."""
-        return self.predict_raw(X)
+        """A score for each class, or one for two. Under the sigmoid or softmax, `predict_raw`."""
+        self.check_fitted()
+        if self.link_.is_log_odds:
+            return self.predict_raw(X)
+        probabilities = np.asarray(self.predict_proba(X))
+        if self.multilabel_:
+            return Sigmoid().inverse(probabilities)
+        logs = np.log(np.maximum(probabilities, np.finfo(float).tiny))
+        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
     def iter_predict_proba(self, X: Any, include_init: bool = False) -> Iterator[np.ndarray]:
         """`predict_proba` after each kept round, and first at the start if `include_init`."""

@@ -65,7 +65,9 @@ class WarmStart(BaseBoosting):
         model = model or replace(self.ensemble_, start=self.ensemble_.start - shift)
         # To the rounds already fitted, levels that this table has added stay missing.
         model = model.knowing(job.plan.schema.known_to(self.schema_))
-        return Resumed(model, self.learners_, (self._last_states or {}).get(holds_out, State()))
+        state, names = (self._last_states or {}).get(holds_out, State()), self.history_["learner"]
+        kept = [round for round in range(self.n_rounds_) if names[round + 1] is not None]
+        return Resumed(model, self.learners_, state, kept, self._rate)
 
     def _resumed_chooser(self, job: Job, prepare: Callable[[], Fold]) -> Resumed:
         """The model that has not seen the held-out rows, if there is one to be had."""
@@ -149,6 +151,8 @@ class WarmStart(BaseBoosting):
                 "With warm_start, monotone cannot add or turn a constraint: the rounds already "
                 "fitted do not keep it."
             )
+        if loss.multilabel != self.multilabel_:
+            raise ValueError("With warm_start, y must have the columns that it had.")
         if not self._suits(loss.link) or loss.n_outputs != len(self.ensemble_.start):
             raise ValueError(
                 f"With warm_start, the loss must keep the model's {self.link_.name} link and its "

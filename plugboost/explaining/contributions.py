@@ -34,7 +34,7 @@ def contributions(
     backgrounds = deal(ensemble, background)
 
     def add(rows: slice) -> tuple[np.ndarray, set[View]]:
-        base, estimated = ensemble.start.copy(), set()
+        base, estimated = ensemble.constant.copy(), set()
         for view, steps in packed:
             seen, rest = view(X[rows]), []
             for step in steps:

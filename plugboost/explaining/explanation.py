@@ -28,7 +28,6 @@ def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespa
         base_values, offset = base_values + initial, offset - initial
     rounds = zip(model.learners_, model.ensemble_.rounds, strict=True)
     learners = {term.view: name for name, terms in rounds for term in terms}
-    names = getattr(model, "classes_", range(len(base)))
     one = (..., 0) if len(base) == 1 else ...
     columns = [model.schema_.columns[position] for position in model.schema_.features]
     units, origins = np.array([(column.unit, column.origin) for column in columns], np.float64).T
@@ -39,7 +38,7 @@ def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespa
         data=data,
         display_data=_display(columns, data),
         feature_names=list(model.schema_.names),
-        output_names=None if len(base) == 1 else [str(name) for name in names],
+        output_names=None if len(base) == 1 else model.output_names(),
         offset=offset[one],
         exact=not estimated,
         estimated=sorted({learners.get(view, "init_estimator") for view in estimated}),

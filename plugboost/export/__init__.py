@@ -22,7 +22,7 @@ def to_onnx(model: "Model", dtype: DTypeLike) -> Any:
         raise ValueError(
             "An init_estimator that reads the table itself cannot be exported to ONNX."
         )
-    schema, start = model.schema_, model.ensemble_.start
+    schema, start = model.schema_, model.ensemble_.constant
     graph = Graph([column.name for column in schema.columns])
     X, offset = inputs.read(graph, schema, needed_levels(schema, model.ensemble_), np.dtype(dtype))
     raw = graph.op("Add", graph.zeros(X), start)
@@ -38,8 +38,8 @@ def to_onnx(model: "Model", dtype: DTypeLike) -> Any:
                 )
             raw = graph.op("Add", raw, output)
     if offset is not None:
-        if model.link_.n_outputs and len(schema.offset) == 1:
-            offset = graph.op("Mul", offset, np.eye(len(start))[0])
+        if len(schema.offset) == 1 and not (located := model.link_.located(len(start))).all():
+            offset = graph.op("Mul", offset, located * 1.0)
         raw = graph.op("Add", raw, offset)
     outputs.write(graph, model, raw)
     return graph.finish()

@@ -60,6 +60,10 @@ class Graph:
         """``X[:, positions]``."""
         return self.op("Gather", X, np.asarray(positions, np.int64), axis=1)
 
+    def sigmoid(self, X: str) -> str:
+        """The logistic function. ONNX Runtime's own is exact only to float32."""
+        return self.op("Reciprocal", self.op("Add", self.op("Exp", self.op("Neg", X)), 1.0))
+
     def zeros(self, X: str) -> str:
         """A column of zeros, as long as `X`."""
         shape = self.op("Concat", self.op("Shape", X, end=1), [1], axis=0)

@@ -10,20 +10,41 @@ from plugboost.export.graph import Graph
 
 def write(graph: Graph, model: Any, raw: str) -> None:
     """Declare the outputs, shaped as `predict`, `predict_proba` and `predict_raw` are."""
-    n_outputs = len(model.ensemble_.start)
-    if hasattr(model, "classes_"):
-        scores = raw if n_outputs > 1 else graph.op("Concat", graph.zeros(raw), raw, axis=1)
-        labels = _labels(model.classes_)
+    link, n_outputs = model.link_, len(model.ensemble_.start)
+    if link.to_onnx is None:
+        raise ValueError(f"The link {link.name} cannot be exported to ONNX: it lacks to_onnx.")
+    if model.multilabel_:
+        probabilities = link.to_onnx(graph, raw)
+        present = graph.cast(graph.op("Greater", probabilities, 0.5), np.int64)
+        graph.output("label", present, np.int64, [n_outputs])
+        _matrix(graph, "probabilities", probabilities, n_outputs)
+    elif hasattr(model, "classes_"):
+        labels, scores = _labels(model.classes_), raw
+        if not link.is_log_odds:
+            if type(link).labels is not links.Link.labels:
+                raise ValueError(f"The link {link.name} has its own labels, which ONNX would lose.")
+            scores = probabilities = _probabilities(graph, link.to_onnx(graph, raw), len(labels))
+        elif n_outputs == 1:
+            scores = graph.op("Concat", graph.zeros(raw), raw, axis=1)
+            probabilities = links.Softmax().to_onnx(graph, scores)
+        else:
+            probabilities = link.to_onnx(graph, raw)
         best = graph.op("ArgMax", scores, axis=1, keepdims=0)
         graph.output("label", graph.op("Gather", labels, best), labels.dtype, [])
-        link: Any = model.link_ if n_outputs > 1 else links.get("softmax")
-        _matrix(graph, "probabilities", link.to_onnx(graph, scores), len(labels))
+        _matrix(graph, "probabilities", probabilities, len(labels))
     else:
-        if model.link_.to_onnx is None:
-            raise ValueError(f"The link {model.link_.name} cannot be exported to ONNX.")
-        width = 1 if model.link_.n_outputs else n_outputs
-        _matrix(graph, "prediction", model.link_.to_onnx(graph, raw), width)
+        with np.errstate(all="ignore"):
+            width = link.predictions(model.ensemble_.constant[None]).shape[1]
+        _matrix(graph, "prediction", link.to_onnx(graph, raw), width)
     _matrix(graph, "raw", raw, n_outputs)
+
+
+def _probabilities(graph: Graph, found: str, n_classes: int) -> str:
+    """Of two classes, a link may give only the second's."""
+    if n_classes > 2:
+        return found
+    second = graph.columns(found, [-1])
+    return graph.op("Concat", graph.op("Sub", 1.0, second), second, axis=1)
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:

@@ -206,12 +206,15 @@ class Learner(Component):
             ``"weights"`` or ``"cluster"`` it is refused for weights, or on a cluster.
         mirrors_library: Whether a model of it alone is meant to equal another library's. Its level
             is then left as it is, where under a log link the core would mend it.
+        flexible: Whether many of its steps can follow single rows, as a tree's can and a plane's
+            cannot. A loss's shared outputs are then learned on rows that the steps have not seen.
     """
 
     columns: Sequence[str | int] | None = field(default=None, kw_only=True)
     outputs: Sequence[int] | None = field(default=None, kw_only=True)
     takes = frozenset({"weights"})
     mirrors_library = False
+    flexible = True
 
     @property
     def needs_exact_gradient(self) -> bool:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -67,46 +68,109 @@ class Placed(Wrapper):
         return found and graph.op("MatMul", found, self.widen(np.eye(len(self.outputs))))
 
 
+@dataclass(eq=False)
+class Joined(Step):
+    """Steps on different outputs, as one."""
+
+    parts: list[Placed]
+
+    def predict(self, X: Matrix) -> np.ndarray:
+        return np.sum([part.predict(X) for part in self.parts], axis=0)
+
+    @classmethod
+    def pack(cls, steps: Sequence["Joined"], scales: Sequence[np.ndarray]) -> Sequence[Step]:
+        pairs = [
+            (part, scale) for step, scale in zip(steps, scales, strict=True) for part in step.parts
+        ]
+        return Placed.pack(*zip(*pairs, strict=True))
+
+
+def placed_parts(step: Step, n_outputs: int) -> list[Placed]:
+    """Any step as the learners' own steps, each with the outputs that it moves."""
+    if isinstance(step, Joined):
+        return step.parts
+    return [step if isinstance(step, Placed) else Placed(step, np.arange(n_outputs), n_outputs)]
+
+
+def _joined(parts: Sequence[tuple[Proposal, np.ndarray]], n_outputs: int) -> Step:
+    placed = [Placed(own.step, outputs, n_outputs) for own, outputs in parts]
+    return placed[0] if len(placed) == 1 else Joined(placed)
+
+
+class _WideLeaves(LeafProposal):
+    """Proposals with leaves, each for some outputs. Each keeps new values within its own bounds."""
+
+    def __init__(self, parts: Sequence[tuple[Any, np.ndarray]], n_outputs: int) -> None:
+        self._parts = parts
+        kind = np.result_type(*(own.leaves for own, _ in parts))
+        leaves = np.zeros((parts[0][0].shape[0], n_outputs), kind, order="F")
+        for own, outputs in parts:
+            leaves[:, outputs] = own.leaves
+        self._shape = n_outputs, max(own.values.shape[1] for own, _ in parts)
+        newton = all(own.newton for own, _ in parts)
+        super().__init__(_joined(parts, n_outputs), leaves, self._widened("values"), newton)
+        if any(own.shrinkage is not None for own, _ in parts):
+            self.shrinkage = self._widened("shrinkage")
+
+    def _widened(self, name: str) -> np.ndarray:
+        wide = np.zeros(self._shape)
+        for own, outputs in self._parts:
+            found = getattr(own, name)
+            wide[outputs, : own.values.shape[1]] = 1.0 if found is None else found
+        return wide
+
+    def take(self, values: Any) -> None:
+        if np.ndim(values) < 2:
+            return super().take(values)
+        for own, outputs in self._parts:
+            own.take(values[outputs, : own.values.shape[1]])
+        self.values, self.step = self._widened("values"), _joined(self._parts, len(values))
+
+
 class Narrowed(Proposer):
-    """A proposer that was prepared on some `outputs`, as one for all.
+    """Proposers that were each prepared on some outputs, as one for all.
 
     Args:
-        check: Checks its own proposals, given the shape that they must have.
+        parts: Each proposer, with its outputs.
+        check: Checks their own proposals, given the shape that they must have.
     """
 
     def __init__(
         self,
-        proposer: Proposer,
-        outputs: np.ndarray,
+        parts: Sequence[tuple[Proposer, np.ndarray]],
         check: Callable[[Proposal, tuple[int, ...]], Proposal],
     ) -> None:
-        self.proposer, self.outputs, self._check = proposer, outputs, check
+        self.parts, self._check = parts, check
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: Sample) -> Proposal:
-        narrowed = narrow(gradient, self.outputs), narrow(hessian, self.outputs)
-        own = self._own = self._check(self.proposer.propose(*narrowed, sample), narrowed[0].shape)
-        step = Placed(own.step, self.outputs, gradient.shape[1])
+        n_outputs, parts = gradient.shape[1], []
+        for proposer, outputs in self.parts:
+            own = proposer.propose(narrow(gradient, outputs), narrow(hessian, outputs), sample)
+            parts.append((self._check(own, (len(gradient), len(outputs))), outputs))
+        self._proposed = parts
         wide: Proposal
-        if isinstance(own, LeafProposal):
-            values = step.widen(own.values.T).T
-            bounds = own.bounds and tuple(
-                step.widen(np.broadcast_to(bound, own.values.shape).T).T for bound in own.bounds
-            )
-            wide = LeafProposal(step, step.widen(own.leaves), values, own.newton, bounds)  # type: ignore[arg-type]
-            wide.shrinkage = None if own.shrinkage is None else step.widen(own.shrinkage.T).T
+        if all(isinstance(own, LeafProposal) for own, _ in parts):
+            wide = _WideLeaves(parts, n_outputs)
         else:
-            unscaled = own.direction() / np.where(own.scale, own.scale, 1)
-            wide = Proposal(step, step.widen(unscaled), own.newton)
-        wide.scale = step.widen(own.scale)  # A scale of 0 tells the search which outputs are fixed.
+            unscaled = np.zeros(gradient.shape, order="F")
+            for own, outputs in parts:
+                unscaled[:, outputs] = own.direction() / np.where(own.scale, own.scale, 1)
+            wide = Proposal(_joined(parts, n_outputs), unscaled, all(p.newton for p, _ in parts))
+        wide.scale = np.zeros(n_outputs)  # A scale of 0 tells the search which outputs are fixed.
+        for own, outputs in parts:
+            wide.scale[outputs] = own.scale
         return wide
 
     def accepted(self, proposal: Proposal) -> None:
-        own = self._own
-        if isinstance(proposal, LeafProposal):
-            own.take(proposal.values[self.outputs])
-        own.scale = proposal.scale[self.outputs]
-        self.proposer.accepted(own)
+        for (proposer, _), (own, outputs) in zip(self.parts, self._proposed, strict=True):
+            own.scale = proposal.scale[outputs]
+            proposer.accepted(own)
 
-    def watch(self, X: Matrix) -> Callable[[Placed], np.ndarray]:
-        output = self.proposer.watch(X)
-        return lambda placed: placed.place(output(placed.step), X.shape[0])
+    def watch(self, X: Matrix) -> Callable[[Any], np.ndarray]:
+        outputs = [proposer.watch(X) for proposer, _ in self.parts]
+
+        def on(step: Placed | Joined) -> np.ndarray:
+            pairs = zip(step.parts if isinstance(step, Joined) else [step], outputs, strict=True)
+            return reduce(np.add, (part.place(of(part.step), X.shape[0]) for part, of in pairs))
+
+        return on

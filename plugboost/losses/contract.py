@@ -1,10 +1,12 @@
 """The contract of a loss."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from plugboost.base.component import Component
+from plugboost.links import Link
 
 
 class Loss(Component):
@@ -17,8 +19,12 @@ class Loss(Component):
     that `scope` allows, and from several threads at once.
 
     Attributes:
-        link: The name of the map from raw scores to predictions. Left unset in a classifier, it
-            is the sigmoid for two classes and the softmax for more.
+        link: The `Link` from raw scores to predictions, or its name. Left unset in a classifier,
+            it is the softmax for three or more classes, and otherwise the sigmoid.
+        shared: The positions, or a slice, of the outputs that are one learned number for all rows,
+            such as cut-points or a dispersion. No learner sees them.
+        target_columns: How many columns ``y`` must have, if not any number.
+        default_metric: The metric, higher for a better model, that a regressor's ``score`` gives.
         scope: What a row's value depends on: that ``"row"`` alone, its ``"group"``, or ``"all"``
             rows. The last two need `derivatives`, and may take ``weight`` (None if there are no
             sample weights) to weigh the *other* rows.
@@ -29,7 +35,10 @@ class Loss(Component):
         tree_line_searcher: The line searcher for steps with leaves, if not the automatic one.
     """
 
-    link = "identity"
+    link: str | Link = "identity"
+    shared: Sequence[int] | slice = ()
+    target_columns: int | None = None
+    default_metric: Any = None
     scope = "row"
     trust_hessian = False
     domain = "valid"
@@ -45,11 +54,11 @@ class Loss(Component):
         raise NotImplementedError
 
     def outputs(self, y: np.ndarray) -> int:
-        """How many raw scores a row has, where neither the link nor the classes decide that."""
+        """How many raw scores a row has. In a classifier, this `y` has every class in it."""
         return 1 if y.ndim == 1 else y.shape[1]
 
     def valid(self, y: np.ndarray) -> Any:
-        """Which targets the loss is defined for."""
+        """Which targets the loss is defined for. An infinite one also needs a finite `value`."""
         return True
 
     def adapt(self, y: np.ndarray, weight: np.ndarray | None) -> Self:
@@ -61,6 +70,18 @@ class Loss(Component):
 
     def guess(self, y: np.ndarray) -> Any:
         """Raw scores from which to search for the best constant, if the usual ones will not do."""
+        return None
+
+    def start(self, y: np.ndarray, weight: np.ndarray | None) -> Any:
+        """Raw scores to start from as they are, with no search for the best constant."""
+        return None
+
+    def baseline_hazard(self, y: np.ndarray, raw: np.ndarray, weight: np.ndarray | None) -> Any:
+        """For proportional hazards: ``(times, cumulative hazards)`` of a row that predicts 1.
+
+        It gets the fitted model's training rows. ``predict_survival`` interpolates between these
+        points, and a model file keeps them, so none should be a single row's.
+        """
         return None
 
 

@@ -1,6 +1,6 @@
 """Losses given as plain functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +16,11 @@ class Function(Component):
     """A function as a loss, with what its signature cannot say."""
 
     function: Callable[..., Any]
-    link: str | None = None
+    link: str | links.Link | None = None
     n_outputs: int | None = None
     native: bool = False
     trust_hessian: bool = False
+    shared: Sequence[int] | slice = ()
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -36,10 +37,11 @@ class Function(Component):
 
 def from_function(
     function: Callable[..., Any],
-    link: str | None = None,
+    link: str | links.Link | None = None,
     n_outputs: int | None = None,
     *,
     trust_hessian: bool = False,
+    shared: Sequence[int] | slice = (),
 ) -> Function:
     """A loss from ``function(y, raw)``, which returns per-row values or ``(grad, hess)``.
 
@@ -49,13 +51,14 @@ def from_function(
         n_outputs: By default what the link, the classes or the columns of ``y`` call for.
         trust_hessian: Use an objective's hessian as it is, as LightGBM does, even if it is not the
             gradient's slope.
+        shared: The outputs that are one learned number for all rows, as in `Loss.shared`.
     """
-    return Function(function, link, n_outputs, trust_hessian=trust_hessian)
+    return Function(function, link, n_outputs, trust_hessian=trust_hessian, shared=shared)
 
 
 def from_native(
     function: Callable[..., Any],
-    link: str | None = None,
+    link: str | links.Link | None = None,
     n_outputs: int | None = None,
     *,
     trust_hessian: bool = False,

@@ -14,7 +14,8 @@ class Metric(Component):
         higher_is_better: Its direction.
         needs: What `value` gets: ``"predictions"`` in the user's units, which in a classifier are
             probabilities (of the second class, if there are two); ``"labels"``, as positions in
-            ``classes_``; ``"raw"`` scores; or a frozen scipy ``"distribution"``.
+            ``classes_``; ``"raw"`` scores; a frozen scipy ``"distribution"``; or for survival a
+            ``"risk"``, which is higher for an earlier event, whatever the model predicts.
         task: ``"classification"`` or ``"regression"``, if it suits only that.
     """
 
@@ -25,6 +26,7 @@ class Metric(Component):
     def value(self, y: np.ndarray, pred: Any, *args: Any, **columns: Any) -> float:
         """The metric. In a classifier ``y`` is a label's position in ``classes_``.
 
+        With several labels a row, ``y`` and `pred` have a column for each.
         Further arguments get the ``extra`` columns of their names, ``group`` gets integer ids,
         and ``weight`` gets the sample weights or None.
         """

@@ -10,6 +10,7 @@ import numpy as np
 
 from plugboost.base.team import Team, refuse_on_cluster
 from plugboost.metrics.scorer import Scorer
+from plugboost.objective.layout import probe_scores
 from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.targets import Targets
 
@@ -25,6 +26,7 @@ def pooled(scorer: Scorer, loss: ResolvedLoss, sample: Targets, team: Team) -> S
     first = rng.random(len(sample)) < 0.3
     raw = rng.normal(size=(len(sample), loss.n_outputs))
     raw[first] = 2 * raw[first] + 1
+    raw = np.where(loss.free, raw, probe_scores(loss.n_outputs)[0])
     parts = [np.flatnonzero(first), np.flatnonzero(~first)]
     with np.errstate(all="ignore"):
         whole = scorer.score(sample, raw)

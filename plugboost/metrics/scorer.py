@@ -11,18 +11,20 @@ from plugboost import registry
 from plugboost.base.checks import as_floats, check_names
 from plugboost.base.component import parse
 from plugboost.base.team import Team
-from plugboost.links import flat
+from plugboost.links import Identity, Link, Log, Sigmoid, Softmax, flat
 from plugboost.losses.contract import Loss
 from plugboost.losses.functions import Function
 from plugboost.metrics.contract import Metric
+from plugboost.metrics.risk import predicts_time
 from plugboost.objective.calibration import sample_rows
+from plugboost.objective.layout import probe_scores
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import CLOSURE_ADVICE, ResolvedLoss, one_hot, resolve_loss
 from plugboost.objective.signature import Caller, optional_names
 from plugboost.table.schema import as_list
-from plugboost.table.targets import Targets
+from plugboost.table.targets import Targets, first_finite
 
-NEEDS = ("predictions", "labels", "raw", "distribution")
+NEEDS = ("predictions", "labels", "raw", "distribution", "risk")
 # What a function may want for its two arguments in a classifier, in the order that they are tried.
 _CLASSIFIER_INPUTS = [
     ("positions", "predictions"),
@@ -88,8 +90,11 @@ def read_metric(
         )
     call = Caller(metric.value, targets, f"The metric {name}", weighs=True)
 
+    is_reversed = metric.needs == "risk" and predicts_time(loss, targets)
+
     def score(targets: Targets, raw: np.ndarray) -> float:
-        return _one_number(name, call(targets.y, _answer(metric.needs, loss, raw), targets))
+        pred = _answer(metric.needs, loss, raw)
+        return _one_number(name, call(targets.y, -pred if is_reversed else pred, targets))
 
     return Scorer(name, metric.higher_is_better, score)
 
@@ -102,28 +107,42 @@ def _one_number(name: str, answer: object) -> float:
 
 
 def _answer(needs: str, loss: ResolvedLoss, raw: np.ndarray) -> Any:
+    link = loss.link
     if needs == "labels":
-        return label_positions(raw)
+        return (
+            (link.predictions(raw) > 0.5).astype(np.intp) if loss.multilabel else link.labels(raw)
+        )
     if needs == "distribution":
-        assert loss.link.distribution is not None
-        return loss.link.distribution(raw.copy())
-    return flat(raw if needs == "raw" else loss.link.predict(raw)).copy()
+        return link.distribution(raw.copy())
+    return flat(raw if needs == "raw" else _predictions(loss, raw)).copy()
 
 
-def label_positions(raw: np.ndarray) -> np.ndarray:
-    """The likeliest class of each row."""
-    return (raw[:, 0] > 0).astype(np.intp) if raw.shape[1] == 1 else raw.argmax(axis=1)
+def _predictions(loss: ResolvedLoss, raw: np.ndarray) -> np.ndarray:
+    """In a classifier, probabilities: of the second class, if there are two."""
+    link = loss.link
+    if loss.n_classes and not (link.is_log_odds or loss.multilabel):
+        return link.class_probabilities(raw)[:, 1 if loss.n_classes == 2 else 0 :]
+    found = link.predictions(raw)
+    return found[:, loss.free] if loss.shared and not link.n_outputs else found
+
+
+def as_raw(predictions: np.ndarray, loss: ResolvedLoss) -> np.ndarray | None:
+    """The raw scores with which a loss would give these predictions; None if they do not tell."""
+    link = loss.link
+    if not link.has_inverse or (link.n_outputs not in (None, 1) and not loss.n_classes):
+        return None
+    raw = link.inverse(predictions)
+    return raw if np.shape(raw) == (len(predictions), loss.n_outputs) else None
 
 
 def _from_loss(metric: ResolvedLoss, model: ResolvedLoss) -> Scorer:
     objective, team = Objective(metric), Team(1)
     same = (metric.link, metric.n_outputs) == (model.link, model.n_outputs)
-    width = 1 if model.link.n_outputs else model.n_outputs
-    if not same and (metric.link.n_outputs or metric.n_outputs != width):
+    if not same and as_raw(_predictions(model, probe_scores(model.n_outputs)), metric) is None:
         raise ValueError(f"The loss {metric.name} cannot score the predictions of {model.name}.")
 
     def score(targets: Targets, raw: np.ndarray) -> float:
-        raw = raw if same else metric.link.inverse(model.link.predict(raw))
+        raw = raw if same else metric.link.inverse(_predictions(model, raw))
         return objective.mean(targets, raw, team)
 
     return Scorer(metric.name, False, score)
@@ -134,15 +153,16 @@ def _from_function(
 ) -> Scorer:
     """Find what a function takes, and its direction, by scoring good and bad predictions."""
     call = on_probabilities = Caller(function, targets, f"The metric {name}", weighs=True)
-    if loss.n_classes and "labels" in optional_names(function):
+    if loss.n_classes and not loss.multilabel and "labels" in optional_names(function):
         # Held-out rows may lack a class, and scikit-learn's metrics must then be told of it.
         told = partial(function, labels=np.arange(loss.n_classes))
         on_probabilities = Caller(told, targets, f"The metric {name}", weighs=True)
     sample = _varied_sample(targets, loss)
-    good, bad = _good_and_bad(sample, loss)
+    plain = _plain(loss, sample)
+    good, bad = _good_and_bad(sample, plain, predicts_time(loss, sample))
 
-    def answer(truth: str, needs: str, targets: Targets, raw: np.ndarray) -> Any:
-        y, pred = targets.y.copy(), _answer(needs, loss, raw)
+    def answer(truth: str, needs: str, targets: Targets, raw: Any, of: ResolvedLoss = loss) -> Any:
+        y, pred = targets.y.copy(), _answer(needs, of, raw)
         if truth == "classes":
             y, pred = classes[y.astype(np.intp)], classes[pred] if needs == "labels" else pred
         own = on_probabilities if (truth, needs) == _CLASSIFIER_INPUTS[0] else call
@@ -153,7 +173,7 @@ def _from_function(
         score = partial(answer, truth, needs)
         try:
             with np.errstate(all="ignore"):
-                best, worst = score(sample, good), score(sample, bad)
+                best, worst = score(sample, good, plain), score(sample, bad, plain)
         except (ValueError, TypeError, LookupError) as error:
             failures.append(error)
             continue
@@ -192,11 +212,30 @@ def _varied_sample(targets: Targets, loss: ResolvedLoss) -> Targets:
         return targets
     rows = np.arange(len(targets))[sample_rows(targets, "row", 1000)]
     if loss.n_classes:
-        rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
+        rows = np.union1d(rows, np.unique(targets.strata, return_index=True)[1])
     return targets[rows]
 
 
-def _good_and_bad(sample: Targets, loss: ResolvedLoss) -> tuple[np.ndarray, np.ndarray]:
+def _plain(loss: ResolvedLoss, sample: Targets) -> ResolvedLoss:
+    """A stand-in whose predictions have the loss's form, and whose link is easy to invert."""
+    if loss.link.is_log_odds or not (
+        loss.link.n_outputs or loss.shared or loss.link.scale == "other"
+    ):
+        return loss
+    width = _predictions(loss, probe_scores(loss.n_outputs)).shape[1]
+    link: Link = Identity()
+    if loss.n_classes:
+        link = Sigmoid() if width == 1 or loss.multilabel else Softmax()
+    elif loss.link.scale == "logit":
+        link = Sigmoid()
+    elif loss.link.scale == "log" or first_finite(sample.y).min() >= 0:
+        link = Log()
+    return replace(loss, link=link, n_outputs=width, shared=())
+
+
+def _good_and_bad(
+    sample: Targets, loss: ResolvedLoss, is_time: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Raw scores that are nearly right, and ones that are as wrong in order as in value."""
     shape = (len(sample), loss.n_outputs)
     if loss.n_classes:
@@ -204,11 +243,9 @@ def _good_and_bad(sample: Targets, loss: ResolvedLoss) -> tuple[np.ndarray, np.n
         good += np.random.default_rng(0).uniform(-0.1, 0.1, shape)
         return good, -good
     y = sample.y.reshape(len(sample), -1)
-    y = y if y.shape[1] == loss.n_outputs else y[:, :1]
-    survival = sample.y.ndim == 2 and loss.n_outputs == 1  # A high score means an early event.
-    truth = np.broadcast_to(-y / (y.max() or 1) if survival else loss.link.inverse(y), shape).copy()
-    if loss.link.n_outputs:
-        truth[:, 1:] = 0
+    y = y if y.shape[1] == loss.n_outputs else first_finite(y)[:, None]
+    is_risk = sample.y.ndim == 2 and loss.n_outputs == 1 and not is_time  # High means early.
+    truth = np.broadcast_to(-y / (y.max() or 1) if is_risk else loss.link.inverse(y), shape).copy()
     ranks = truth.argsort(axis=0, kind="stable").argsort(axis=0)
     reverse = np.take_along_axis(np.sort(truth, axis=0)[::-1], ranks, axis=0)
     bad = reverse + (truth.std() or np.abs(truth).max() or 1.0) / 2

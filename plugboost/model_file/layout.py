@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
-from plugboost import cv, estimators, links
+from plugboost import cv, estimators
 from plugboost.base.component import keywords
 from plugboost.ensemble import Ensemble, TableTerm, Term
 from plugboost.learners.step import Shared
+from plugboost.model_file.links import MissingLink, link_text, read_layout, read_link, write_layout
 from plugboost.model_file.parameters import NotSaved, as_text, read_parameter, write_parameter
 from plugboost.model_file.record import Record
 from plugboost.model_file.step_kinds import read_step, write_step
@@ -20,6 +21,7 @@ from plugboost.table.dialect import Dialect, ImportedSchema
 from plugboost.table.original import CONVERTERS, Pick
 from plugboost.table.schema import Schema
 from plugboost.table.view import EVERYTHING, MISSING, VALUE, View
+from plugboost.training.baseline import is_baseline
 from plugboost.training.initial import Guess
 from plugboost.training.levels import AbridgedColumn, needed_levels, placeholder
 
@@ -56,7 +58,10 @@ def describe(model: Any) -> dict[str, Any]:
             "unnamed": schema.unnamed,
             "dialect": asdict(schema.dialect) if isinstance(schema, ImportedSchema) else None,
         },
-        "link": model.link_.name,
+        "link": link_text(model.link_, len(model.ensemble_.start)),
+        "layout": write_layout(model.link_),
+        "multilabel": model.multilabel_,
+        "baseline_hazard": model.baseline_hazard_,
         "classes": _write_labels(model.classes_) if is_classifier(model) else None,
         "ensemble": _write_ensemble(model.ensemble_),
         "background": model.background_,
@@ -79,16 +84,23 @@ def rebuild(reader: Reader) -> Any:
     model = cls(**{name: read_parameter(value) for name, value in given.items() if name in known})
     model.loss_ = record.get("loss", str) if record.has("loss") else None
     model.schema_ = schema = _read_schema(record.record("schema"))
-    model.link_ = link = links.get(record.get("link", str))
+    model.link_ = link = read_link(record.get("link", str))
 
     n_outputs = len(record.record("ensemble").array("start", np.float64, (None,)))
     record.check(n_outputs and link.n_outputs in (None, n_outputs), "the link has other outputs")
     record.check(len(schema.offset) in (0, 1, n_outputs), "offsets and outputs do not match")
     record = replace(record, levels=schema.levels, n_outputs=n_outputs)
+    if record.has("layout"):
+        model.link_ = link = read_layout(link, record.record("layout"))
+    model.baseline_hazard_ = None
+    if record.has("baseline_hazard"):
+        model.baseline_hazard_ = record.array("baseline_hazard", np.float64, (2, None))
+        record.check(is_baseline(model.baseline_hazard_), "the baseline hazard falls")
     model.ensemble_ = _read_ensemble(record.record("ensemble"), len(schema.columns))
     if is_classifier(model):
         model.classes_ = _read_labels(record.record("classes"))
-        record.check(model.classes_.shape == (max(n_outputs, 2),), "labels and outputs differ")
+        model.multilabel_ = record.has("multilabel") and record.get("multilabel", bool)
+        record.check(_labels_fit(model, n_outputs), "labels and outputs differ")
     if record.has("background"):
         shape = (None, record.n_columns)
         model.background_ = record.array("background", np.float64, shape, finite=False)
@@ -100,6 +112,17 @@ def rebuild(reader: Reader) -> Any:
             if isinstance(step, Guess):
                 model.init_estimator = FrozenEstimator(step.estimator)
     return model
+
+
+@np.errstate(all="ignore")
+def _labels_fit(model: Any, n_outputs: int) -> bool:
+    link, shape = model.link_, model.classes_.shape
+    if isinstance(link, MissingLink):
+        return len(shape) == 1
+    if link.is_log_odds or model.multilabel_:
+        return shape == (max(n_outputs, 2),)
+    start = model.ensemble_.start[None]
+    return link.gives_probabilities and link.class_probabilities(start).shape[1:] == shape
 
 
 def _read_training(model: Any, record: Record) -> None:
@@ -193,7 +216,8 @@ def _read_labels(record: Record) -> np.ndarray:
 def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
     def write(term: Term) -> dict[str, Any]:
         scale = np.asarray(term.scale, np.float64)
-        return {"view": _write_view(term.view), "scale": scale} | write_step(term.step)
+        shift = {} if term.shift is None else {"shift": term.shift}
+        return {"view": _write_view(term.view), "scale": scale} | shift | write_step(term.step)
 
     def write_table(term: TableTerm) -> dict[str, Any]:
         pick = {"columns": np.array(term.pick.columns, np.int64), "library": term.pick.library}
@@ -211,7 +235,9 @@ def _read_ensemble(record: Record, width: int) -> Ensemble:
     def read(term: Record) -> Term:
         view, levels = term.part("view", _read_view)
         step = read_step(term.get("kind", str), replace(term.record("data"), levels=levels))
-        return Term(view, step, term.array("scale", np.float64, (term.n_outputs,)))
+        shape = (term.n_outputs,)
+        shift = term.array("shift", np.float64, shape) if term.has("shift") else None
+        return Term(view, step, term.array("scale", np.float64, shape), shift)
 
     def read_table(term: Record) -> TableTerm:
         library = term.get("library", str) if term.has("library") else None

@@ -8,9 +8,10 @@ import numpy as np
 
 from plugboost import links, registry
 from plugboost.learners.estimator import EstimatorLeaves, EstimatorStep
-from plugboost.learners.outputs import Placed
+from plugboost.learners.outputs import Joined, Placed
 from plugboost.learners.step import Step, describe
 from plugboost.model_file.container import ModelFileError
+from plugboost.model_file.links import link_text, read_link
 from plugboost.model_file.record import Record
 from plugboost.model_file.values import Foreign
 from plugboost.training.initial import Guess
@@ -21,8 +22,11 @@ def write_step(step: Step) -> dict[str, Any]:
     name = f"the step {describe(step)}"
     if type(step) is Placed:
         return {"kind": "placed", "data": {"outputs": step.outputs} | write_step(step.step)}
+    if type(step) is Joined:
+        return {"kind": "joined", "data": {"parts": [write_step(p)["data"] for p in step.parts]}}
     if type(step) is Guess:
-        data = {"link": step.link, "outputs": step.outputs, "floor": step.floor}
+        link = link_text(links.get(step.link), len(step.outputs))
+        data = {"link": link, "outputs": step.outputs, "floor": step.floor}
         data["classes"] = step.classes
         return {"kind": "guess", "data": data | {"estimator": Foreign(step.estimator, name)}}
     if type(step) is EstimatorStep or type(step) is EstimatorLeaves:
@@ -71,7 +75,7 @@ def _read_leaves(record: Record) -> Step:
 
 
 def _read_guess(record: Record) -> Step:
-    link = links.get(record.get("link", str)).name
+    link = read_link(record.get("link", str))
     outputs = record.array("outputs", np.float64, (record.n_outputs,))
     classes = record.array("classes", np.int64, (None,)) if record.has("classes") else None
     n_classes = max(record.n_outputs, 2)
@@ -79,11 +83,17 @@ def _read_guess(record: Record) -> Step:
     return Guess(record.object("estimator"), link, outputs, record.get("floor", float), classes)
 
 
-def _read_placed(record: Record) -> Step:
+def _read_placed(record: Record) -> Placed:
     outputs, kind = record.indices("outputs", record.n_outputs), record.get("kind", str)
     record.check(len(outputs) and (outputs[1:] > outputs[:-1]).all(), "outputs are not in order")
     own = replace(record.record("data"), n_outputs=len(outputs))
     return Placed(read_step(kind, own), outputs.astype(np.intp), record.n_outputs)
+
+
+def _read_joined(record: Record) -> Step:
+    parts = [_read_placed(part) for part in record.records("parts")]
+    record.check(len(parts), "a joined step has no parts")
+    return Joined(parts)
 
 
 def _read_object(record: Record) -> Step:
@@ -96,6 +106,7 @@ _CORE: dict[str, Callable[[Record], Step]] = {
     "estimators": _read_estimators,
     "estimator_leaves": _read_leaves,
     "guess": _read_guess,
+    "joined": _read_joined,
     "object": _read_object,
     "placed": _read_placed,
 }

@@ -8,7 +8,7 @@ from plugboost.objective import checks, limits, probes, roughness
 from plugboost.objective.lowest import lowest_constant
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss, trial_call
-from plugboost.objective.start import at_constant, best_constant, guesses
+from plugboost.objective.start import at_constant, best_constant, guesses, own_start
 from plugboost.table.targets import Targets
 
 PROBE_ROWS = 512
@@ -88,7 +88,9 @@ def _by_values(objective: Objective, targets: Targets, sample: Targets, team: Te
         levels_off=rough.kind != "jumps",
     )
     checks.check_range(objective, sample)
-    objective = objective.having(start=lowest_constant(objective, targets, sample, ideal, team))
+    if (start := own_start(objective, targets, team)) is None:
+        start = lowest_constant(objective, targets, sample, ideal, team)
+    objective = objective.having(start=start)
     raw = at_constant(objective, sample, objective.calibration.start)
     return objective.having(unit=_find_unit(objective, targets, sample, raw, team))
 
@@ -99,10 +101,12 @@ def _by_slopes(
     """The calibration of a loss whose slopes lead from `origin` to its best constant."""
     raw = at_constant(objective, sample, origin)
     checks.check_sign(objective, sample, raw)
-    shift = best_constant(objective, targets, at_constant(objective, targets, origin), team)
-    if objective.calibration.couples:
-        shift = _while_alive(objective, sample, raw, shift)
-    shift += _off_the_kink(objective, sample, raw + shift)
+    shift = np.zeros(len(origin))
+    if own_start(objective, targets, team) is None:
+        shift = best_constant(objective, targets, at_constant(objective, targets, origin), team)
+        if objective.calibration.couples:
+            shift = _while_alive(objective, sample, raw, shift)
+        shift += _off_the_kink(objective, sample, raw + shift)
     objective = objective.having(start=origin + shift)
     if shift.any():
         raw = raw + shift

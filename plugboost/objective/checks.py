@@ -81,9 +81,10 @@ def check_range(objective: Objective, targets: Targets) -> None:
     if objective.loss.derivatives is None:  # A gradient from values that have vanished is zero.
         sizes.append(np.square(spread))
     if not (np.min(sizes) > 1 / LARGEST and np.max(sizes) < LARGEST):
+        largest = np.abs(targets.y[np.isfinite(targets.y)]).max()
         raise ValueError(
             f"The loss {objective.name} is too large or too small for floating point on targets "
-            f"of up to {np.abs(targets.y).max():.3g}. Rescale the target, or the loss."
+            f"of up to {largest:.3g}. Rescale the target, or the loss."
         )
 
 
@@ -93,7 +94,8 @@ def usual_size(values: np.ndarray) -> np.ndarray:
 
 
 def _each_way(objective: Objective, raw: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(0).choice([-1, 1], raw.shape) * objective.calibration.spread
+    spread = objective.calibration.spread * objective.loss.free
+    return np.random.default_rng(0).choice([-1, 1], raw.shape) * spread
 
 
 def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by: float) -> float:

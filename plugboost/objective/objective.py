@@ -353,7 +353,9 @@ class Objective:
         """Where an integrated loss is zero: at the perfect prediction, if that can be told."""
         y = one_hot(targets.y, self.loss.n_classes).reshape(len(targets), -1)
         anchor = np.zeros((len(y), self.loss.n_outputs))
-        if self.scope != "row" or y.shape != anchor.shape:
+        if self.scope != "row" or y.shape != anchor.shape or self.link.n_outputs:
+            return anchor
+        if not (self.link.has_inverse and np.isfinite(y).all()):
             return anchor
         if not self.link.predicts_scores:
             return self.link.inverse(np.where(y > 0, y, 1e-9))

@@ -33,7 +33,7 @@ def find_outliers(
 def find_mistyped(loss: ResolvedLoss, targets: Targets, team: Team) -> np.ndarray:
     """The one row, if any, whose target is out of all proportion, with its offset and without."""
     mistyped, y = np.zeros(len(targets), bool), targets.y.reshape(len(targets), -1)
-    if loss.n_classes or loss.traits.scope != "row":
+    if loss.n_classes or loss.traits.scope != "row" or not loss.predicts_each(targets.y):
         return mistyped
 
     def is_apart(column: np.ndarray) -> np.ndarray:

@@ -8,14 +8,15 @@ import numpy as np
 from plugboost.losses.basic import class_damping
 from plugboost.objective import checks
 from plugboost.objective.objective import Objective, shifted
-from plugboost.table.targets import Targets
+from plugboost.table.targets import Targets, first_finite
 
 MAX_SORTED_ROWS = 50_000
 
 
 def jitter(objective: Objective, raw: np.ndarray) -> np.ndarray:
     """Scores strewn over the range in which the loss curves."""
-    return raw + np.random.default_rng(0).uniform(-1, 1, raw.shape) * objective.calibration.spread
+    spread = objective.calibration.spread * objective.loss.free  # Shared outputs stay shared.
+    return raw + np.random.default_rng(0).uniform(-1, 1, raw.shape) * spread
 
 
 def find_gradient_size(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:
@@ -44,7 +45,9 @@ def find_spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.nd
         undefined = known.mean() < 0.9 and objective.scope == "row"
         return undefined or 2 * change[known].sum() > size[known].sum()
 
-    y = sample.y.reshape(len(sample), -1)
+    y, located = sample.y.reshape(len(sample), -1), objective.link.located(loss.n_outputs)
+    if np.isinf(y).any() or objective.link.n_outputs:
+        y = first_finite(y)[:, None]
     for output in range(loss.n_outputs):
         distances = np.abs(y - np.median(y, axis=0))[:, output % y.shape[1]]
         # Ties, to within rounding, say nothing.
@@ -56,7 +59,7 @@ def find_spread(objective: Objective, sample: Targets, raw: np.ndarray) -> np.nd
         # The scores are in the target's units, or on a scale such as a logarithm's, whatever
         # the link says. Walk from the likelier size to where the answer turns, then the other.
         sizes = [2.0 ** np.round(np.log2(np.median(distances))), 1.0]
-        if not objective.link.in_units or (objective.link.n_outputs and output):
+        if not objective.link.in_units or not located[output]:
             del sizes[0]
         turns = (_turn(partial(curves, output), size, least) for size in sizes)
         # A loss that never curves has ties at a kink or, as Cox's does, only compares rows.
@@ -106,14 +109,15 @@ def choose_curvature(
         return "given", ones if 0.2 < ratio < 5 else ones * ratio
     smooth = objective.having(curvature="numerical")
     gradients, hessians = zip(*(smooth.numerical(sample, p) for p in points), strict=True)
-    true = np.vstack(hessians)
-    convex = (true > 1e-7 * constant).sum() > 0.99 * (~np.isnan(true)).sum()
-    if not convex or _flattens(gradients[0], hessians[0]):
+    true, free = np.vstack(hessians), loss.free  # No learner needs a shared output's curvature.
+    convex = (true > 1e-7 * constant)[:, free].sum() > 0.99 * (~np.isnan(true[:, free])).sum()
+    if not convex or _flattens(gradients[0][:, free], hessians[0][:, free]):
         return "none", constant
-    ratios = np.nan_to_num((0 if given is None else given) / true)
-    ratio, damping = np.median(ratios, axis=0), class_damping(loss.n_classes)
+    ratios = np.where(free, np.nan_to_num((0 if given is None else given) / true), 1.0)
+    ratio = np.median(ratios, axis=0)
+    damping = class_damping(loss.n_classes) if objective.link.is_log_odds else 1.0
     agree = np.abs(ratios - ratio) < 0.25 * ratio
-    if given is None or (given < 0).any() or agree.mean() < 0.95:
+    if given is None or (given[:, free] < 0).any() or agree.mean() < 0.95:
         return "numerical", damping * ones
     # Rounding takes the noise of the measurement out of a factor such as 1 or 2.
     return "given", damping / np.array([float(f"{r:.3g}") for r in ratio])

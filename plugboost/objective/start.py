@@ -8,9 +8,15 @@ from typing import NoReturn
 import numpy as np
 from scipy import optimize
 
+from plugboost.base.checks import as_floats
 from plugboost.base.team import Team
+from plugboost.links import Identity, Link, Log
+from plugboost.losses.contract import defines
 from plugboost.objective.objective import Objective, shifted
-from plugboost.table.targets import Targets
+from plugboost.objective.resolve import with_all_classes
+from plugboost.objective.signature import optional_names
+from plugboost.table.sharing import shared_sample
+from plugboost.table.targets import Targets, first_finite
 
 
 def at_constant(objective: Objective, targets: Targets, constant: np.ndarray) -> np.ndarray:
@@ -20,13 +26,32 @@ def at_constant(objective: Objective, targets: Targets, constant: np.ndarray) ->
     return objective.link.add_offset(raw, targets.offset)
 
 
-def _class_shares(objective: Objective, targets: Targets, team: Team) -> np.ndarray:
-    """Each class's share of the weight. A regressor has no classes."""
-    if not (n_classes := objective.loss.n_classes):
+def class_shares(objective: Objective, targets: Targets, team: Team) -> np.ndarray:
+    """Each class's share of the weight. A regressor has no classes, and nor have several labels."""
+    if not (n_classes := objective.loss.n_classes) or objective.loss.multilabel:
         return np.empty(0)
     labels = targets.y.astype(np.intp, copy=False)
     totals = team.sum(np.bincount(labels, targets.weight, n_classes).astype(float))
     return totals / totals.sum()
+
+
+def own_start(objective: Objective, targets: Targets, team: Team) -> np.ndarray | None:
+    """The start that the loss itself sets, if any."""
+    loss = objective.loss
+    if not (defines(loss.traits, "start") and callable(loss.traits.start)):
+        return None
+    rows = shared_sample(targets, team, bool(loss.n_classes))
+    offset = {"offset": rows.offset} if "offset" in optional_names(loss.traits.start) else {}
+    start = loss.traits.start(rows.y, rows.weight, **offset)
+    return None if start is None else _as_constant(objective, start, "start")
+
+
+def _as_constant(objective: Objective, answer: object, method: str) -> np.ndarray:
+    what, n_outputs = f"The {method} of the loss {objective.name}", objective.loss.n_outputs
+    found = as_floats(answer, what).ravel()
+    if len(found) not in (1, n_outputs) or not np.isfinite(found).all():
+        raise ValueError(f"{what} must be {n_outputs} finite raw score(s), not {found}.")
+    return np.zeros(n_outputs) + found
 
 
 def guesses(
@@ -34,34 +59,61 @@ def guesses(
 ) -> list[np.ndarray]:
     """Constants to search from: the mean and median, and others for a loss with a hidden link."""
     loss, link = objective.loss, objective.link
-    zero = np.zeros(loss.n_outputs)
+    if (start := own_start(objective, targets, team)) is not None:
+        return [start]
+    zero, located = np.zeros(loss.n_outputs), link.located(loss.n_outputs)
     offset = at_constant(objective, sample, zero)
-    shares = _class_shares(objective, targets, team)
-    if not shares.all():  # A split has left a class out, but it exists: it counts as half a row.
-        half = 0.5 / team.sum(len(targets))
+    shares, half = class_shares(objective, targets, team), 0.5 / team.sum(len(targets))
+    if not shares.all() and link.is_log_odds:
+        # A split has left a class out, but it exists: it counts as half a row.
         prior = link.inverse((np.maximum(shares, half) / (1 + half))[-loss.n_outputs :])
         return [prior - offset.mean(axis=0)]
-    in_units = link.n_outputs and link.in_units
-    if (own := loss.traits.guess(sample.y - offset[:, 0] if in_units else sample.y)) is not None:
-        return [zero + own - (0 if in_units else offset.mean(axis=0))]
+    in_units = link.n_outputs and link.in_units and sample.y.ndim == 1
+    y = sample.y - offset[:, located.argmax()] if in_units else sample.y
+    if (own := loss.traits.guess(with_all_classes(y, loss.n_classes))) is not None:
+        return [_as_constant(objective, own, "guess") - (0 if in_units else offset.mean(axis=0))]
+    if len(shares) and not link.is_log_odds:  # The shared outputs may be cut-points, which rise.
+        return [zero, np.where(loss.free, 0, np.cumsum(~loss.free) - len(loss.shared) / 2)]
     if len(shares) > 2:
         return [link.inverse(shares) - offset.mean(axis=0)]
-    y = targets.y.reshape(len(targets), -1)
+    if loss.multilabel and link.has_inverse:
+        mean = objective.average(lambda part, _: part.y, targets, team)
+        return [link.inverse(np.clip(mean, half, 1 - half)[None])[0] - offset.mean(axis=0)]
+    y, few = targets.y.reshape(len(targets), -1), sample.y
+    if not loss.predicts_each(few) and (link.n_outputs or loss.shared or np.isinf(few).any()):
+        y, few = first_finite(y)[:, None], first_finite(few)
     if objective.scope == "group" or y.shape[1] not in (1, loss.n_outputs):
         return [zero]
     mean = objective.average(lambda _, rows: y[rows], targets, team)
-    centres = [link.inverse(mean), link.inverse(np.median(sample.y, axis=0, keepdims=True).ravel())]
+    # A link that does not say its scale may have any of these.
+    known = [link] if link.has_inverse else [Identity(), Log()]
+    found = [each for way in known for each in _around(objective, way, mean, few, offset)]
+    return [*found, zero]
+
+
+def _around(
+    objective: Objective, link: Link, mean: np.ndarray, y: np.ndarray, offset: np.ndarray
+) -> list[np.ndarray]:
+    """Constants whose locations are the middle of the targets `y`, by this link's inverse."""
+    n_outputs, has_parameters = objective.loss.n_outputs, objective.link.n_outputs
+    median = np.median(y, axis=0, keepdims=True).ravel()
+    centres = [link.inverse(each[None])[0] for each in (mean, median)]
     if link.is_identity and (mean > 0).all():
         centres.append(np.log(mean))
-    if sample.offset is not None:
-        shift = sample.offset.mean(axis=0)[: 1 if link.n_outputs else None]
-        centres = [centre - shift for centre in centres]
-    found = [zero + centre[:1] if link.n_outputs else zero + centre for centre in centres]
-    if y.shape[1] < loss.n_outputs:  # The outputs may be a location, a scale and a shape.
-        scale = np.abs(link.inverse(sample.y) - centres[1][0]).mean() or 1.0
+    # With no word from the link, the first output may be a location and the second a scale.
+    located = objective.link.located(n_outputs) if has_parameters else np.arange(n_outputs) == 0
+    shift = offset.mean(axis=0)
+    centres = [
+        centre - (shift[located.argmax()] if has_parameters else shift) for centre in centres
+    ]
+    found = [np.where(located, centre[0], 0) if has_parameters else centre for centre in centres]
+    if len(mean) < n_outputs:
+        scores = link.inverse(y.reshape(len(y), 1))[:, 0]
+        scale, others = np.abs(scores - centres[1][0]).mean() or 1.0, np.flatnonzero(~located)
         for centre, second in itertools.product(centres, (np.log(scale), scale, 0.0)):
-            found.append(np.append([centre[0], second], zero[2:]))
-    return [*found, zero]
+            found.append(np.where(located, centre[0], 0))
+            found[-1][others[:1]] = second
+    return found
 
 
 def best_constant(
@@ -70,15 +122,19 @@ def best_constant(
     """The constant that, added to `raw`, zeroes the summed gradient, found output by output."""
     n_outputs = raw.shape[1]
     constant = np.zeros(n_outputs)
-    if not _class_shares(objective, targets, team).all():
+    if not class_shares(objective, targets, team).all():
         return constant  # The minimum is at infinity, and no average of folds recovers from that.
+    varies: np.ndarray | bool = True
+    if objective.loss.multilabel:  # So it is for a label that no row has, or every row.
+        counts = team.sum(targets.y.sum(axis=0))
+        varies = (counts > 0) & (counts < team.sum(len(targets)))
 
     def slope_and_size(at: np.ndarray) -> np.ndarray:
         def both(part: Targets, rows: slice) -> np.ndarray:
             gradient = objective.gradient(part, raw[rows] + at)
             return np.vstack([gradient.T, np.abs(gradient.T)]).T
 
-        return objective.average(both, targets, team).reshape(2, -1)
+        return objective.average(both, targets, team).reshape(2, -1) * varies
 
     def imbalance(at: np.ndarray) -> np.ndarray:
         slope, size = slope_and_size(at)

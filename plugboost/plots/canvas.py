@@ -27,8 +27,6 @@ def literal(text: Any) -> str:
 
 def output_position(model: Any, output: Any) -> int:
     """Which raw score `output` means: it names a class where each has one, or else a position."""
-    n_outputs = len(model.ensemble_.start)
-    outputs = getattr(model, "classes_", range(n_outputs)) if n_outputs > 1 else [0]
-    names = [str(name) for name in outputs]
+    names = model.output_names()
     check_names([str(output)], names, "output")
     return names.index(str(output))

@@ -54,14 +54,14 @@ def explanation(
     base, offset = found.base_values.ravel(), found.offset.ravel()
     position, title = 0, "raw score"
     if found.output_names:
-        is_class = hasattr(model, "classes_")
+        is_class = hasattr(model, "classes_") and not model.link_.n_outputs
         if output is not None:
             position = output_position(model, output)
         elif is_class:
             position = int(np.argmax(values.sum(axis=0) + base + offset))
         title += f" of {'class' if is_class else 'output'} {literal(found.output_names[position])}"
     elif not model.link_.is_identity:
-        title += " (log-odds)" if model.link_.gives_probabilities else f" ({model.link_.name})"
+        title += " (log-odds)" if model.link_.is_log_odds else f" ({model.link_.name})"
 
     cells = (found.data if found.display_data is None else found.display_data)[0]
     columns = [model.schema_.columns[feature] for feature in model.schema_.features]

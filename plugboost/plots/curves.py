@@ -7,7 +7,7 @@ import numpy as np
 from plugboost import Model, check_names, registry
 from plugboost.losses import Loss
 from plugboost.plots.canvas import NEUTRAL, axes, literal
-from plugboost.toolkit import Objective, Targets, resolve_loss
+from plugboost.toolkit import Objective, Targets, first_finite, is_ordered, resolve_loss
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +35,7 @@ def learning_curves(model: Model, metric: str = "loss", *, ax: "Axes | None" = N
 
 def loss(
     loss: Any,
-    y: float = 1.0,
+    y: Any = 1.0,
     raw: Any = None,
     *,
     output: int = 0,
@@ -48,40 +48,45 @@ def loss(
 
     Args:
         loss: In any form that an estimator takes.
-        y: The row's target.
+        y: The row's target: a number, or one for each of its columns.
         raw: The raw scores to draw; by default some around the one that predicts `y`.
         output: With several outputs, the one that moves.
         ax: Where to draw.
         **extra: The row's value in each extra column that the loss takes.
     """
-
-    def rows(n: int) -> Targets:
-        columns = {name: np.full(n, value) for name, value in extra.items()}
-        return Targets(np.full(n, y, dtype=np.float64), range(n), extra=columns)
-
-    if isinstance(found := registry.resolve("loss", loss), Loss):
+    found, target, n_classes = registry.resolve("loss", loss), np.asarray(y, np.float64), None
+    if is_ordered(found):
+        n_classes = int(target) + 2  # So that a class lies above it.
+    if isinstance(found, Loss):
         who = f"The loss {registry.label('loss', loss)}"
         if found.scope != "row":
             raise ValueError(f"{who} compares rows, so one row has no curve of its own.")
-        if not np.all(found.valid(rows(1).y)):
-            raise ValueError(f"{who} needs targets that are {found.domain}, not y={y:g}.")
-    resolved = resolve_loss(loss, rows(N_POINTS), None, adapt=False)
+        if found.target_columns == 2 and not target.ndim:  # An event at that time, or two bounds.
+            target = np.array([y, 1.0 if np.all(found.valid(np.array([[y, 1.0]]))) else y])
+        if not np.all(found.valid(target[None])):
+            raise ValueError(f"{who} needs targets that are {found.domain}, not y={_shown(y)}.")
+
+    def rows(n: int) -> Targets:
+        columns = {name: np.full(n, value) for name, value in extra.items()}
+        return Targets(np.repeat(target[None], n, axis=0), range(n), extra=columns)
+
+    resolved = resolve_loss(loss, rows(N_POINTS), n_classes, adapt=False)
     # Constants that it would learn come from targets around y.
-    if resolved.source is resolved.traits:
-        near = y + np.arange(-2.0, 3.0)
+    if resolved.source is resolved.traits and not (target.ndim or n_classes):
+        near = target + np.arange(-2.0, 3.0)
         near = near[np.broadcast_to(resolved.traits.valid(near), near.shape)]
         resolved = resolve_loss(
             resolved.traits.adapt(near, None), rows(N_POINTS), None, adapt=False
         )
     check_names([output], range(resolved.n_outputs), f"output of the loss {resolved.name}")
     best = np.zeros(resolved.n_outputs)
-    if not resolved.link.gives_probabilities and y:
-        best[: 1 if resolved.link.n_outputs else None] = resolved.link.inverse(
-            np.array([[y]], float)
-        )[0, 0]
+    first = first_finite(target[None])
+    if resolved.link.has_inverse and not resolved.link.gives_probabilities and first:
+        located = resolved.link.located(resolved.n_outputs)
+        best[located] = resolved.link.inverse(first[None])[0, 0]
     if raw is None:
         reach = 5.0 if resolved.link.gives_probabilities else 2.0
-        reach = max(3, abs(y) / 2) if resolved.link.is_identity else reach
+        reach = max(3, abs(first[0]) / 2) if resolved.link.is_identity else reach
         raw = best[output] + np.linspace(-reach, reach, N_POINTS)
     raw = np.asarray(raw, dtype=np.float64)
     if raw.ndim != 1 or len(raw) < 2:
@@ -103,6 +108,10 @@ def loss(
     ax.plot(raw, gradient[:, output], label="gradient", linestyle="--")
     ax.plot(raw, hessian[:, output], label="hessian", linestyle=":")
     link = "" if resolved.link.is_identity else f" ({resolved.link.name} link)"
-    ax.set(xlabel=f"raw score{link}", title=f"{literal(resolved.name)} at y = {y:g}")
+    ax.set(xlabel=f"raw score{link}", title=f"{literal(resolved.name)} at y = {_shown(y)}")
     ax.legend()
     return ax
+
+
+def _shown(y: Any) -> str:
+    return ", ".join(f"{value:g}" for value in np.ravel(y))

@@ -1,14 +1,16 @@
 """A classifier's labels, and the classes that they make."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from plugboost.base.arrays import read_only
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells, distinct
 from plugboost.table.readers import UNITS, as_values
-from plugboost.table.targets import refuse_rows
+from plugboost.table.targets import as_numbers, refuse_rows
 
 # When labels look like a quantity or like ids. Each limit is one that real classes stay under.
 FEW_CLASSES = 20  # So few are classes, however rare.
@@ -35,7 +37,10 @@ class Labels:
     @classmethod
     def read(cls, columns: list[Cells], index: range | np.ndarray) -> "Labels":
         if len(columns) != 1:
-            raise ValueError(f"A classifier takes one column of labels, not {len(columns)}.")
+            raise ValueError(
+                f"class_weight takes one column of labels, not {len(columns)}. For a multilabel "
+                "target, give sample_weight, or weigh the labels in the loss."
+            )
         cells = as_values(columns[0], "y")
         refuse_rows(cells.missing, index, "y contains NaN or missing labels")
         if cells.kind == "category":
@@ -90,3 +95,39 @@ class Labels:
             refuse_rows(places[self.codes] < 0, self.index, problem)
         y = self.codes if np.array_equal(places, np.arange(len(places))) else places[self.codes]
         return read_only(y.astype(np.intp if len(classes) > 2 else np.float64, copy=False))
+
+
+def read_indicators(columns: list[Cells], index: range | np.ndarray) -> np.ndarray:
+    """A multilabel target, with a column for each label."""
+    problem = "A classifier takes one column of labels, or a column of 0 and 1 for each label"
+    try:
+        y = as_numbers(columns, "y", index)
+    except ValueError as error:
+        raise ValueError(f"{problem}. {error}") from error
+    refuse_rows((y != 0) & (y != 1), index, f"{problem}, but y has other values")
+    return y
+
+
+def in_order(classes: np.ndarray, y: Any) -> np.ndarray:
+    """Sorted classes in the order that the target declares. Numbers have one of their own."""
+    places = {label: place for place, label in enumerate(_declared_order(y))}
+    if places and places.keys() >= set(classes):
+        return classes[np.argsort([places[label] for label in classes])]
+    if len(classes) > 2 and any(isinstance(label, str | bytes) for label in classes):
+        raise ValueError(
+            f"The loss needs ordered classes, but {classes[:SHOWN_CLASSES].tolist()} have only "
+            "the alphabet's order. Give y as numbers, or as an ordered categorical: "
+            "pd.Categorical(y, categories=[lowest, ..., highest], ordered=True), or a polars Enum."
+        )
+    return classes
+
+
+def _declared_order(y: Any) -> list[Any]:
+    if getattr(getattr(y, "dtype", None), "ordered", False):  # pandas
+        return list(y.dtype.categories)
+    found = nw.from_native(y, allow_series=True, pass_through=True)
+    found = found[:, 0] if isinstance(found, nw.DataFrame) else found
+    if isinstance(found, nw.Series) and nw.is_ordered_categorical(found):
+        is_enum = isinstance(found.dtype, nw.Enum)
+        return list(found.dtype.categories if is_enum else found.cat.get_categories())  # type: ignore[attr-defined]
+    return []

@@ -13,7 +13,7 @@ from plugboost.base.arrays import Matrix
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells
 from plugboost.table.class_weights import ClassWeights, by_row
-from plugboost.table.labels import Labels
+from plugboost.table.labels import Labels, in_order, read_indicators
 from plugboost.table.original import Original
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
@@ -76,6 +76,7 @@ class Input:
         index: Where the remaining rows were.
         n_given: How many rows there were.
         X: The table as it was given.
+        y_given: Likewise, the target.
     """
 
     source: Source
@@ -85,6 +86,7 @@ class Input:
     index: range | np.ndarray
     n_given: int
     X: Any
+    y_given: Any = None
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Input":
@@ -97,7 +99,9 @@ class Input:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         y_type = y.dtype if isinstance(y, np.ndarray) else None
-        return cls(source, columns, y_type, weight, range(n_rows), n_rows, X)._without_weightless()
+        return cls(
+            source, columns, y_type, weight, range(n_rows), n_rows, X, y
+        )._without_weightless()
 
     def weighted(self, class_weights: ClassWeights) -> "Input":
         """With each row's weight times that of its class, and less the rows that then have none."""
@@ -128,9 +132,15 @@ class Input:
     def labels(self) -> Labels:
         return Labels.read(self.y_columns, self.index)
 
-    def classes(self, team: Team) -> np.ndarray:
-        """The classes of all processes' rows."""
+    def classes(self, team: Team, ordered: bool = False) -> np.ndarray:
+        """The classes of all processes' rows: sorted, or if `ordered` in the target's own order.
+
+        Several columns are labels, each of the classes 0 and 1.
+        """
+        if len(self.y_columns) > 1:
+            return np.arange(2)
         classes = self.labels.classes(MAX_OUTPUTS, team)
+        classes = in_order(classes, self.y_given) if ordered else classes
         is_text = self.y_type is not None and self.y_type.kind in "US"
         return classes.astype(self.y_type) if is_text else classes
 
@@ -143,7 +153,9 @@ class Input:
     ) -> Rows:
         """The matrix and the targets. `fitting` says that the schema was learned from these."""
         if classes is None:
-            y = as_numbers(self.y_columns, "y", self.index)
+            y = as_numbers(self.y_columns, "y", self.index, finite=False)  # The loss decides.
+        elif len(self.y_columns) > 1:
+            y = read_indicators(self.y_columns, self.index)
         else:
             y = self.labels.positions(classes)
         targets = read_targets(schema, self.source, y, self.weight, self.index)

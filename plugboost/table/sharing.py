@@ -21,5 +21,5 @@ def shared_sample(targets: Targets, team: Team, is_classifier: bool) -> Targets:
     places = np.arange(count) + np.random.default_rng(0).random(count)
     rows = (places * len(targets) / count).astype(np.intp)
     if is_classifier:
-        rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
+        rows = np.union1d(rows, np.unique(targets.strata, return_index=True)[1])
     return Targets.join(team.gather(targets[rows]))

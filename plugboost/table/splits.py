@@ -154,7 +154,7 @@ class Splitting:
         if targets.group is not None:
             ids, group = np.unique(targets.group, return_inverse=True)
             return rng.permutation(len(ids))[group], np.full(len(targets), len(ids))
-        strata = (np.zeros(len(targets)) if self.classes is None else targets.y).astype(np.intp)
+        strata = np.zeros(len(targets), np.intp) if self.classes is None else targets.strata
         order = rng.permutation(len(targets))
         order = order[np.argsort(strata[order].astype(np.int16), kind="stable")]  # a radix sort
         counts = np.bincount(strata)
@@ -169,7 +169,7 @@ class Splitting:
         """
         ranks, peers = self._shuffled_ranks()
         if self.classes is not None and self.targets.group is None:
-            dealt = np.lexsort((ranks, self.targets.y, peers == 1))
+            dealt = np.lexsort((ranks, self.targets.strata, peers == 1))
             ranks[dealt] = np.arange(len(ranks))
         return np.where(peers > 1, ranks % n_folds, -1)
 

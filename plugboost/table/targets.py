@@ -28,7 +28,7 @@ class Targets:
     """Per-row columns that travel together.
 
     Attributes:
-        y: Floats; in a classifier, each label's position in ``classes_``.
+        y: Floats; in a classifier, each label's position in ``classes_``, or 0/1 by label.
         index: Each row's position in the user's table, for messages.
         offset: Of shape ``(rows, offset columns)``.
         group: Integer ids.
@@ -86,6 +86,14 @@ class Targets:
         return replace(self.table, rows=self.index)
 
     @property
+    def strata(self) -> np.ndarray:
+        """A classifier's class for each row. Of several labels, 1 more than its rarest, or 0."""
+        if self.y.ndim == 1:
+            return self.y.astype(np.intp)
+        rarity = self.y / np.maximum(self.y.sum(axis=0), 1)
+        return np.where(self.y.any(axis=1), rarity.argmax(axis=1) + 1, 0)
+
+    @property
     def total_weight(self) -> float:
         return len(self) if self.weight is None else float(self.weight.sum())
 
@@ -131,8 +139,22 @@ def read_columns(values: Any, what: str, n_rows: int) -> list[Cells]:
     return [source.cells(position) for position in range(shape[1])]
 
 
-def as_numbers(columns: list[Cells], what: str, index: range | np.ndarray) -> np.ndarray:
-    """Columns as finite float64, one-dimensional if there is one. It is read-only."""
+def has_events(y: np.ndarray) -> bool:
+    """Whether a target has the form of a time and an event flag."""
+    return y.shape[1:] == (2,) and bool(np.isin(y[:, 1], (0, 1)).all())
+
+
+def first_finite(y: np.ndarray) -> np.ndarray:
+    """Each row's first finite number, or 0: of a censored target, the time or a bound."""
+    columns = y.reshape(len(y), -1)
+    found = columns[np.arange(len(y)), np.isfinite(columns).argmax(axis=1)]
+    return np.where(np.isfinite(found), found, 0)
+
+
+def as_numbers(
+    columns: list[Cells], what: str, index: range | np.ndarray, finite: bool = True
+) -> np.ndarray:
+    """Columns as read-only float64 without NaN, one-dimensional if there is one."""
     parts = []
     for cells in columns:
         cells = as_values(cells, what)
@@ -143,8 +165,8 @@ def as_numbers(columns: list[Cells], what: str, index: range | np.ndarray) -> np
     array = np.ascontiguousarray(
         parts[0] if len(parts) == 1 else np.column_stack(parts), np.float64
     )
-    if not (finite := np.isfinite(array)).all():
-        refuse_rows(~finite, index, f"{what} contains NaN or infinity")
+    bad = ~np.isfinite(array) if finite else np.isnan(array)
+    refuse_rows(bad, index, f"{what} contains NaN or infinity")
     return read_only(array)
 
 

@@ -4,31 +4,44 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeRegressor
 
-from plugboost import Loss, links
-from plugboost.testing.cases import Case, cases, extra_names
+from plugboost import Loss, Team, links
+from plugboost.testing.cases import Case, cases, extra_names, own_case, read_extra
+from plugboost.testing.links import check_distribution, check_onnx, has_onnx, is_foreign
 from plugboost.testing.report import (
     Report,
     expect_close,
     expect_finite,
     expect_learning,
 )
-from plugboost.toolkit import Objective, Targets, defines, resolve_loss
+from plugboost.toolkit import Objective, Targets, calibrate, defines, resolve_loss
 
-STEP = 1e-5
+# For float64, and for a loss that computes in float32: the step of finite differences, in spreads;
+# how far a derivative may then be off; and how far the same row's answer may be.
+FINE, COARSE = (1e-5, 1e-3, 1e-7), (2e-2, 2e-2, 1e-4)
+NOISY = 1e-8  # A second difference of this share of the answers, over the fine step, is rounding.
+ADVICE = "Give targets of your own with check_loss(loss, y=...)."
 
 
-def check_loss(loss: Any) -> list[str]:
-    """Check a loss's values, scope and derivatives, and that a model learns from it.
+def check_loss(loss: Any, y: ArrayLike | None = None, extra: Any = None) -> list[str]:
+    """Check a loss's values, scope, derivatives and link, and that a model learns from it.
 
-    It is tried on the first kind of target that its link and `Loss.valid` allow, with positive
-    numbers for any extra columns. Derivatives may be off by a constant positive factor.
+    Derivatives may be off by a constant positive factor, and may be computed in float32.
+
+    Args:
+        loss: In any form that an estimator takes, or a class.
+        y: Targets as `fit` takes them; a few hundred rows will do. They are classes if they are no
+            numbers, or if the link gives probabilities. By default, the first kind of made-up
+            target that the link and `Loss.valid` allow.
+        extra: A dict or frame with a column for each further argument, and perhaps ``group``. By
+            default, positive numbers.
     """
     report = Report("loss", loss)
     with report.claim("it gives a finite value a row, and leaves its arguments alone"):
-        probes = _probes(report.component)
+        probes = _probes(report.component, y, read_extra(extra))
     for probe in probes:
         on = f"on {probe.case.name}"
         with report.claim(f"a row depends on no more than its scope says, {on}"):
@@ -40,39 +53,58 @@ def check_loss(loss: Any) -> list[str]:
             with report.claim(f"its hessian, if any, is right or a positive stand-in, {on}"):
                 probe.check_hessian()
         with report.claim(f"boosting lowers it, {on}"):
-            probe.check_training()
+            model, X = probe.check_training()
+        if model.link_.distribution is not None:
+            with report.claim(f"its link gives a distribution for each row, {on}"):
+                check_distribution(model, X)
+        if model.link_.to_onnx is not None and is_foreign(model.link_) and has_onnx():
+            with report.claim(f"its link's ONNX graph gives its predictions, {on}"):
+                check_onnx(model, X)
     return report.passed
 
 
-def _probes(loss: Any) -> list["_LossProbe"]:
-    """The loss on the first kind of target that suits it; a classifier's also on three classes."""
-    link = links.get(getattr(loss, "link", None) or "identity")
+def _probes(loss: Any, y: Any, extra: dict[str, np.ndarray]) -> list["_LossProbe"]:
+    """The loss on `y`, or on the first kind of target that suits it and perhaps more classes."""
+    link = links.of_loss(loss) or links.Identity()
+    if y is not None:
+        try:
+            return [_LossProbe(loss, own_case(y, link, extra))]
+        except (ValueError, IndexError) as error:
+            raise ValueError(f"On the given targets: {error}") from error
     names = ["real numbers", "positive numbers", "counts", "shares", "two classes"]
-    if link.gives_probabilities:
+    if link.is_log_odds:
         names = ["two classes", "shares", "three classes"]
+    elif link.gives_probabilities:
+        names = ["five classes", "four classes", "three classes", "two classes"]
     elif getattr(loss, "scope", None) == "group":
         names = ["grades"]
+    elif link.scale == "logit":
+        names = ["shares", "counts"]
     elif not link.in_units:
-        names = ["counts", "positive numbers"]
-    known, errors = cases(), []
+        names = ["counts", "positive numbers", "shares", "real numbers"]
+    if isinstance(loss, Loss) and (
+        loss.target_columns or defines(loss, "outputs") or defines(loss, "valid")
+    ):  # Two columns are only for a loss that says it may want them.
+        names += ["survival times", "intervals of time", "two targets"]
+    known, errors = cases(), dict[str, Exception]()
 
     def attempt(name: str) -> list[_LossProbe]:
         try:
-            return [_LossProbe(loss, known[name])]
+            return [_LossProbe(loss, known[name].with_extra(extra))]
         except (ValueError, IndexError) as error:
-            errors.append(error)
+            errors[name] = error
             return []
 
-    def suits(name: str) -> bool:  # Two columns are only for a loss that says it wants them.
-        wants_two = isinstance(loss, Loss) and (defines(loss, "outputs") or defines(loss, "valid"))
-        return known[name].y.ndim == 1 or wants_two
-
-    for name in filter(suits, [*names, "survival times", "two targets"]):
+    for name in names:
         if found := attempt(name):
-            return found + (
-                attempt("three classes") if name == "two classes" and link.joint else []
-            )
-    raise next((error for error in errors if "needs targets that" not in str(error)), errors[0])
+            takes_more = name == "two classes" and link.joint
+            return found + (attempt("three classes") if takes_more else [])
+    refusals = ("needs targets that", "target column")
+    telling = (name for name in errors if not any(words in str(errors[name]) for words in refusals))
+    name = next(telling, names[0])
+    raise ValueError(
+        f"On {name}: {errors[name]} It was tried on {', '.join(errors)}. {ADVICE}"
+    ) from errors[name]
 
 
 class _LossProbe:
@@ -88,12 +120,38 @@ class _LossProbe:
         self.targets.y.flags.writeable = False
         self.resolved = resolved = resolve_loss(loss, self.targets, case.n_classes)
         self.objective, self.scope = Objective(resolved), resolved.traits.scope
-        self.raw = np.random.default_rng(2).uniform(-0.9, 0.9, (len(case.y), resolved.n_outputs))
-        if case.y.ndim == 1 and not case.n_classes:
-            width = 1 if resolved.link.n_outputs else resolved.n_outputs
-            self.raw[:, :width] += resolved.link.inverse((case.y[:, None] + case.y.mean()) / 2)
+        centre, self.spread = self._region()
+        scatter = np.random.default_rng(2).uniform(-0.9, 0.9, (len(case.y), resolved.n_outputs))
+        # Shared outputs stay shared, and in order, but leave the start, where slopes are special.
+        self.raw = centre + self.spread * np.where(resolved.free, scatter, scatter[0] / 20)
         for what, found in self.answers(self.targets, self.raw).items():
             expect_finite(what, found, self.place)
+        self.step, self.tolerance, self.rounding = COARSE if self._is_noisy() else FINE
+
+    def _region(self) -> tuple[np.ndarray | float, np.ndarray]:
+        """Where to try the loss, and how far around. The made-up targets are of size 1."""
+        resolved, case, link = self.resolved, self.case, self.resolved.link
+        ones = np.ones(resolved.n_outputs)
+        if case.is_given or resolved.shared or is_foreign(link):
+            # By its values alone, since the derivatives have yet to be checked.
+            by_value = resolved.value is not None and self.scope == "row"
+            plain = replace(resolved, derivatives=None) if by_value else resolved
+            found = calibrate(plain, self.targets, Team(1)).calibration
+            return found.start, found.spread / 2 if found.bounded else found.spread
+        if case.y.ndim == 2 or case.n_classes:
+            return 0.0, ones
+        near = link.inverse((case.y[:, None] + case.y.mean()) / 2)
+        return near * (link.located(len(ones)) | link.is_log_odds), ones
+
+    def _is_noisy(self) -> bool:
+        """Whether its answers are rounded, as in float32. A kink would show in few rows only."""
+        move = FINE[0] * self.spread
+        down, here, up = (self.answers(self.targets, self.raw + by) for by in (-move, 0, move))
+        return any(
+            np.quantile(np.abs(up[what] + down[what] - 2 * found), 0.9)
+            > NOISY * np.abs(found).mean()
+            for what, found in here.items()
+        )
 
     def place(self, row: int) -> str:
         y, raw = (np.round(each[row], 4).squeeze() for each in (self.targets.y, self.raw))
@@ -118,7 +176,7 @@ class _LossProbe:
                 f"{change}, {what.lower()}",
                 found,
                 whole[what][rows],
-                1e-7,
+                self.rounding,
                 lambda i: self.place(rows[i]),
             )
 
@@ -137,9 +195,11 @@ class _LossProbe:
         weight: Any = targets.weight
         for output in range(self.raw.shape[1]):
             for rows in [slice(None)] if self.scope == "row" else range(len(self.raw)):
-                down, here, up = (at(rows, output, by) for by in (-STEP, 0, STEP))
-                slopes[:, rows, output] = (here - down) / STEP, (up - here) / STEP
-        smooth = np.abs(slopes[0] - slopes[1]) <= 0.01 * np.abs(slopes).mean()
+                step = self.step * self.spread[output]
+                down, here, up = (at(rows, output, by) for by in (-step, 0, step))
+                slopes[:, rows, output] = (here - down) / step, (up - here) / step
+        usual = np.abs(slopes).mean(axis=(0, 1))
+        smooth = np.abs(slopes[0] - slopes[1]) <= 10 * self.tolerance * usual
         return np.where(smooth, slopes.mean(axis=0), np.nan)
 
     def _compare(self, what: str, found: np.ndarray, slopes: np.ndarray) -> None:
@@ -147,10 +207,15 @@ class _LossProbe:
         known = np.isfinite(slopes)
         ratios = (found / slopes)[known & (slopes != 0)]
         factor = np.median(ratios) if len(ratios) else 1.0
-        if not (factor > 0 and np.isclose(ratios, factor, rtol=1e-2).mean() > 0.8):
+        if not (
+            factor > 0 and np.isclose(ratios, factor, rtol=max(1e-2, self.tolerance)).mean() > 0.8
+        ):
             what += " has its sign flipped" if (ratios < 0).all() and len(ratios) else ""
             factor = 1.0
-        expect_close(what, found, np.where(known, slopes * factor, found), 1e-3, self.place)
+        expected = np.where(known, slopes * factor, found)
+        for output in range(found.shape[1]):  # Each is in its own units.
+            which = f"{what} of output {output}" if found.shape[1] > 1 else what
+            expect_close(which, found[:, output], expected[:, output], self.tolerance, self.place)
 
     def check_gradient(self) -> None:
         if self.scope != "row" and not self._takes_weights():
@@ -178,24 +243,28 @@ class _LossProbe:
             return
         slopes = self._slopes(of_gradient=True)
         # Authors rightly replace curvature that is negative or too slight.
-        replaced = (slopes <= 0) | ((hessian == hessian.min()) & (hessian > slopes))
+        replaced = (
+            (slopes <= 0) | ~self.resolved.free | ((hessian == hessian.min()) & (hessian > slopes))
+        )
         self._compare(
             "The hessian (set trust_hessian if it is a stand-in, such as Fisher information)",
             hessian,
             np.where(replaced & (hessian >= 0), np.nan, slopes),
         )
 
-    def check_training(self) -> None:
+    def check_training(self) -> tuple[Any, np.ndarray]:
         case, targets, width = self.case, self.targets, self.case.X.shape[1]
-        X = np.column_stack([case.X, targets.group, *targets.extra.values()])  # type: ignore[list-item]
+        columns: list[Any] = [*case.X.T, targets.group, *targets.extra.values()]
+        X = np.array(columns, object if any(c.dtype == object for c in columns) else float).T
         model = replace(case, X=X).fit(
             loss=self.loss,
             base_estimator=DecisionTreeRegressor(max_depth=3, min_samples_leaf=10),
             base_estimator_is_tree=True,
-            group=width if self.scope == "group" else None,
+            group=width if self.scope == "group" or "group" in case.extra else None,
             extra={name: width + 1 + i for i, name in enumerate(targets.extra)} or None,
         )
         expect_learning(model)
         expect_finite(
             "The prediction", (model.predict_proba if is_classifier(model) else model.predict)(X)
         )
+        return model, X

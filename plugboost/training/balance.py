@@ -16,7 +16,9 @@ PROBE_ROWS = 64
 
 def has_level(objective: Objective) -> bool:
     """Whether adding to the first raw score multiplies the prediction, row by row."""
-    return objective.link.scale == "log" and objective.scope == "row"
+    link = objective.link
+    is_first = link.located(objective.loss.n_outputs)[0]
+    return link.scale == "log" and objective.scope == "row" and bool(is_first)
 
 
 def balance(
@@ -35,8 +37,9 @@ def balance(
     link, shift = objective.link, np.zeros(raw.shape[1])
     if chosen and link.is_log:
         shift = best_constant(objective, targets, raw, team)
-    y, predicted = targets.y.reshape(len(targets), -1), link.predict(raw + shift)
-    if y.shape != predicted.shape or team.sum(not _estimates_mean(objective, targets, raw)):
+    y, predicted = targets.y.reshape(len(targets), -1), link.predictions(raw + shift)
+    is_alike = y.shape == predicted.shape and objective.loss.predicts_each(targets.y)
+    if not is_alike or team.sum(not _estimates_mean(objective, targets, raw)):
         return shift
     actual, total = team.sum(np.array([targets.weigh(part).sum(axis=0) for part in (y, predicted)]))
     with np.errstate(all="ignore"):
@@ -49,7 +52,7 @@ def _estimates_mean(objective: Objective, targets: Targets, raw: np.ndarray) -> 
     """Whether the gradient is in proportion to the error, as it is for exactly those losses."""
     rows = slice(None, None, len(targets) // PROBE_ROWS + 1)
     some, raw = targets[rows], raw[rows]
-    mean = objective.link.predict(raw)
+    mean = objective.link.predictions(raw)
 
     def gradient_at(factor: float) -> np.ndarray:
         moved = replace(some, y=(factor * mean).reshape(some.y.shape))

@@ -29,6 +29,7 @@ from plugboost.training.plan import Member, Plan, read_members, view_for
 # The least prediction under a logarithm, as a share of the mean target. The first is low enough
 # to change no sound prediction; the others are tried where the estimator predicts zero or less.
 FLOORS = (1e-3, 0.03, 0.3)
+BY_SCALE = {"target": "identity", "log": "log", "logit": "sigmoid"}
 # How estimators fail on a kind of table that they cannot read.
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError)
 
@@ -38,7 +39,7 @@ class Guess(Step):
     """An estimator's predictions as raw scores.
 
     Attributes:
-        link: The name of the model's link.
+        link: The link, or its name, whose inverse gives the raw scores.
         outputs: For each output, 1 if the prediction goes to it and 0 if not.
         floor: The least prediction, for a link that takes its logarithm. A probability is kept
             as far from 1.
@@ -47,7 +48,7 @@ class Guess(Step):
     """
 
     estimator: Any
-    link: str
+    link: str | links.Link
     outputs: np.ndarray
     floor: float
     classes: np.ndarray | None = None
@@ -58,7 +59,7 @@ class Guess(Step):
         else:
             predicted = np.reshape(np.asarray(self.estimator.predict(X)), (X.shape[0], -1))
         link = links.get(self.link)
-        highest = 1 - self.floor if link.gives_probabilities and not link.joint else None
+        highest = 1 - self.floor if link.scale == "logit" and not link.joint else None
         return link.inverse(np.clip(predicted, self.floor, highest)) * self.outputs
 
     def _probabilities(self, X: Any) -> np.ndarray:
@@ -79,8 +80,14 @@ def initial_model(plan: Plan, objective: Objective, rows: Rows, team: Team) -> E
     if estimator is None:
         return Ensemble(objective.calibration.start)
     y = one_hot(targets.y, loss.n_classes).reshape(len(rows), -1)
-    if y.shape[1] not in (1, loss.n_outputs) or objective.scope != "row":
+    if loss.n_classes:  # Otherwise each row would get shared outputs of its own.
+        suits = loss.link.is_log_odds or loss.multilabel or loss.n_outputs == 1
+    else:
+        suits = y.shape[1] == 1 or (loss.predicts_each(y) and not loss.shared)
+    if not (suits and loss.link.has_inverse and np.isfinite(y).all()) or objective.scope != "row":
         raise ValueError(f"init_estimator cannot predict the raw scores of the loss {loss.name}.")
+    if loss.multilabel and hasattr(estimator, "predict_proba"):
+        raise TypeError("With a multilabel target, init_estimator must be a regressor.")
     y, exposure = loss.link.without_offset(y, targets.offset)  # Or it would be counted twice.
     weight = targets.weight if exposure is None else targets.weigh(exposure / exposure.mean())
     fit = _InitialFit(plan, objective, rows, team, y, weight)
@@ -123,6 +130,7 @@ class _InitialFit:
         """On a view of the feature matrix, as a learner would be."""
         plan, rows, estimator = self.plan, self.rows, self.plan.init_estimator
         is_direct = plan.loss.link.is_identity and self.y.shape[1] == plan.loss.n_outputs
+        is_direct &= plan.loss.n_outputs == 1 or not plan.monotone.any()
         if is_direct and not self.is_constant and not isinstance(estimator, FrozenEstimator):
             n_outputs = plan.loss.n_outputs
             (member,) = read_members(
@@ -177,10 +185,12 @@ class _InitialFit:
         """From the estimator, fitted on the `X` that the `reader` gave."""
         link, rows, objective = self.plan.loss.link, self.rows, self.objective
         fitted, classes = self._fitted(X)
-        outputs, ones = np.ones((2, self.plan.loss.n_outputs))
-        outputs[1:] = link.n_outputs is None
+        ones = np.ones(self.plan.loss.n_outputs)
+        outputs = ones if link.is_log_odds else link.located(len(ones)) * 1.0
+        # Where its scale says all, raw scores need no link that a model file might lack.
+        inverse = link if link.has_own_inverse else links.get(BY_SCALE[link.scale])
         start, sizes = objective.calibration.start * (1 - outputs), np.abs(self.y).mean(axis=0)
-        if link.in_units:
+        if link.in_units or (link.scale == "other" and self.y.min() < 0):
             floors = [-np.inf]
         elif self.is_constant:  # Rare classes keep their shares.
             floors = [FLOORS[0] * np.min(sizes, where=sizes > 0, initial=sizes.max())]
@@ -190,7 +200,7 @@ class _InitialFit:
             floors = [share * sizes.mean() for share in FLOORS]
 
         def model_from(floor: float) -> Ensemble:
-            step = Guess(fitted, link.name, outputs, floor, classes)
+            step = Guess(fitted, inverse, outputs, floor, classes)
             if isinstance(reader, Pick):
                 return Ensemble(start, table_init=[TableTerm(reader, step, ones)])
             if self.is_constant:

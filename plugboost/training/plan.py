@@ -1,6 +1,5 @@
 """An estimator's parameters, resolved and checked against the table before any training."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,32 +56,11 @@ class Plan:
 
 
 def check_offset(schema: Schema, loss: ResolvedLoss) -> None:
-    """One offset may serve all outputs, except under the softmax, where it would cancel."""
+    """One offset may serve all locations. The softmax has none: there it would cancel."""
     if len(schema.offset) not in (0, loss.n_outputs) and (
-        len(schema.offset) > 1 or (loss.link.gives_probabilities and loss.link.joint)
+        len(schema.offset) > 1 or not loss.link.located(loss.n_outputs).any()
     ):
         raise ValueError(f"offset must name a column for each of the {loss.n_outputs} outputs.")
-
-
-def read_monotone(monotone: Any, schema: Schema, loss: ResolvedLoss) -> np.ndarray:
-    """A direction for each feature, from a dict by name or position."""
-    directions = np.zeros(len(schema.features), dtype=np.int8)
-    if monotone is None:
-        return directions
-    if not isinstance(monotone, Mapping):
-        raise TypeError(f"monotone must be a dict such as {{'age': 1}}, not {monotone!r}.")
-    for key, direction in monotone.items():
-        feature = schema.feature(key, "monotone")
-        if direction not in (-1, 0, 1):
-            raise ValueError(f"monotone[{key!r}] must be 1, -1 or 0, not {direction!r}.")
-        if direction and schema.columns[schema.features[feature]].kind == "category":
-            raise ValueError(f"monotone names {key!r}, a category, whose levels have no order.")
-        directions[feature] = direction
-    if directions.any() and loss.n_outputs > 1:
-        raise ValueError(
-            f"monotone needs a loss with one output, but {loss.name} has {loss.n_outputs} here."
-        )
-    return directions
 
 
 def read_members(

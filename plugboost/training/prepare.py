@@ -13,15 +13,23 @@ from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble, Term
 from plugboost.fold import Fold
 from plugboost.learners.contract import Proposal, Proposer
-from plugboost.learners.outputs import Narrowed, Placed, narrow
+from plugboost.learners.outputs import Narrowed, placed_parts
 from plugboost.learners.step import as_scores
 from plugboost.line_searchers import Line, LineSearcher, automatic
+from plugboost.loop import Schedule
 from plugboost.objective.calibration import calibrate
+from plugboost.objective.objective import Objective
+from plugboost.objective.shared import SharedOutputs
 from plugboost.prepared import PreparedLearner
 from plugboost.samplers import Sampler
 from plugboost.table.rows import Rows
+from plugboost.table.splits import Splitting
+from plugboost.training.halves import CrossFitted
 from plugboost.training.initial import initial_model
+from plugboost.training.outputs import divide, shared_outputs
 from plugboost.training.plan import Member, Plan, view_for
+
+MIN_HALVED_ROWS = 40  # On fewer, a default tree makes no split, and a half's scores are noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +50,13 @@ class State:
 
 @dataclass(frozen=True, eq=False)
 class Resumed:
-    """A model to go on from, with the learner of each of its rounds."""
+    """A model to go on from, with the learner and the number of each round that it kept."""
 
     model: Ensemble
     learners: list[str]
     state: State
+    rounds: list[int]
+    schedule: Schedule
 
 
 def prepare_fold(
@@ -54,6 +64,20 @@ def prepare_fold(
 ) -> Fold:
     """Calibrate the loss on these rows, make the initial prediction, and prepare the learners."""
     objective = calibrate(plan.loss, rows.targets, team, plan.rows_change, plan.blurs_kinks)
+    fold = _prepare(plan, objective, rows, held, team, resumed)
+    if outputs := shared_outputs(plan.loss, plan.monotone):
+        fold.shared = _shared(plan, fold, outputs, rows, resumed)
+    return fold
+
+
+def _prepare(
+    plan: Plan,
+    objective: Objective,
+    rows: Rows,
+    held: Rows | None,
+    team: Team,
+    resumed: Resumed | None,
+) -> Fold:
     model = initial_model(plan, objective, rows, team) if resumed is None else resumed.model
     state = State() if resumed is None else resumed.state
     sampler = registry.build("sampler", plan.sampler, Sampler, state.sampler)
@@ -66,30 +90,60 @@ def prepare_fold(
     return fold
 
 
+def _shared(
+    plan: Plan, fold: Fold, outputs: list[int], rows: Rows, resumed: Resumed | None
+) -> SharedOutputs:
+    """What learns the shared outputs: on two halves of the rows, if a learner could overfit."""
+    objective, team, splits = fold.objective, fold.team, []
+    units = np.unique(rows.targets.group) if rows.targets.group is not None else rows
+    can_split = team.sum(len(rows)) >= MIN_HALVED_ROWS and team.sum(len(units)) > 1
+    if can_split and objective.scope != "fixed" and any(m.learner.flexible for m in plan.members):
+        seed = spawn_seed(plan.seed, "halves")
+        splits = Splitting(None, len(rows), rows, rows.targets.classes, seed, team).folds(2)
+    if len(splits) < 2:
+        return SharedOutputs(objective, rows.targets, outputs, team)
+    halves, start = [], objective.calibration.start.copy()
+    start[outputs] = fold.model.start[outputs]  # A resumed model began on other rows.
+    for position, (own, other) in enumerate(splits):
+        seeded = replace(plan, seed=spawn_seed(plan.seed, "half", position))
+        halves.append(
+            (_prepare(seeded, objective.having(start=start), rows[own], None, team, None), other)
+        )
+    shared = CrossFitted(fold, outputs, rows, halves)
+    if resumed is not None:  # No model keeps its halves, so they go through its rounds again.
+        places = {member.name: place for place, member in enumerate(plan.members)}
+        for round, name, terms in zip(
+            resumed.rounds, resumed.learners, fold.model.rounds, strict=True
+        ):
+            shared.follow(places.get(name, 0), round, resumed.schedule(round))
+            shared.accepted(places.get(name, 0), terms[0].shifted(0 * start))
+    return shared
+
+
 def _prepare_learner(
     member: Member, plan: Plan, rows: Rows, first: Fold, resumed: Resumed | None
 ) -> PreparedLearner:
     calibration, (gradient, hessian) = first.objective.calibration, first.derivatives(0)
-    unit, factor = calibration.unit, calibration.factor
-    if (outputs := member.outputs) is not None:
-        unit, factor = unit[outputs], factor[outputs]
-        gradient, hessian = narrow(gradient, outputs), narrow(hessian, outputs)
-    view, data = view_for(member, plan, rows, unit, (gradient, hessian), first.team)
+    view, data = view_for(member, plan, rows, calibration.unit, (gradient, hessian), first.team)
     if calibration.curvature != "numerical":  # A measured hessian stands for the loss's own.
-        data = replace(data, hessian_factor=read_only(factor))
+        data = replace(data, hessian_factor=read_only(calibration.factor))
+    parts = []
     with boundary.Blame("learner", member.name):
-        proposer = member.learner.prepare(data)
-        if not isinstance(proposer, Proposer):
-            raise TypeError(f"prepare must return a plugboost.Proposer, not {proposer!r}.")
-        if resumed is not None and type(proposer).accepted is not Proposer.accepted:
-            for name, terms in zip(resumed.learners, resumed.model.rounds, strict=True):
-                for term in terms if name == member.name else ():
-                    proposer.accepted(_as_proposal(term, rows))
+        for outputs, own in divide(data, member.outputs, plan.loss, plan.monotone[view.source]):
+            proposer = member.learner.prepare(own)
+            if not isinstance(proposer, Proposer):
+                raise TypeError(f"prepare must return a plugboost.Proposer, not {proposer!r}.")
+            if resumed is not None and type(proposer).accepted is not Proposer.accepted:
+                for name, terms in zip(resumed.learners, resumed.model.rounds, strict=True):
+                    for term in terms if name == member.name else ():
+                        _report(proposer, outputs, term, rows)
+            parts.append((proposer, outputs))
+    is_whole = len(parts[0][1]) == plan.loss.n_outputs
     earlier = None if resumed is None else resumed.state.searchers.get(member.name)
     return PreparedLearner(
         member.name,
         view,
-        proposer if outputs is None else Narrowed(proposer, outputs, boundary.check_proposal),
+        parts[0][0] if is_whole else Narrowed(parts, boundary.check_proposal),
         partial(_find_searcher, plan.line_searcher, earlier),
         plan.col_sampling,
         bool(plan.monotone.any()),
@@ -101,12 +155,12 @@ def _find_searcher(spec: object, earlier: LineSearcher | None, line: Line) -> Li
     return registry.build("line searcher", spec or automatic(line), LineSearcher, earlier)
 
 
-def _as_proposal(term: Term, rows: Rows) -> Proposal:
-    """A step of an earlier fit, as its learner proposed it and at the scale that it was kept."""
-    step, scale = term.step, term.scale
-    if isinstance(step, Placed):
-        scale, step = scale[step.outputs], step.step
-    output = as_scores(step.predict(term.view(rows.X)), step, len(rows), np.ones(len(scale)))
-    proposal = Proposal(step, output)
-    proposal.shrink(scale)
-    return proposal
+def _report(proposer: Proposer, outputs: np.ndarray, term: Term, rows: Rows) -> None:
+    """Tell a proposer of its step in an earlier fit, at the scale that it was kept."""
+    for part in placed_parts(term.step, len(term.scale)):
+        if np.array_equal(part.outputs, outputs):
+            step, ones = part.step, np.ones(len(outputs))
+            output = as_scores(step.predict(term.view(rows.X)), step, len(rows), ones)
+            proposal = Proposal(step, output)
+            proposal.shrink(term.scale[outputs])
+            proposer.accepted(proposal)

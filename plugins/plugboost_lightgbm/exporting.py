@@ -24,7 +24,7 @@ ONE_LEAF = constant(0.0, 1.0), np.zeros(0, bool)
 
 def write(model: pb.Model, without_offset: bool) -> lightgbm.Booster:
     """What `plugboost.Model.to_lightgbm` returns."""
-    schema, start = model.schema_, model.ensemble_.start
+    schema, start = model.schema_, model.ensemble_.constant
     if schema.offset and not without_offset:
         raise ValueError(
             f"A booster cannot add the offset {[schema.columns[p].name for p in schema.offset]}. "
@@ -81,41 +81,37 @@ def _trees(model: pb.Model) -> Iterator[tuple[pb.View, int, Trees]]:
     owners = ["the init_estimator", *(f"the learner {name}" for name in model.learners_)]
     for owner, terms in zip(owners, [ensemble.init, *ensemble.rounds], strict=True):
         for term in terms:
-            step, outputs = term.step, np.arange(len(ensemble.start))
-            if isinstance(step, pb.toolkit.Placed):
-                outputs, step = step.outputs, step.step
-            if type(step) is not Trees:
-                raise ValueError(
-                    f"A booster holds only trees, but {owner} made the step "
-                    f"{pb.toolkit.describe(step)}. Fit the model with trees alone."
-                )
-            for own, tree in step.apart():
-                output = outputs[own]
-                yield term.view, output, replace(tree, values=tree.values * term.scale[output])
+            for part in pb.toolkit.placed_parts(term.step, len(ensemble.start)):
+                if type(step := part.step) is not Trees:
+                    raise ValueError(
+                        f"A booster holds only trees, but {owner} made the step "
+                        f"{pb.toolkit.describe(step)}. Fit the model with trees alone."
+                    )
+                for own, tree in step.apart():
+                    output = part.outputs[own]
+                    yield term.view, output, replace(tree, values=tree.values * term.scale[output])
 
 
 def _objective(model: pb.Model) -> str | None:
     """The header of an objective that has the model's link. Without one, there is no link."""
-    link, n_outputs = model.link_.name, len(model.ensemble_.start)
+    link, n_outputs = model.link_, len(model.ensemble_.start)
+    if link.is_log_odds and n_outputs > 1:
+        classes = f"num_class:{n_outputs}"
+        return f"multiclass {classes}" if link.joint else f"multiclassova {classes} sigmoid:1"
     if n_outputs == 1:
-        objectives = {
-            "identity": "lambdarank" if isinstance(model, pb.BoostingRanker) else "regression",
-            "log": "poisson",
-            "sigmoid": "binary sigmoid:1" if is_classifier(model) else "cross_entropy",
-            "signed_square": "regression sqrt",
-        }
-    else:
-        objectives = {
-            "softmax": f"multiclass num_class:{n_outputs}",
-            "sigmoid": f"multiclassova num_class:{n_outputs} sigmoid:1",
-        }
-    if link not in objectives and link != "identity":
+        if link.is_identity:
+            return "lambdarank" if isinstance(model, pb.BoostingRanker) else "regression"
+        if link.is_log_odds:
+            return "binary sigmoid:1" if is_classifier(model) else "cross_entropy"
+        if link.is_log or link == pb.links.get("signed_square"):
+            return "poisson" if link.is_log else "regression sqrt"
+    if not link.is_identity:
         warnings.warn(
-            f"LightGBM has no {link} link for {n_outputs} outputs, so the booster's predict gives "
-            "the raw scores.",
+            f"LightGBM has no {link.name} link for {n_outputs} outputs, so the booster's predict "
+            "gives the raw scores.",
             stacklevel=6,
         )
-    return objectives.get(link)
+    return None
 
 
 def _names(schema: "pb.toolkit.Schema") -> Sequence[str]:

@@ -1,11 +1,24 @@
 """The catalogue of losses and metrics, written on the contracts that any plugin has."""
 
 import plugboost as pb
+from plugboost_losses import links
+from plugboost_losses.aft import AFT, AFTLink
 from plugboost_losses.counts import Gamma, Poisson, Tweedie
 from plugboost_losses.crps import CRPS
 from plugboost_losses.distributions import LogNormal, NegativeBinomial, Normal, StudentT
 from plugboost_losses.focal import Focal
-from plugboost_losses.metrics import AUC, F1, MAE, R2, RMSE, Accuracy, AveragePrecision, Brier
+from plugboost_losses.metrics import (
+    AUC,
+    F1,
+    MAE,
+    R2,
+    RMSE,
+    Accuracy,
+    AveragePrecision,
+    Brier,
+    Hamming,
+)
+from plugboost_losses.ordinal import Ordinal, OrdinalLink
 from plugboost_losses.ranking import NDCG, LambdaRank
 from plugboost_losses.regression import MAPE, Expectile, Huber, Quantile
 from plugboost_losses.survival import Concordance, Cox
@@ -26,8 +39,24 @@ def plugboost_losses() -> dict[str, type]:
         "lognormal": LogNormal,
         "student_t": StudentT,
         "negative_binomial": NegativeBinomial,
+        "ordinal": Ordinal,
         "cox": Cox,
+        "aft": AFT,
         "lambdarank": LambdaRank,
+    }
+
+
+@pb.hookimpl
+def plugboost_links() -> dict[str, type]:
+    return {
+        "sort": links.Sort,
+        "signed_square": links.SignedSquare,
+        "normal": links.NormalLink,
+        "lognormal": links.LogNormalLink,
+        "student_t": links.StudentTLink,
+        "negative_binomial": links.NegativeBinomialLink,
+        "ordinal": OrdinalLink,
+        "aft": AFTLink,
     }
 
 
@@ -38,6 +67,7 @@ def plugboost_metrics() -> dict[str, type]:
         "mae": MAE,
         "r2": R2,
         "accuracy": Accuracy,
+        "hamming": Hamming,
         "f1": F1,
         "auc": AUC,
         "average_precision": AveragePrecision,

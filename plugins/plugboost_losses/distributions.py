@@ -24,6 +24,7 @@ def _columns(*columns: Any) -> np.ndarray:
 class _Continuous(pb.Loss):
     """A density with a location and a scale."""
 
+    target_columns = 1
     trust_hessian = True
 
     def adapt(self, y: np.ndarray, weight: np.ndarray | None) -> Self:
@@ -131,6 +132,7 @@ class NegativeBinomial(pb.Loss):
 
     link = "negative_binomial"
     domain = "whole numbers, zero or positive"
+    target_columns = 1
     trust_hessian = True
 
     def valid(self, y: np.ndarray) -> Any:

@@ -10,32 +10,37 @@ GAIN, DISCOUNT, SCORE, ODDS, WEIGHT, GRADIENT, HESSIAN = range(7)
 
 @kernel
 def count_pairs(
-    stage: np.ndarray, event: np.ndarray, risk: np.ndarray, weight: np.ndarray
+    begins: np.ndarray,
+    ends: np.ndarray,
+    rows: np.ndarray,
+    events: np.ndarray,
+    risk: np.ndarray,
+    weight: np.ndarray,
 ) -> tuple[float, float]:
-    """The weight of concordant pairs and of all pairs, for rows in falling order of `stage`.
+    """The weight of concordant pairs, and of all pairs in which one row ends before another begins.
 
-    A Fenwick tree holds the weight of the rows of later stages by the rank of their `risk`, so
-    an event finds those below it in log time.
+    `rows` are in falling order of `begins`, and `events` of `ends`. A Fenwick tree holds the weight
+    of the later rows by the rank of their `risk`, so an event finds those below it in log time.
     """
     tree, tied = np.zeros(len(risk) + 1), np.zeros(len(risk))
     right = total = later = 0.0
     added = 0
-    for row in range(len(risk)):
-        while stage[added] > stage[row]:
-            node = risk[added] + 1
+    for event in events:
+        while added < len(rows) and begins[rows[added]] > ends[event]:
+            row = rows[added]
+            node = risk[row] + 1
             while node < len(tree):
-                tree[node] += weight[added]
+                tree[node] += weight[row]
                 node += node & -node
-            tied[risk[added]] += weight[added]
-            later += weight[added]
+            tied[risk[row]] += weight[row]
+            later += weight[row]
             added += 1
-        if event[row]:
-            below, node = tied[risk[row]] / 2, risk[row]
-            while node:
-                below += tree[node]
-                node -= node & -node
-            right += weight[row] * below
-            total += weight[row] * later
+        below, node = tied[risk[event]] / 2, risk[event]
+        while node:
+            below += tree[node]
+            node -= node & -node
+        right += weight[event] * below
+        total += weight[event] * later
     return right, total
 
 

@@ -56,14 +56,24 @@ class R2(pb.Metric):
 
 
 class Accuracy(pb.Metric):
-    """The share of rows whose likeliest class is the true one."""
+    """The share of rows whose likeliest class is the true one; of several labels, all are right."""
 
     needs = "labels"
     task = "classification"
     higher_is_better = True
 
     def value(self, y: np.ndarray, pred: np.ndarray, weight: Weight = None) -> float:
-        return float(np.average(y == pred, weights=weight))
+        return float(np.average((y == pred).reshape(len(y), -1).all(axis=1), weights=weight))
+
+
+class Hamming(pb.Metric):
+    """The share of labels that are wrong."""
+
+    needs = "labels"
+    task = "classification"
+
+    def value(self, y: np.ndarray, pred: np.ndarray, weight: Weight = None) -> float:
+        return float(np.average(y != pred, 0, weight).mean())
 
 
 @dataclass(eq=False, repr=False)
@@ -71,8 +81,9 @@ class F1(pb.Metric):
     """The harmonic mean of precision and recall.
 
     Args:
-        average: ``"macro"`` averages the classes equally, and ``"weighted"`` by their size. By
-            default it is the score of the second of two classes, or the macro average of more.
+        average: ``"macro"`` averages the classes equally, and ``"weighted"`` by their size.
+            ``"micro"`` pools their counts, and ``"samples"`` averages the rows. By default it is
+            the score of the second of two classes, or the macro average of more, or of labels.
     """
 
     average: str | None = None
@@ -80,12 +91,16 @@ class F1(pb.Metric):
     higher_is_better = True
 
     def __post_init__(self) -> None:
-        pb.check_names([self.average], [None, "macro", "weighted"], "average")
+        pb.check_names([self.average], [None, "macro", "weighted", "micro", "samples"], "average")
 
     def value(self, y: np.ndarray, pred: np.ndarray, weight: Weight = None) -> float:
+        weight = np.ones(len(y)) if weight is None else weight
+        if y.ndim == 2:
+            return self._of_labels(y, pred > 0.5, weight)
         n_classes = 2 if pred.ndim == 1 else pred.shape[1]
         y, guess = y.astype(np.intp), pred > 0.5 if pred.ndim == 1 else pred.argmax(axis=1)
-        weight = np.ones(len(y)) if weight is None else weight
+        if self.average in ("micro", "samples"):  # With one class a row, both are the accuracy.
+            return float(np.average(y == guess, weights=weight))
         actual, guessed = np.bincount(y, weight, n_classes), np.bincount(guess, weight, n_classes)
         hits, seen = np.bincount(y, weight * (y == guess), n_classes), actual + guessed > 0
         scores = 2 * hits / np.where(seen, actual + guessed, 1)
@@ -93,23 +108,36 @@ class F1(pb.Metric):
             return float(scores[1])
         return float(np.average(scores, weights=actual if self.average == "weighted" else seen))
 
+    def _of_labels(self, y: np.ndarray, guess: np.ndarray, weight: np.ndarray) -> float:
+        hits, sizes, shares = y * guess, y + guess, None
+        if self.average == "samples":
+            hits, sizes, shares = hits.sum(axis=1), sizes.sum(axis=1), weight
+        else:
+            hits, sizes = weight @ hits, weight @ sizes
+        if self.average == "micro":
+            hits, sizes = hits.sum(), sizes.sum()
+        elif self.average == "weighted" and y.any():
+            shares = weight @ y
+        return float(np.average(2 * hits / np.where(sizes > 0, sizes, 1), weights=shares))
+
 
 class Brier(pb.Metric):
-    """The squared error of the second class's probability; of more classes, summed over all."""
+    """The squared error of the second class's probability; of more, or of labels, their sum."""
 
     task = "classification"
 
     def value(self, y: np.ndarray, pred: np.ndarray, weight: Weight = None) -> float:
-        truth = y if pred.ndim == 1 else y[:, None] == np.arange(pred.shape[1])
+        truth = y if y.ndim == pred.ndim else y[:, None] == np.arange(pred.shape[1])
         return float(np.average(_errors(truth, pred, "brier") ** 2, 0, weight).sum())
 
 
 def _curves(y: np.ndarray, pred: np.ndarray, weight: Weight) -> Iterator[list[np.ndarray]]:
-    """For each class against the rest: the true and false positives, as the threshold falls."""
+    """For each label, or class against the rest: true and false positives, by falling threshold."""
     for label, scores in [(1, pred)] if pred.ndim == 1 else enumerate(pred.T):
         order = np.argsort(scores)[::-1]
         ends = np.append(np.flatnonzero(np.diff(scores[order])), len(y) - 1)
-        positive, mass = y[order] == label, 1.0 if weight is None else weight[order]
+        positive = y[order] == label if y.ndim == 1 else y[order, label] == 1
+        mass = 1.0 if weight is None else weight[order]
         yield [np.append(0, np.cumsum(kind * mass)[ends]) for kind in (positive, ~positive)]
 
 

@@ -57,6 +57,8 @@ class Coefficients(pb.Step):
 class LinearModel(pb.EstimatorLearner):
     """Fits a clone of a linear model each round, and keeps only its coefficients."""
 
+    flexible = False
+
     @staticmethod
     def claims(estimator: Any) -> bool:
         name, module = type(estimator).__name__, sys.modules.get("sklearn.linear_model")

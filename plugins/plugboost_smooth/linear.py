@@ -42,6 +42,7 @@ class Linear(pb.Learner):
     fence: float = 100.0
     damping: float = 0.0
     takes = frozenset({"missing", "infinity", "categories", "weights", "sparse", "cluster"})
+    flexible = False
 
     def __post_init__(self) -> None:
         pb.check_number("l2", self.l2, 0)

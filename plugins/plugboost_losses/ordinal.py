@@ -1,0 +1,94 @@
+"""Ordered classes: one score a row, and cut-points that all rows share."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+import plugboost as pb
+
+TINY = 1e-12  # A probability or a gap that stands for zero, whose logarithm would be infinite.
+
+
+class OrdinalLink(pb.Link):
+    """``P(class <= k) = sigmoid(cut[k] - score)``.
+
+    The raw scores are the score, the first cut-point, and the logs of the gaps to the later ones,
+    which keeps those in order.
+    """
+
+    ordered = True
+
+    def cut_points(self, raw: np.ndarray) -> np.ndarray:
+        """Each row's, of shape ``(rows, classes - 1)``."""
+        return np.cumsum(np.column_stack([raw[:, 1], np.exp(raw[:, 2:])]), axis=1)
+
+    def probabilities(self, raw: np.ndarray) -> np.ndarray:
+        # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), where nothing cancels.
+        margins = self.cut_points(raw) - raw[:, :1]
+        found = np.ones(raw.shape)
+        found[:, :-1] = special.expit(margins)
+        found[:, 1:] *= special.expit(-margins)
+        found[:, 1:-1] *= -np.expm1(-np.exp(raw[:, 2:]))
+        return found
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        """Any probabilities, as a score of zero and cut-points for each row."""
+        values = np.maximum(
+            values if values.shape[1] > 1 else np.hstack([1 - values, values]), TINY
+        )
+        below, above = np.cumsum(values, axis=1), np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+        cuts = np.log(below[:, :-1] / above[:, 1:])
+        gaps = np.log(np.maximum(np.diff(cuts), TINY))
+        return np.column_stack([np.zeros(len(values)), cuts[:, 0], gaps])
+
+    def to_onnx(self, graph: "pb.Graph", raw: str) -> str:
+        gaps = graph.op("Exp", graph.op("Slice", raw, [2], [np.iinfo(np.int64).max], [1]))
+        first = graph.op("Sub", graph.columns(raw, [1]), graph.columns(raw, [0]))
+        below = graph.sigmoid(graph.op("CumSum", graph.op("Concat", first, gaps, axis=1), 1))
+        zeros = graph.zeros(raw)
+        upper = graph.op("Concat", below, graph.op("Add", zeros, 1.0), axis=1)
+        return graph.op("Sub", upper, graph.op("Concat", zeros, below, axis=1))
+
+
+class Ordinal(pb.Loss):
+    """``-log(sigmoid(cut[y] - score) - sigmoid(cut[y - 1] - score))``: the ordered logit.
+
+    The proportional odds model of McCullagh (1980), "Regression models for ordinal data".
+    """
+
+    link = "ordinal"
+    shared = slice(1, None)
+    target_columns = 1
+    trust_hessian = True
+
+    def outputs(self, y: np.ndarray) -> int:
+        return len(np.unique(y))
+
+    def guess(self, y: np.ndarray) -> Any:
+        return OrdinalLink().inverse(np.bincount(y.astype(np.intp))[None] / len(y))[0]
+
+    def _interval(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The cut-points below and above each row's class, less its score, and their gap."""
+        rows, label, ends = np.arange(len(y)), y.astype(np.intp), np.full(len(y), np.inf)
+        cuts = np.column_stack([-ends, OrdinalLink().cut_points(raw), ends])
+        is_inner = (label > 0) & (label < raw.shape[1] - 1)
+        gap = np.where(is_inner, np.exp(raw[rows, (label + 1) * is_inner]), np.inf)
+        return cuts[rows, label] - raw[:, 0], cuts[rows, label + 1] - raw[:, 0], gap
+
+    def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        lower, upper, gap = self._interval(y, raw)
+        return -special.log_expit(upper) - special.log_expit(-lower) - np.log(-np.expm1(-gap))
+
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+        lower, upper, gap = self._interval(y, raw)
+        below, above = special.expit(lower), special.expit(-upper)
+        gradient, hessian = np.empty(raw.shape, order="F"), np.ones(raw.shape, order="F")
+        gradient[:, 0], gradient[:, 1] = above - below, below - above
+        hessian[:, 0] = below * (1 - below) + above * (1 - above)  # No learner sees the others.
+        # A gap below a row's class moves both of its cut-points, and its own gap the upper one.
+        own = -above - 1 / np.expm1(gap)
+        for label in range(1, raw.shape[1] - 1):
+            slope = np.where(y == label, own, gradient[:, 1] * (y > label))
+            gradient[:, label + 1] = slope * np.exp(raw[:, label + 1])
+        return gradient, hessian
