@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from plugboost.links import Identity
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import one_hot
 from plugboost.table.targets import Targets
@@ -59,6 +60,7 @@ def from_targets(objective: Objective, sample: Targets) -> Ideals:
     if link.gives_probabilities:
         return partial(ideals, lambda y: SURE * (2 * y - 1))
     logs = partial(ideals, lambda y: np.log(np.maximum(y, least)))
+    link = link if link.has_inverse else Identity()
     plain = logs if link.scale == "log" else partial(ideals, link.inverse)
     if not link.is_identity or y.min() < 0:
         return plain

@@ -51,7 +51,9 @@ def check_scores(objective: Objective, sample: Targets) -> None:
     loss = objective.loss
     if not loss.n_classes or objective.scope != "row" or loss.traits.trust_hessian:
         return
-    sample = sample[np.argsort(sample.y, kind="stable")[:: len(sample) // PROBED_ROWS + 1]]
+    if not loss.link.is_log_odds:  # Its author has said what the scores mean.
+        return
+    sample = sample[np.argsort(sample.strata, kind="stable")[:: len(sample) // PROBED_ROWS + 1]]
     right = one_hot(sample.y, loss.n_classes).reshape(len(sample), -1) * 1.0
     if right.shape[1] == loss.n_outputs and (
         sign := _sign_of_probabilities(objective, sample, right)

@@ -39,10 +39,12 @@ def find_roughness(objective: Objective, sample: Targets) -> Roughness | None:
     loss = objective.loss
     if objective.scope != "row" or loss.traits.trust_hessian:
         return None
+    if loss.shared or (loss.link.n_outputs or 1) > 1 or np.isinf(sample.y).any():
+        return None  # A blur needs each row's ideal scores, and these rows have none.
     ideal = ideals.from_targets(objective, sample)
     some = sample[:: len(sample) // SCANNED_ROWS + 1]
     scans = _scans(objective, sample, some, ideal)
-    is_ideal = not loss.link.n_outputs and all(scan.is_least_at_centre() for scan in scans)
+    is_ideal = all(scan.is_least_at_centre() for scan in scans)
     found = {scan.kind(is_ideal) for scan in scans}
     kind = next((kind for kind in ("jumps", "nonconvex", "kinks") if kind in found), None)
     if kind is None or (loss.link.gives_probabilities and kind != "jumps"):
