@@ -17,6 +17,7 @@ from plugboost.line_searchers.newton import TOLERANCE, Newton
 Slope = Callable[[np.ndarray], np.ndarray]
 
 MAX_DIRECTIONS = 6  # A penalty on one statistic takes two, and each further statistic one more.
+STIFF = 3.0  # A hessian that misses by this many times its own answer is given up.
 SOLVED = 0.01  # The share of the squared slope that may be left.
 PROBE = 1e-3  # In spans of the scores: a move that measures curvature, long enough for float32.
 LONGEST = 4.0  # Likewise. A ratio goes on falling, ever more slowly, however far a step goes.
@@ -43,7 +44,7 @@ class Joint(Newton):
             step = step * line.learning_rate
             foretold = curvature * step
             missed = slope(step) - start - foretold
-            if np.vdot(missed * inverse, missed) <= np.vdot(foretold * inverse, foretold):
+            if np.vdot(missed * inverse, missed) <= STIFF**2 * np.vdot(foretold * inverse, foretold):
                 return answer
             self.is_stiff = True
 

@@ -13,6 +13,7 @@ from plugboost.table.targets import Targets
 
 PROBE_ROWS = 512
 ALIVE = 0.3  # The share of its first size that a gradient must keep at the start.
+UNLIKE = 1.25  # Sampling alone moves a mean over the probed rows by a twentieth.
 BEFORE = "at the start, before round 1"
 
 
@@ -48,14 +49,13 @@ def calibrate(
     objective = _with_scope(objective, sample, at_constant(objective, sample, origin))
     checks.check_cluster(objective, team)
     checks.check_scope(objective, rows_change)
-    if any(
-        probes.couples(objective, sample, at_constant(objective, sample, at))
-        for at in (origin, 0 * origin)
-    ):
-        sample = targets  # A penalty that all rows meet may be large on a sample of them.
-        origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
+    constants = (at_constant(objective, sample, at) for at in (origin, 0 * origin))
+    if any(probes.couples(objective, sample, raw) for raw in constants):
         objective = objective.having(couples=True)
-        objective = _with_scope(objective, sample, at_constant(objective, sample, origin))
+        if _misleads(objective, sample, targets, origin):
+            sample = targets
+            origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
+            objective = _with_scope(objective, sample, at_constant(objective, sample, origin))
     limits.check_scores(objective, sample)
     checks.check_defined(objective, targets, at_constant(objective, targets, origin), team, BEFORE)
     sample = targets if objective.scope == "fixed" else sample
@@ -143,6 +143,18 @@ def _rescaled(objective: Objective, sample: Targets, raw: np.ndarray) -> Objecti
     # The start may rest a hair from a kink with many ties, and that hair is no scale.
     objective = objective.having(spread=np.where(now > before * 2**-12, now, before))
     return objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
+
+
+def _misleads(objective: Objective, sample: Targets, targets: Targets, origin: np.ndarray) -> bool:
+    """Whether the sample's gradient is unlike the whole's: it may miss a penalty that they meet."""
+    for constant in origin, 0 * origin:
+        some, whole = (
+            checks.usual_size(objective.gradient(rows, at_constant(objective, rows, constant))).sum()
+            for rows in (sample, targets)
+        )
+        if max(some, whole) > UNLIKE * min(some, whole):
+            return True
+    return False
 
 
 def _while_alive(

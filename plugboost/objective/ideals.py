@@ -17,8 +17,9 @@ CAPPED_SHARE = 0.1  # So many rows may be outliers without widening a scale.
 # Distances in scales, at which a row's loss is scanned. Far rows lie this far from a constant.
 SCAN = np.linspace(-8, 8, 129)
 _MAGNITUDES = 2.0 ** np.arange(-14, 15)  # For scores in other units than the target.
-REFINEMENTS, _BETWEEN = 4, np.linspace(0, 1, 9)  # Each narrows a bracket four times.
-SEARCHED_ROWS = 512  # At once, so that their points stay in the cache.
+REFINEMENTS, _CLOSER = 3, np.linspace(-0.75, 0.75, 7)[:, None]  # Each is four times as fine.
+_BESIDE = np.array([[-1], [0], [1]])
+SEARCHED_ROWS = 1024  # At once, so that their points stay in the cache.
 
 
 def usual_distance(values: np.ndarray) -> np.ndarray:
@@ -69,21 +70,27 @@ def from_targets(objective: Objective, sample: Targets) -> Ideals:
     return logs if np.mean(~(rise <= 0) & ~undefined) > 0.75 else plain
 
 
-def searched(objective: Objective, near: Ideals, scale: float, targets: Targets) -> np.ndarray:
-    """Ideals of one output by search, for a loss that is least elsewhere than at its target."""
+def searched(
+    objective: Objective, near: Ideals, scale: float, within: np.ndarray | None, targets: Targets
+) -> np.ndarray:
+    """Ideals of one output by search, for a loss that is least elsewhere than at its target.
+
+    They are known to lie `within` a part of the `SCAN` around those that are `near`, or anywhere.
+    """
 
     def search(part: Targets) -> np.ndarray:
         raw, rows = near(part), np.arange(len(part))
-        sizes = np.broadcast_to(scale * _MAGNITUDES[:, None], (len(_MAGNITUDES), len(part)))
-        points = np.sort(np.vstack([raw.T + scale * SCAN[:, None], sizes, -sizes]), axis=0)
+        points = raw.T + scale * (SCAN if within is None else within)[:, None]
+        if within is None:
+            sizes = np.broadcast_to(scale * _MAGNITUDES[:, None], (len(_MAGNITUDES), len(part)))
+            points = np.sort(np.vstack([points, sizes, -sizes]), axis=0)
         for _ in range(REFINEMENTS + 1):
-            values = np.nan_to_num(along(objective, part, raw, 0, points), nan=np.inf)
-            tied = np.cumsum(values == values.min(axis=0), axis=0)
-            best = (2 * tied >= tied[-1]).argmax(axis=0)  # The middle of a plateau.
-            low, found, high = (
-                points[np.clip(best + by, 0, len(points) - 1), rows] for by in (-1, 0, 1)
-            )
-            points = np.sort(np.vstack([low + (high - low) * _BETWEEN[:, None], found]), axis=0)
+            values = np.fmin(along(objective, part, raw, 0, points), np.inf)
+            first, last = values.argmin(axis=0), len(values) - 1 - values[::-1].argmin(axis=0)
+            middle = (first + last) // 2  # Of a plateau.
+            best = np.where(values[middle, rows] == values[first, rows], middle, first)
+            low, found, high = points[np.clip(best + _BESIDE, 0, len(points) - 1), rows]
+            points = found + np.maximum(found - low, high - found) * _CLOSER
         return found
 
     firsts = range(0, len(targets), SEARCHED_ROWS)

@@ -60,7 +60,7 @@ def find_roughness(objective: Objective, sample: Targets) -> Roughness | None:
             )
         if kind == "kinks" or loss.n_outputs > 1 or loss.value is None:
             return None
-        ideal = partial(ideals.searched, objective, ideal, scans[0].scale)
+        ideal = partial(ideals.searched, objective, ideal, scans[0].scale, scans[0].around_least())
         scans = _scans(objective, sample, some, ideal)
     plateau = np.resize([scan.plateau() for scan in scans], loss.n_outputs)
     return Roughness(kind, ideal, _scales(objective, ideal(sample), sample), plateau)
@@ -158,6 +158,13 @@ class _Scan:
         near = self.values[half - 1 : half + 2].min(axis=0) - lowest
         far = self.values[[half - FAR, half + FAR]].max(axis=0) - lowest
         return bool(np.mean(near <= 0.1 * far) > 0.9 and np.mean(far > 0) > 0.1)
+
+    def around_least(self) -> np.ndarray | None:
+        """The part of the scan that has each row's lowest value, if that is near the middle."""
+        half, places = len(SCAN) // 2, self.values.argmin(axis=0)
+        if np.abs(places - half).max() > FAR:
+            return None
+        return SCAN[places.min() - 1 : places.max() + 2]
 
     def is_highest_at_centre(self) -> bool:
         half = len(self.values) // 2
