@@ -75,14 +75,14 @@ class _Leaves:
         self.weight = boost
         if line.weight is not None:
             self.weight = line.weight[rows] * (1.0 if boost is None else boost)
-        raw = line.raw[rows, output]
+        self.raw = raw = line.raw[rows, output]
         self.wanted = blur.ideal[rows, output] - raw
         mass = boost
         if line.hessian.strides[0]:
             mass = line.hessian[rows, output] * (1.0 if boost is None else boost)
 
         if blur.ties is not None:
-            mass = (1 + TIE_PULL * blur.ties[rows, output]) * (1.0 if mass is None else mass)
+            mass = (1 + TIE_PULL * blur.ties.shares[rows, output]) * (1.0 if mass is None else mass)
 
         # Means of the inverse hyperbolic sine are those of small numbers, and of large ones' logs.
         def total(values: np.ndarray) -> np.ndarray:
@@ -115,12 +115,16 @@ class _Leaves:
         if not self.blur.rough.is_convex:
             width = max(NONCONVEX_ERRORS * error, NONCONVEX_LEAST)
         place = _lowest(rises @ _blurring(by_nodes, round(min(width, WIDEST), 2)))
-        if self.blur.ties is not None:
-            # New rows will tie too, so a blur would only move a leaf off their value.
-            ties = self._sums(self.blur.ties[self.rows, self.output]), self._sums(None)
-            sharp = np.fmin(TIE_WEIGHT * np.divide(*self.line.team.sum(np.array(ties))), 1)
-            place += sharp * (_lowest(rises @ _blurring(by_nodes, 0.0)) - place)
-        return self.middle + self.scale * place
+        if (ties := self.blur.ties) is None:
+            return self.middle + self.scale * place
+        by_row = None, ties.shares[self.rows, self.output], self.raw
+        count, tied, raw = self.line.team.sum(np.array([*map(self._sums, by_row)]))
+        count = np.maximum(count, 1)
+        sharp = np.minimum(TIE_WEIGHT * tied / count, 1)
+        place += sharp * (_lowest(rises @ _blurring(by_nodes, 0.0)) - place)
+        values = self.middle + self.scale * place
+        # Nothing is gained beyond the last of the ideals, where many may tie.
+        return values if by_nodes else clip(values, *(ties.bounds[:, [self.output]] - raw / count))
 
     def _rises(self) -> np.ndarray:
         """How much each leaf's loss rises from each of the `_NODES` to the next."""

@@ -44,7 +44,9 @@ class Joint(Newton):
             step = step * line.learning_rate
             foretold = curvature * step
             missed = slope(step) - start - foretold
-            if np.vdot(missed * inverse, missed) <= STIFF**2 * np.vdot(foretold * inverse, foretold):
+            if np.vdot(missed * inverse, missed) <= STIFF**2 * np.vdot(
+                foretold * inverse, foretold
+            ):
                 return answer
             self.is_stiff = True
 

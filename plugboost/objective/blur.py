@@ -15,6 +15,7 @@ from plugboost.base.arrays import clip, read_only
 from plugboost.base.team import Team, chunks
 from plugboost.objective.ideals import CAPPED_SHARE
 from plugboost.objective.objective import Objective, Roughness, shifted
+from plugboost.objective.ties import find_ties
 from plugboost.table.targets import Targets
 
 # The pilot's share by a fit's *age*: its round times its learning rate. By age 3 all but e**-3 of
@@ -29,7 +30,6 @@ EVEN = 0.25  # Residuals' sizes count as even if their trend explains less than 
 LEAST_SIZE = 0.05  # Of the usual residual. Below that, a trend in sizes is not believed.
 NARROWEST = 1e-9  # In scales. A perfect fit still needs a width to divide by.
 SEARCH_WIDTH = 0.5  # In usual residuals: enough to smooth jumps, and it barely moves a minimum.
-FEW_TIES = 0.05  # Below this chance that two rows have one ideal, the ideals count as continuous.
 STEEP_SCALES = 4.0  # So far from its ideal, a row's loss shows how much the row matters.
 
 
@@ -59,7 +59,7 @@ class Blur:
         ideal: Each row's best raw scores.
         slopes: If each row's loss is a V with its tip at the ideal, the slopes below and above,
             each by output or by row and output; otherwise None.
-        ties: For each row, the share of all rows that have its ideal; None if ties are few.
+        ties: Among the ideals, unless they are few.
     """
 
     def __init__(self, objective: Objective, rough: Roughness, targets: Targets, team: Team):
@@ -71,11 +71,10 @@ class Blur:
         with np.errstate(all="ignore"):
             self.slopes = self._find_slopes() if rough.is_convex else None
             self._steepness = self._find_steepness()
-        self.ties = self._find_ties()
-        # Where half of all pairs of rows tie, their mean says little about their best scores.
-        tied = 0 if self.ties is None else team.ratio(self.ties.sum(), self.ties.size)
-        self._shares = np.array(CONVEX_PILOT_SHARES if rough.is_convex else PILOT_SHARES)
-        self._shares[1:] *= np.maximum(1 - 2 * tied, 0)
+            self.ties = find_ties(objective, rough, targets, self.ideal, self._glance, team)
+        self._shares = np.array(CONVEX_PILOT_SHARES if rough.is_convex else PILOT_SHARES, float)
+        if self.ties is not None:  # If half of all pairs tie, their mean is a poor guide.
+            self._shares[1:] *= max(1 - 2 * self.ties.chance, 0)
         self._is_equally_steep = not team.sum((self._steepness != 1).any())
         self._total_weight = team.sum(targets.total_weight)
         least = 16 * objective.resolution(np.abs(objective.calibration.start))
@@ -106,17 +105,6 @@ class Blur:
         if self.team.sum(not is_v):
             return None
         return self._if_even(below), self._if_even(above)
-
-    def _find_ties(self) -> np.ndarray | None:
-        seen = np.vstack(self.team.gather(self.ideal[self._glance]))
-        ties = np.empty(self.ideal.shape, order="F")
-        uniques = [np.unique(column, return_counts=True) for column in seen.T]
-        if max(counts @ (counts - 1) for _, counts in uniques) < FEW_TIES * len(seen) ** 2:
-            return None
-        for own, ideal, (values, counts) in zip(ties.T, self.ideal.T, uniques, strict=True):
-            place = np.minimum(values.searchsorted(ideal), len(values) - 1)
-            own[:] = np.where(values[place] == ideal, counts[place] / len(seen), 0)
-        return ties
 
     def _if_even(self, values: np.ndarray) -> np.ndarray:
         """One row of `values`, if all processes' rows have the same."""

@@ -149,7 +149,9 @@ def _misleads(objective: Objective, sample: Targets, targets: Targets, origin: n
     """Whether the sample's gradient is unlike the whole's: it may miss a penalty that they meet."""
     for constant in origin, 0 * origin:
         some, whole = (
-            checks.usual_size(objective.gradient(rows, at_constant(objective, rows, constant))).sum()
+            checks.usual_size(
+                objective.gradient(rows, at_constant(objective, rows, constant))
+            ).sum()
             for rows in (sample, targets)
         )
         if max(some, whole) > UNLIKE * min(some, whole):

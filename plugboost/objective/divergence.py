@@ -63,15 +63,24 @@ class Watchdog:
             or len(np.unique(np.concatenate(team.gather(_ends(targets.y))), axis=0)) < 2
         ):
             return
-        if not math.isclose(after, before, rel_tol=1e-6):
+        rough, has_risen = (
+            objective.calibration.roughness,
+            not math.isclose(after, before, rel_tol=1e-6),
+        )
+        if has_risen and rough is not None and not rough.is_convex:
+            cause = (
+                "Steps keep a margin from its jumps and dips, which here costs more than the "
+                "columns gain. Set early_stopping_rounds, so that only rounds that help are kept."
+            )
+        elif has_risen:
             cause = (
                 "Its steps overshoot: lower learning_rate, raise row_sampling, or leave "
                 "line_searcher unset."
             )
         else:
             cause = (
-                "No step changed it: the columns say nothing that this loss rewards, the rows are "
-                "too few for the learner to split, or the rounds too few to cross a plateau."
+                "No step changed it: a constant may be best, the columns may say nothing, the "
+                "rows may be too few for the learner to split, or the rounds to cross a plateau."
             )
         team.warn(
             f"The fit is no better than a constant: the loss {objective.name} on the training rows "

@@ -1,0 +1,60 @@
+"""Rows with one and the same ideal, as where targets are counts, grades or mostly zero.
+
+New rows will tie too. So a blur, which allows for their falling elsewhere, is needed less.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plugboost.base.team import Team
+from plugboost.objective.checks import usual_size
+from plugboost.objective.objective import Objective, Roughness, shifted
+from plugboost.table.targets import Targets
+
+FEW = 0.05  # Below this chance that two rows tie, the ideals count as continuous.
+# A loss whose one side is over this many times as steep as the other is least in a tail, where
+# ties are too rare to rely on.
+LOPSIDED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Ties:
+    """Arrays go by output.
+
+    Attributes:
+        shares: For each row too: the share of all rows that have its ideal, if that matters.
+        chance: That two rows tie.
+        bounds: The lowest and the highest ideal.
+    """
+
+    shares: np.ndarray
+    chance: float
+    bounds: np.ndarray
+
+
+def find_ties(
+    objective: Objective,
+    rough: Roughness,
+    targets: Targets,
+    ideal: np.ndarray,
+    glance: slice,
+    team: Team,
+) -> Ties | None:
+    """The ties among the training rows' `ideal` scores, unless a `glance` shows only a few."""
+    seen = np.vstack(team.gather(ideal[glance]))
+    uniques = [np.unique(column, return_counts=True) for column in seen.T]
+    chance = max(counts @ (counts - 1) for _, counts in uniques) / len(seen) ** 2
+    if chance < FEW:
+        return None
+    shares = np.empty(ideal.shape, order="F")
+    for own, column, (values, counts) in zip(shares.T, ideal.T, uniques, strict=True):
+        place = np.minimum(values.searchsorted(column), len(values) - 1)
+        own[:] = np.where(values[place] == column, counts[place] / len(seen), 0)
+    some, raw, distances = targets[glance], ideal[glance], rough.scale + 2 * rough.plateau
+    sides = ([shifted(raw, k, way * by) for k, by in enumerate(distances)] for way in (-1, 1))
+    own = [[usual_size(objective.change(some, raw, at)) for at in side] for side in sides]
+    rises = team.sum(np.array(own))
+    shares *= np.fmin(LOPSIDED * rises.min(axis=0) / rises.max(axis=0), 1)
+    bounds = team.max(np.array([-ideal.min(axis=0), ideal.max(axis=0)])) * [[-1], [1]]
+    return Ties(shares, chance, bounds)
