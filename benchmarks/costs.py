@@ -55,15 +55,19 @@ def design_costs(s: float) -> dict[str, Cost]:
         "pinball at 0.95": pinball(0.95),
         "pinball at 0.02": pinball(0.02),
         "relative error": lambda y, p: abs(y - p) / np.maximum(abs(y), s / 20),
+        "tiered penalty": lambda y, p: (
+            1.0 * (y - p > s / 10) + 4 * (y - p > s / 2) + (p - y > s / 3)
+        ),
         "absolute error": lambda y, p: abs(y - p),
     }
 
 
 def held_back_costs(s: float) -> dict[str, Cost]:
-    """Costs that were first run when the design was done."""
+    """Costs that were not used to choose anything in the design."""
+    unit = s / 4
     return {
-        "tiered penalty": lambda y, p: (
-            1.0 * (y - p > s / 10) + 4 * (y - p > s / 2) + (p - y > s / 3)
+        "late or early fee": lambda y, p: (
+            3.0 * (y - p > s / 5) + np.ceil(np.maximum(p - y, 0) / unit)
         ),
         "capped error": lambda y, p: np.minimum(abs(y - p), s / 2),
         "squared, fee when over": lambda y, p: ((y - p) / s) ** 2 + 0.5 * (p > y),

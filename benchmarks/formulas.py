@@ -22,6 +22,8 @@ from sklearn.model_selection import RepeatedKFold
 import plugboost as pb
 
 ENOUGH_TEST_ROWS = 8_000
+# By default LightGBM doubles this hessian, and so takes half the steps.
+POISSON = {"objective": "poisson", "poisson_max_delta_step": 1e-9}
 
 
 def l1(y: np.ndarray, raw: np.ndarray) -> np.ndarray:
@@ -73,10 +75,10 @@ def cases(name: str, about: dict[str, Any], table: pd.DataFrame) -> Iterator[Cas
         yield Case(huber, {"objective": "huber", "alpha": 1.0}, X, stats.zscore(y))
         yield Case(quantile, {"objective": "quantile", "alpha": 0.9}, X, y)
         if name in ("abalone", "bike_hourly"):  # Their targets are counts.
-            yield Case(poisson, {"objective": "poisson"}, X, y)
+            yield Case(poisson, POISSON, X, y)
     elif about["task"] == "count":
         exposure = X.pop(about["special"]["exposure"]).to_numpy()
-        yield Case(poisson, {"objective": "poisson"}, X, y.astype(float), np.log(exposure))
+        yield Case(poisson, POISSON, X, y.astype(float), np.log(exposure))
     elif about["task"] in ("binary", "multiclass"):
         classes, y = np.unique(y, return_inverse=True)
         many = {"objective": "multiclass", "num_class": len(classes)}

@@ -24,7 +24,7 @@ from plugboost.objective.ideals import along
 SPAN, N_POINTS = 3.6, 65
 _POINTS = np.sinh(np.linspace(-SPAN, SPAN, N_POINTS))
 _GAPS, _MIDDLES = np.diff(_POINTS), (_POINTS[1:] + _POINTS[:-1]) / 2
-_TILT = 1e-7 * np.abs(_POINTS)  # Above rounding, and below any real slope.
+_TILT = 1e-7 * np.abs(_POINTS)  # Level ground then slopes to the middle, by more than rounding.
 _IS_NEAR, _BESIDE = np.abs(_POINTS) < 3, np.array([[-1], [0], [1]])
 # Each of these costs an evaluation of the loss.
 _NODES = np.array([-18, -6, -3.5, -2.3, -1.4, -0.65, 0, 0.65, 1.4, 2.3, 3.5, 6, 18])
@@ -37,6 +37,9 @@ STANDARD_ERRORS, WIDEST = 6.0, 1.0
 NONCONVEX_ERRORS, NONCONVEX_LEAST = 8.0, 0.3
 TIE_PULL = 30  # How much more a row counts for a leaf's middle and scale if all rows tie with it.
 TIE_WEIGHT = 2  # A leaf is searched without any blur once half of its pairs of rows tie.
+# On level ground a leaf would run off for next to nothing. So beyond this reach, and beyond where
+# it is, each unit must gain a share of the profile's depth.
+FREE_REACH, TOLL = 2.0, 0.02
 PRIOR_ROWS = 10  # A leaf's scale counts the whole fit's as so many more rows.
 CLIFF = 1e3  # Where the loss is undefined or vast, it rises by this many times its usual change.
 
@@ -114,17 +117,27 @@ class _Leaves:
         width = STANDARD_ERRORS * error
         if not self.blur.rough.is_convex:
             width = max(NONCONVEX_ERRORS * error, NONCONVEX_LEAST)
-        place = _lowest(rises @ _blurring(by_nodes, round(min(width, WIDEST), 2)))
+        place = self._place(rises, round(min(width, WIDEST), 2))
         if (ties := self.blur.ties) is None:
             return self.middle + self.scale * place
         by_row = None, ties.shares[self.rows, self.output], self.raw
         count, tied, raw = self.line.team.sum(np.array([*map(self._sums, by_row)]))
         count = np.maximum(count, 1)
         sharp = np.minimum(TIE_WEIGHT * tied / count, 1)
-        place += sharp * (_lowest(rises @ _blurring(by_nodes, 0.0)) - place)
+        place += sharp * (self._place(rises, 0.0) - place)
         values = self.middle + self.scale * place
         # Nothing is gained beyond the last of the ideals, where many may tie.
         return values if by_nodes else clip(values, *(ties.bounds[:, [self.output]] - raw / count))
+
+    def _place(self, rises: np.ndarray, width: float) -> np.ndarray:
+        """Where each leaf's loss is lowest under a blur of this width."""
+        profile = rises @ _blurring(self.blur.slopes is None, width)
+        depth = np.abs(profile[:, _IS_NEAR]).max(axis=1, keepdims=True) + 1e-290
+        profile += depth * _TILT
+        for way in np.array([-1, 1])[self.blur.rough.level_sides[self.output]]:
+            free = np.fmax(-way * self.middle / self.scale, FREE_REACH)[:, None]
+            profile += depth * (TOLL * np.maximum(way * _POINTS - free, 0))
+        return _lowest(profile)
 
     def _rises(self) -> np.ndarray:
         """How much each leaf's loss rises from each of the `_NODES` to the next."""
@@ -201,8 +214,7 @@ def _blurring(by_nodes: bool, width: float) -> np.ndarray:
 
 
 def _lowest(profile: np.ndarray) -> np.ndarray:
-    """Each row's lowest place, between `_POINTS`; on level ground, the nearest to the middle."""
-    profile += np.multiply.outer(np.abs(profile[:, _IS_NEAR]).max(axis=1) + 1e-290, _TILT)
+    """Each row's lowest place, between `_POINTS`."""
     best = clip(profile.argmin(axis=1), 1, N_POINTS - 2)
     left, centre, right = profile.take(best + np.arange(len(profile)) * N_POINTS + _BESIDE)
     fall, climb = (left - centre) / _GAPS[best - 1], (right - centre) / _GAPS[best]

@@ -20,7 +20,7 @@ from plugboost.table.targets import Targets
 
 # The pilot's share by a fit's *age*: its round times its learning rate. By age 3 all but e**-3 of
 # a signal can have been learned. Later it still steadies the splits, but a long fit ends without.
-AGES, PILOT_SHARES = (3, 4, 10, 20), (0.85, 0.5, 0.5, 0)
+AGES, PILOT_SHARES = (3, 4, 10, 20), (0.85, 0.4, 0.4, 0)
 # A quantile's own slope would set its few rows in the tail apart, and spoil the share below it.
 CONVEX_PILOT_SHARES = (0.85, 0.75, 0.75, 0)
 FADING_AGE = 10  # From here on the blur fades too, with the square of the age.

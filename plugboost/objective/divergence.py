@@ -21,9 +21,11 @@ class Watchdog:
 
     def __init__(self, objective: Objective, targets: Targets, team: Team) -> None:
         self.objective, self.targets, self.team = objective, targets, team
-        self._margin = RUNAWAY * float(
-            objective.calibration.gradient_size @ objective.calibration.spread
-        )
+        calibration = objective.calibration
+        scale = calibration.spread
+        if calibration.roughness is not None:  # Among ties, the spread may be a hair.
+            scale = np.maximum(scale, calibration.roughness.scale)
+        self._margin = RUNAWAY * float(calibration.gradient_size @ scale)
         self._alarm: float | None = None
 
     @np.errstate(all="ignore")

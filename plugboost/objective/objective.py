@@ -37,12 +37,14 @@ class Roughness:
         ideals: Gives some rows' raw scores with the lowest loss.
         scale: The ideals' usual distance from a constant.
         plateau: Half the width over which a row's loss is level around its ideal.
+        level_sides: Whether jumps end in level ground below the ideal, and whether above.
     """
 
     kind: str
     ideals: Callable[[Targets], np.ndarray]
     scale: np.ndarray
     plateau: np.ndarray
+    level_sides: np.ndarray
 
     @property
     def is_convex(self) -> bool:

@@ -63,7 +63,9 @@ def find_roughness(objective: Objective, sample: Targets) -> Roughness | None:
         ideal = partial(ideals.searched, objective, ideal, scans[0].scale, scans[0].around_least())
         scans = _scans(objective, sample, some, ideal)
     plateau = np.resize([scan.plateau() for scan in scans], loss.n_outputs)
-    return Roughness(kind, ideal, _scales(objective, ideal(sample), sample), plateau)
+    ends = [(scan.slopes[[0, -1]] == 0).mean(axis=1) > 0.9 for scan in scans]
+    level_sides = np.resize(ends, (loss.n_outputs, 2)) & (kind == "jumps")
+    return Roughness(kind, ideal, _scales(objective, ideal(sample), sample), plateau, level_sides)
 
 
 def _scales(objective: Objective, ideal: np.ndarray, sample: Targets) -> np.ndarray:

@@ -57,4 +57,4 @@ def find_ties(
     rises = team.sum(np.array(own))
     shares *= np.fmin(LOPSIDED * rises.min(axis=0) / rises.max(axis=0), 1)
     bounds = team.max(np.array([-ideal.min(axis=0), ideal.max(axis=0)])) * [[-1], [1]]
-    return Ties(shares, chance, bounds)
+    return Ties(shares, float(chance), bounds)
