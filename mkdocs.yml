@@ -25,6 +25,7 @@ nav:
       - estimators.md
       - tables.md
       - losses.md
+      - costs.md
       - catalogue.md
       - mixing.md
       - wrappers.md

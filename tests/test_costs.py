@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
@@ -190,7 +191,7 @@ def test_threads_do_not_change_the_model():
 @pytest.mark.parametrize(("cost", "y"), [(fee, Y), (pinball(0.8), np.round(Y))])
 def test_a_cluster_agrees_with_one_machine(cost, y):
     model = pb.BoostingRegressor(cost, TREE, n_estimators=40, random_state=0)
-    first, *others = fit_apart(model, X[TRAIN], y[TRAIN], None)
+    first, *others = fit_apart(model, pd.DataFrame(X[TRAIN]), y[TRAIN], None)
     for other in others:
         assert_array_equal(other.predict(X), first.predict(X))
     alone = clone(model).fit(X[TRAIN], y[TRAIN])
@@ -339,6 +340,11 @@ def test_a_sharpe_ratio_rises(position):
     assert sharpe(position(model.predict(X[TEST]))) > 0.7 * sharpe(SIGNAL[TEST])
 
 
+def test_a_flipped_objective_on_all_rows_is_still_refused():
+    with pytest.raises(ValueError, match=r"sign .* is flipped"):
+        fit(lambda y, raw: (y - raw - 5 * raw.mean(), 1.0))
+
+
 # Refusals and warnings
 
 TWO, THREE = (Y > 6).astype(int), np.digitize(Y, [5, 7])
@@ -367,7 +373,7 @@ def test_a_classifiers_loss_on_probabilities_is_refused(loss, y):
     [
         (lambda y, p: -misses(y, p), "sign .* is flipped"),
         (lambda y, p: -fee(y, p), "sign .* is flipped"),
-        (lambda y, p: np.where(p <= y, p, 0), "no minimum"),
+        (lambda y, p: np.floor(p) * y, "no minimum"),
         (from_function(lambda y, p: fee(y, p[:, 0]) + (p[:, 1] + 50) ** 2, n_outputs=2), "jumps"),
     ],
 )

@@ -18,6 +18,7 @@ from plugboost.line_searchers.exact import LOW_RATE, Scalar, shrunken
 from plugboost.line_searchers.line import Line, Values
 from plugboost.objective.blur import Blur, of_rows
 from plugboost.objective.ideals import along
+from plugboost.objective.objective import shifted
 
 # Positions are in units of a leaf's usual residual, from its middle, and evenly spaced in their
 # inverse hyperbolic sine: close together near the middle, and far out into heavy tails.
@@ -118,16 +119,26 @@ class _Leaves:
         if not self.blur.rough.is_convex:
             width = max(NONCONVEX_ERRORS * error, NONCONVEX_LEAST)
         place = self._place(rises, round(min(width, WIDEST), 2))
-        if (ties := self.blur.ties) is None:
-            return self.middle + self.scale * place
-        by_row = None, ties.shares[self.rows, self.output], self.raw
-        count, tied, raw = self.line.team.sum(np.array([*map(self._sums, by_row)]))
-        count = np.maximum(count, 1)
-        sharp = np.minimum(TIE_WEIGHT * tied / count, 1)
-        place += sharp * (self._place(rises, 0.0) - place)
+        if (ties := self.blur.ties) is not None:
+            sharp = np.minimum(TIE_WEIGHT * self._means(ties.shares[self.rows, self.output]), 1)
+            place += sharp * (self._place(rises, 0.0) - place)
         values = self.middle + self.scale * place
-        # Nothing is gained beyond the last of the ideals, where many may tie.
-        return values if by_nodes else clip(values, *(ties.bounds[:, [self.output]] - raw / count))
+        if not by_nodes:  # A V gains nothing beyond the last ideal, wherever a blur may lead.
+            clip(values, *(self.blur.bounds[:, [self.output]] - self._means(self.raw)))
+        if ties is not None and not self.blur.rough.is_convex:  # Leaving a tie has its price.
+            values = values * (self._changes(values) <= 0)
+        return values
+
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        total, count = self.line.team.sum(np.array([self._sums(values), self._sums(None)]))
+        return total / np.maximum(count, 1)
+
+    def _changes(self, values: np.ndarray) -> np.ndarray:
+        """What these values would add to each leaf's sharp loss."""
+        line, raw = self.line, self.line.raw[self.rows]
+        moved = shifted(raw, self.output, values.take(self.leaves))
+        change = line.objective.change(line.targets[self.rows], raw, moved)
+        return line.team.sum(self._sums(change if self.weight is None else change * self.weight))
 
     def _place(self, rises: np.ndarray, width: float) -> np.ndarray:
         """Where each leaf's loss is lowest under a blur of this width."""

@@ -23,6 +23,7 @@ from plugboost.table.targets import Targets
 AGES, PILOT_SHARES = (3, 4, 10, 20), (0.85, 0.4, 0.4, 0)
 # A quantile's own slope would set its few rows in the tail apart, and spoil the share below it.
 CONVEX_PILOT_SHARES = (0.85, 0.75, 0.75, 0)
+LEAST_PILOT = 0.25  # Of its share, under ties. On a plateau nothing else shows the way.
 FADING_AGE = 10  # From here on the blur fades too, with the square of the age.
 REACH = 4.0  # In usual residuals. The pilot counts a row that is farther off as that far.
 GLANCE_ROWS = 512  # A scale is then right to about 4%.
@@ -59,6 +60,7 @@ class Blur:
         ideal: Each row's best raw scores.
         slopes: If each row's loss is a V with its tip at the ideal, the slopes below and above,
             each by output or by row and output; otherwise None.
+        bounds: The lowest and the highest ideal of each output.
         ties: Among the ideals, unless they are few.
     """
 
@@ -73,8 +75,10 @@ class Blur:
             self._steepness = self._find_steepness()
             self.ties = find_ties(objective, rough, targets, self.ideal, self._glance, team)
         self._shares = np.array(CONVEX_PILOT_SHARES if rough.is_convex else PILOT_SHARES, float)
-        if self.ties is not None:  # If half of all pairs tie, their mean is a poor guide.
-            self._shares[1:] *= max(1 - 2 * self.ties.chance, 0)
+        if self.ties is not None:  # The more rows tie, the poorer a guide their mean is.
+            self._shares[1:] *= max(1 - 2 * self.ties.chance, LEAST_PILOT)
+        ends = np.array([-self.ideal.min(axis=0), self.ideal.max(axis=0)])
+        self.bounds = team.max(ends) * [[-1], [1]]
         self._is_equally_steep = not team.sum((self._steepness != 1).any())
         self._total_weight = team.sum(targets.total_weight)
         least = 16 * objective.resolution(np.abs(objective.calibration.start))

@@ -125,8 +125,17 @@ def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
     usual_rise = usual_size(objective.gradient(targets, raw)) * objective.calibration.spread
     noise = 1e-6 * usual_rise.mean()
     clear = rises[np.abs(rises) > noise]
-    if len(clear) and clear[-1] < 0 and (clear < 0).mean() > 0.5:
+    is_concave = len(clear) and clear[-1] < 0 and (clear < 0).mean() > 0.5
+    if is_concave and not (objective.calibration.couples and _flattens(objective, targets, raw)):
         refuse_sign(objective)
+
+
+def _flattens(objective: Objective, targets: Targets, raw: np.ndarray) -> bool:
+    """Whether the gradient dies away far out, as a ratio's does, and a flipped loss's does not."""
+    moves = (_each_way(objective, raw) * 4.0**power for power in range(11))
+    sizes = np.array([np.abs(objective.gradient(targets, raw + move)).mean() for move in moves])
+    sizes = sizes[np.isfinite(sizes)]
+    return bool(len(sizes) and sizes[-1] < sizes.max() / 16)
 
 
 def refuse_sign(objective: Objective) -> NoReturn:

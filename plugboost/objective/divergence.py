@@ -60,19 +60,15 @@ class Watchdog:
         constant = at_constant(objective, targets, objective.calibration.start)
         before = objective.mean(targets, constant, team)
         after = objective.mean_after(targets, constant, before, raw, team)
-        if (
-            after < before
-            or len(np.unique(np.concatenate(team.gather(_ends(targets.y))), axis=0)) < 2
-        ):
+        if after < before or _is_constant(targets.y, team):  # That leaves nothing to gain.
             return
-        rough, has_risen = (
-            objective.calibration.roughness,
-            not math.isclose(after, before, rel_tol=1e-6),
-        )
-        if has_risen and rough is not None and not rough.is_convex:
+        rough = objective.calibration.roughness
+        has_risen = not math.isclose(after, before, rel_tol=1e-6)
+        has_risen = has_risen and not (rough and _is_constant(raw - constant, team))
+        if has_risen and rough is not None:
             cause = (
-                "Steps keep a margin from its jumps and dips, which here costs more than the "
-                "columns gain. Set early_stopping_rounds, so that only rounds that help are kept."
+                "Steps keep a margin from its kinks and jumps, which here costs more than the "
+                "columns gain. Set early_stopping_rounds, or lower a high learning_rate."
             )
         elif has_risen:
             cause = (
@@ -81,7 +77,7 @@ class Watchdog:
             )
         else:
             cause = (
-                "No step changed it: a constant may be best, the columns may say nothing, the "
+                "No step helped: a constant may be best, the columns may say nothing, the "
                 "rows may be too few for the learner to split, or the rounds to cross a plateau."
             )
         team.warn(
@@ -90,6 +86,6 @@ class Watchdog:
         )
 
 
-def _ends(y: np.ndarray) -> np.ndarray:
-    """Two rows, which are the same only for a constant target: that leaves nothing to gain."""
-    return np.array([y.min(axis=0), y.max(axis=0)])
+def _is_constant(values: np.ndarray, team: Team) -> bool:
+    ends = np.concatenate(team.gather(np.array([values.min(axis=0), values.max(axis=0)])))
+    return np.allclose(ends, ends[0], rtol=1e-9, atol=0)

@@ -66,8 +66,11 @@ def from_targets(objective: Objective, sample: Targets) -> Ideals:
     if not link.is_identity or y.min() < 0:
         return plain
     rise = objective.change(sample, logs(sample), plain(sample))
-    undefined = ~np.isfinite(objective.values(sample, logs(sample)))
-    return logs if np.mean(~(rise <= 0) & ~undefined) > 0.75 else plain
+    down, up = (objective.change(sample, logs(sample), logs(sample) + by) for by in (-2, 2))
+    is_dip = (np.minimum(down, up) >= 0) & (down + up > 0) | (y.reshape(len(y), -1) == 0).any(
+        axis=1
+    )
+    return logs if np.mean(~(rise <= 0)) > 0.75 and np.mean(is_dip) > 0.5 else plain
 
 
 def searched(

@@ -82,7 +82,15 @@ def _scans(
 ) -> list["_Scan"]:
     scales, raw = _scales(objective, ideal(sample), sample), ideal(some)
     outputs = range(min(len(scales), checks.MAX_PROBED_OUTPUTS))
-    return [_Scan(objective, some, raw, output, scales[output]) for output in outputs]
+
+    def scan(output: int) -> _Scan:
+        # A narrow dip can lie between the points at which a gradient is asked for.
+        for closer in (1,) if objective.loss.value else (1, ZOOM, ZOOM**2):
+            if (found := _Scan(objective, some, raw, output, scales[output] / closer)).usual.any():
+                break
+        return found
+
+    return [scan(output) for output in outputs]
 
 
 class _Scan:

@@ -20,17 +20,15 @@ LOPSIDED = 3
 
 @dataclass(frozen=True, eq=False)
 class Ties:
-    """Arrays go by output.
+    """How the training rows tie.
 
     Attributes:
-        shares: For each row too: the share of all rows that have its ideal, if that matters.
+        shares: For each row and output, the share of all rows that have its ideal, if that matters.
         chance: That two rows tie.
-        bounds: The lowest and the highest ideal.
     """
 
     shares: np.ndarray
     chance: float
-    bounds: np.ndarray
 
 
 def find_ties(
@@ -42,6 +40,8 @@ def find_ties(
     team: Team,
 ) -> Ties | None:
     """The ties among the training rows' `ideal` scores, unless a `glance` shows only a few."""
+    if objective.loss.n_classes:  # Their ideals are only stand-ins.
+        return None
     seen = np.vstack(team.gather(ideal[glance]))
     uniques = [np.unique(column, return_counts=True) for column in seen.T]
     chance = max(counts @ (counts - 1) for _, counts in uniques) / len(seen) ** 2
@@ -56,5 +56,4 @@ def find_ties(
     own = [[usual_size(objective.change(some, raw, at)) for at in side] for side in sides]
     rises = team.sum(np.array(own))
     shares *= np.fmin(LOPSIDED * rises.min(axis=0) / rises.max(axis=0), 1)
-    bounds = team.max(np.array([-ideal.min(axis=0), ideal.max(axis=0)])) * [[-1], [1]]
-    return Ties(shares, float(chance), bounds)
+    return Ties(shares, float(chance))
