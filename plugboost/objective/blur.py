@@ -13,7 +13,7 @@ import numpy as np
 
 from plugboost.base.arrays import clip, read_only
 from plugboost.base.team import Team, chunks
-from plugboost.objective.ideals import CAPPED_SHARE
+from plugboost.objective.ideals import CAPPED_SHARE, SURE
 from plugboost.objective.objective import Objective, Roughness, shifted
 from plugboost.objective.ties import find_ties
 from plugboost.table.targets import Targets
@@ -122,7 +122,9 @@ class Blur:
         else:
             steepness = np.zeros(self.ideal.shape, order="F")
             distance = self.rough.scale * STEEP_SCALES + 2 * self.rough.plateau
-            if not self.objective.link.in_units:
+            if self.objective.loss.n_classes:  # Past the other classes' scores, and not onto them.
+                distance = distance + 2 * SURE
+            elif not self.objective.link.in_units:  # An exponential soon dwarfs all else.
                 distance = np.minimum(distance, STEEP_SCALES)
             for output, by in enumerate(distance):
                 for moved in (shifted(self.ideal, output, side) for side in (-by, by)):
