@@ -375,6 +375,7 @@ def test_a_classifiers_loss_on_probabilities_is_refused(loss, y):
         (lambda y, p: -fee(y, p), "sign .* is flipped"),
         (lambda y, p: np.floor(p) * y, "no minimum"),
         (from_function(lambda y, p: fee(y, p[:, 0]) + (p[:, 1] + 50) ** 2, n_outputs=2), "jumps"),
+        (from_function(lambda y, p: fee(y, p[:, 0]) + p[:, 1] ** 2, "normal"), "jumps"),
     ],
 )
 def test_a_cost_that_cannot_work_is_refused(loss, message):

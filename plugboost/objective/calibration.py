@@ -64,7 +64,7 @@ def calibrate(
     objective = objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
     checks.check_range(objective, sample)
     checks.check_gradient(objective, sample, probes.jitter(objective, raw), BEFORE)
-    rough = roughness.find_roughness(objective, sample)
+    rough = roughness.find_roughness(objective, sample, raw)
     if rough is None or rough.is_convex:
         objective = _by_slopes(objective, targets, sample, origin, team)
         objective = objective.having(roughness=rough if blur_kinks else None)

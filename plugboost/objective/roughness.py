@@ -1,6 +1,7 @@
 """Probes for what derivatives cannot show: rounding, kinks, jumps and plateaus."""
 
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
@@ -34,15 +35,21 @@ def is_single(objective: Objective, sample: Targets, raw: np.ndarray) -> bool:
     return bool((checks.answer(objective, sample, raw + move) != here)[finite].mean() > 0.25)
 
 
-def find_roughness(objective: Objective, sample: Targets) -> Roughness | None:
+def find_roughness(objective: Objective, sample: Targets, raw: np.ndarray) -> Roughness | None:
     """What is rough about the loss, if anything is that a blur can help with."""
     loss = objective.loss
     if objective.scope != "row" or loss.traits.trust_hessian:
         return None
+    rows = slice(None, None, len(sample) // SCANNED_ROWS + 1)
+    some = sample[rows]
     if loss.shared or (loss.link.n_outputs or 1) > 1 or np.isinf(sample.y).any():
-        return None  # A blur needs each row's ideal scores, and these rows have none.
+        # A blur needs each row's ideal scores, and these rows have none. Scan a spread around.
+        scales = objective.calibration.spread[: checks.MAX_PROBED_OUTPUTS] / SCAN[-1]
+        for output, scale in enumerate(scales if loss.derivatives is None else ()):
+            if _Scan(objective, some, raw[rows], output, scale).zoom()[1].mean() > 0.1:
+                _refuse_jumps(objective)
+        return None
     ideal = ideals.from_targets(objective, sample)
-    some = sample[:: len(sample) // SCANNED_ROWS + 1]
     scans = _scans(objective, sample, some, ideal)
     is_ideal = all(scan.is_least_at_centre() for scan in scans)
     found = {scan.kind(is_ideal) for scan in scans}
@@ -53,11 +60,7 @@ def find_roughness(objective: Objective, sample: Targets) -> Roughness | None:
         checks.refuse_sign(objective)
     if not is_ideal and not loss.n_classes:
         if kind == "jumps" and loss.n_outputs > 1:
-            raise ValueError(
-                f"The loss {objective.name} has jumps and several outputs, not all of which are "
-                "best at the target. Such a loss cannot be blurred: fit one output at a time, or "
-                "train on a loss without jumps and give this one as eval_metric."
-            )
+            _refuse_jumps(objective)
         if kind == "kinks" or loss.n_outputs > 1 or loss.value is None:
             return None
         ideal = partial(ideals.searched, objective, ideal, scans[0].scale, scans[0].around_least())
@@ -66,6 +69,14 @@ def find_roughness(objective: Objective, sample: Targets) -> Roughness | None:
     ends = [(scan.slopes[[0, -1]] == 0).mean(axis=1) > 0.9 for scan in scans]
     level_sides = np.resize(ends, (loss.n_outputs, 2)) & (kind == "jumps")
     return Roughness(kind, ideal, _scales(objective, ideal(sample), sample), plateau, level_sides)
+
+
+def _refuse_jumps(objective: Objective) -> NoReturn:
+    raise ValueError(
+        f"The loss {objective.name} has jumps, but cannot be blurred: that takes finite targets, "
+        "and one output or outputs that are all best at the target. Train on a loss without "
+        "jumps, and give this one as eval_metric."
+    )
 
 
 def _scales(objective: Objective, ideal: np.ndarray, sample: Targets) -> np.ndarray:
@@ -122,7 +133,7 @@ class _Scan:
 
     def kind(self, is_ideal: bool) -> str | None:
         """A `Roughness`'s kind, or None for a smooth loss."""
-        kinks, jumps = self._zoom()
+        kinks, jumps = self.zoom()
         fall = -np.diff(self.slopes, axis=0) - self.noise[1:] - self.noise[:-1]
         if jumps.any():
             return "jumps"
@@ -131,7 +142,7 @@ class _Scan:
         has_step = (fall > NARROW * self.usual).any(axis=0).mean() > 0.5
         return "nonconvex" if is_ideal and (has_step or self._saturates()) else None
 
-    def _zoom(self) -> tuple[np.ndarray, np.ndarray]:
+    def zoom(self) -> tuple[np.ndarray, np.ndarray]:
         """Which rows have a kink, and which a jump, from ever closer looks at the likeliest place.
 
         The slopes' third difference fades where the loss is smooth, stays at a kink, and grows
