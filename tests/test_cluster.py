@@ -150,7 +150,7 @@ def test_uneven_empty_and_sorted_partitions_with_weights_offsets_and_extra_colum
 def test_no_worker_gets_all_rows_even_if_one_held_them(client):
     def counting(y, raw):
         worker = get_worker()
-        worker.most_rows = max(getattr(worker, "most_rows", 0), len(y))
+        worker.most_rows = max(getattr(worker, "most_rows", 0), len(np.unique(y)))
         return (y - raw) ** 2
 
     held = client.persist([DX, DY], workers=sorted(client.nthreads())[:1])

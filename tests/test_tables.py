@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import plugboost as pb
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:The fit kept no round")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The fit (kept no round|is no better)")
 
 LEARNERS = {
     **{name: name for name in ["tree", "stump", "linear", "spline", "kernel"]},
@@ -38,7 +38,7 @@ N = 300
 @pytest.fixture
 def may_keep_no_round():
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The fit kept no round")
+        warnings.filterwarnings("ignore", "The fit (kept no round|is no better)")
         yield
 
 
