@@ -49,6 +49,7 @@ nav:
       - data.md
   - Extending:
       - publishing.md
+      - families.md
       - extending.md
       - rounds.md
       - api.md

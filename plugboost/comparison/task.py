@@ -106,6 +106,7 @@ class Task:
             in for the model's: then so do the link, the weights and the raw scores.
         loss_params: That loss's parameters.
         link: The name of the map from raw scores to predictions.
+        predicts_raw: Whether that map is the identity.
         n_outputs: The raw scores that a row has.
         n_classes: None unless the model is a classifier.
         best_round: The best round that `end_round` has seen, counting from 1.
@@ -133,6 +134,7 @@ class Task:
         self.loss = stand_in.name
         self.loss_params = {} if stand_in.name is None else loss.source.get_params()
         self.link, self.n_outputs, self.n_classes = loss.link.name, loss.n_outputs, loss.n_classes
+        self.predicts_raw = loss.link.is_identity
         self.weight_scale = _weight_scale(objective, train.targets, least_gain)
         self._targets = self._scaled(train.targets)
         objective = objective.having(unit=objective.calibration.unit * self.weight_scale)

@@ -126,6 +126,8 @@ class Line:
         Taking `share` of it must not raise the loss, as a leap onto a plateau does. And the
         shrunken step must take no row over halfway to where its loss is undefined.
         """
+        if safeguards.has_components(self):
+            values = safeguards.within_reach(self, values)
         if self.objective.calibration.levels_off:
             values = safeguards.halved(values, partial(safeguards.raises_loss, self, share))
         if self.objective.calibration.bounded:

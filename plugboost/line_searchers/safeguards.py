@@ -12,6 +12,8 @@ MAX_HALVINGS = 20  # A millionth of a step is as good as none.
 NOISE = 0.01  # One value may raise the loss by this share of what the others gain.
 EARNED = 1e-3  # A leap of over a spread must earn this share of what its slope promised.
 LONGEST_INTEGRAL = 8  # In spreads. Without a formula, the loss beyond that is only a guess.
+REACH = 4.0  # In spreads. A component that far from its rows no longer explains them.
+MAX_SIMPLE_OUTPUTS = 3  # A location, a scale and a shape.
 
 
 @np.errstate(all="ignore")
@@ -22,6 +24,30 @@ def halved(values: np.ndarray, fault: Callable[[np.ndarray], np.ndarray]) -> np.
             break
         values = np.where(bad, values / 2 if halvings < MAX_HALVINGS else 0.0, values)
     return values
+
+
+def has_components(line: "Line") -> bool:
+    """Whether the link's parameters are those of a mixture, or as many."""
+    link = line.objective.link
+    return bool(link.n_outputs) and (
+        len(link.locations or ()) > 1
+        or len(line.proposal.scale) - len(line.objective.loss.shared) > MAX_SIMPLE_OUTPUTS
+    )
+
+
+def within_reach(line: "Line", values: np.ndarray) -> np.ndarray:
+    """The values, cut to `REACH`.
+
+    Rows that one component explains would send the others off without end. That costs no
+    likelihood, but it ruins the mean.
+    """
+    longest = REACH * line.objective.calibration.spread
+    if values.ndim == 2:
+        longest = longest[:, None]
+    else:
+        size = line.team.max(np.abs(line.direction).max(axis=0, initial=0))
+        longest = longest / np.where(size > 0, size, 1.0)
+    return np.clip(values, -longest, longest) if (np.abs(values) > longest).any() else values
 
 
 def raises_loss(line: "Line", share: float, values: np.ndarray) -> np.ndarray:

@@ -150,7 +150,7 @@ def _rows(
     if part.offset is not None:
         if task.n_classes:
             raise ValueError("scikit-learn's classifier takes no offset.")
-        if task.link == "identity":
+        if task.predicts_raw:
             y = y - part.offset[:, 0]
         else:
             exposure = np.exp(part.offset[:, 0])

@@ -78,7 +78,7 @@ class XGBoostBackend(pb.Backend):
         if chosen and task.train.offset is not None:
             raise ValueError("With an offset, the backend must keep the model's loss and link.")
         if (
-            task.link == "identity"
+            task.predicts_raw
             and (spread := task.train.y.var()) * len(task.train.y) > MOST_GAIN
         ):
             raise ValueError(
@@ -94,7 +94,7 @@ class XGBoostBackend(pb.Backend):
         # XGBoost finds its own start only for its own objectives, and only without an offset.
         # Under a link, some versions find a rough one.
         has_base = (
-            custom or task.train.offset is not None or (task.link != "identity" and not chosen)
+            custom or task.train.offset is not None or (not task.predicts_raw and not chosen)
         )
 
         # An objective of the user's has its own link, so its predictions are read, and not its
@@ -146,7 +146,7 @@ class XGBoostBackend(pb.Backend):
 
 
 def _has_even_hessians(task: pb.comparison.Task, custom: bool) -> bool:
-    if not custom or task.link != "identity":
+    if not custom or not task.predicts_raw:
         even = ("l2", "l1", "quantile") if objectives.refits_leaves() else ("l2",)
         return not custom and task.loss in even
     hessian = task.derivatives(task.base(task.train))[1].T
