@@ -49,8 +49,10 @@ def planes(wine: pd.DataFrame, people: pd.DataFrame) -> None:
             yearly = fitter().fit_interval_censoring(X_people.join(bounds), "lower", "upper")
             for peer, target in (right, outcome), (yearly, bounds):
                 loss = f"aft(distribution={name!r}, interval={peer is yearly})"
-                ours = pb.BoostingRegressor(loss, **given).fit(X_people, target).predict(X_people)
-                print(f"  {loss}:", largest_difference(ours, peer.predict_median(X_people)))
+                model = pb.BoostingRegressor(loss, **given).fit(X_people, target)
+                apart = largest_difference(model.predict(X_people), peer.predict_median(X_people))
+                lead = -peer.log_likelihood_ / len(target) - model.evaluate(X_people, target)
+                print(f"  {loss}: {apart}; our mean log-likelihood less theirs: {lead:+.0e}")
 
 
 def survival_tables(people: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

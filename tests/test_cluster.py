@@ -347,3 +347,11 @@ def test_a_worker_that_dies_ends_the_fit_and_leaves_the_cluster_usable(client):
         model.fit(DX, DY)
     client.wait_for_workers(2)
     assert_a_warm_start_finishes(caught.value, model)
+
+
+def test_ordered_labels_keep_their_order_across_partitions(client):
+    X, signal = make(600)
+    grades = pd.Categorical.from_codes(np.digitize(signal, [-1, 1]), ["low", "mid", "high"], True)
+    table, y = (dd.from_pandas(each, 4) for each in (pd.DataFrame(X), pd.Series(grades)))
+    model = pb.BoostingClassifier("ordinal", "stump", n_estimators=3).fit(table, y)
+    assert model.classes_.tolist() == ["low", "mid", "high"]

@@ -55,6 +55,8 @@ class SharedOutputs:
         shift[self.outputs] = direction
         curvature = (self._moments(raw + PROBE * shift)[0] - slope) @ direction / PROBE
         length = min(-slope @ direction / curvature, LONGEST) if curvature > 0 else LONGEST
+        if length < PROBE and self.objective.calibration.curvature != "none":
+            return length * shift  # The slopes on both sides of it are known.
         if length > NEGLIGIBLE:
             for _ in range(MAX_HALVINGS):
                 if self._rise(raw, length * shift) < 0:

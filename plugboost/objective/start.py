@@ -72,7 +72,11 @@ def guesses(
     y = sample.y - offset[:, located.argmax()] if in_units else sample.y
     if (own := loss.traits.guess(with_all_classes(y, loss.n_classes))) is not None:
         return [_as_constant(objective, own, "guess") - (0 if in_units else offset.mean(axis=0))]
-    if len(shares) and not link.is_log_odds:  # The shared outputs may be cut-points, which rise.
+    if len(shares) and not link.is_log_odds:
+        if link.has_own_inverse:
+            prior = np.maximum(shares, half * (shares == 0)) / (1 + half * (shares == 0).sum())
+            return [link.inverse(prior[None, int(len(shares) == 2) :])[0] - offset.mean(axis=0)]
+        # The shared outputs may be cut-points, which rise.
         return [zero, np.where(loss.free, 0, np.cumsum(~loss.free) - len(loss.shared) / 2)]
     if len(shares) > 2:
         return [link.inverse(shares) - offset.mean(axis=0)]

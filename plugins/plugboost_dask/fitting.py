@@ -30,7 +30,7 @@ def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
     with closing(Watch(client)) as watch:
         tasks = Tasks(watch)
         try:
-            tasks.start(model, _place(watch, (X, y, sample_weight), eval_set or []))
+            tasks.start(model, _place(watch, (X, y, sample_weight), eval_set or []), _order(y))
             vars(model).update(tasks.finish())
         except KeyboardInterrupt:
             vars(model).update(tasks.stop(GRACE_SECONDS))
@@ -41,6 +41,13 @@ def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
             raise
         finally:
             tasks.close()
+
+
+def _order(y: Any) -> Any:
+    """The type of an ordered categorical with known levels, which `y` loses on its way as arrays."""
+    kind = getattr(y, "dtype", None)
+    is_known = getattr(getattr(y, "cat", None), "known", True)
+    return kind if getattr(kind, "ordered", False) and is_known else None
 
 
 def _place(watch: Watch, table: Any, eval_sets: list[Any]) -> list[dict[str, list[Piece]]]:

@@ -37,8 +37,8 @@ class Tasks:
         self._waiting_polls: Counter[str] = Counter()
         self._lost: Collection[str] = ()
 
-    def start(self, model: Any, tables: list[dict[str, list[Piece]]]) -> None:
-        pickled, n_threads = cloudpickle.dumps(model), self.client.nthreads()
+    def start(self, model: Any, tables: list[dict[str, list[Piece]]], order: Any) -> None:
+        pickled, n_threads = cloudpickle.dumps((model, order)), self.client.nthreads()
         self._partitions = {w: [piece.number for piece in own] for w, own in tables[0].items()}
         keys = {address: f"{self.watch.name}-{rank}" for rank, address in enumerate(tables[0])}
         self._open_links(keys)

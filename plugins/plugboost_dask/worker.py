@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 from distributed import Worker, get_worker, secede
 
 from plugboost_dask.links import Links, Stopped
@@ -54,7 +55,8 @@ def fit_rows(key: str, pickled: bytes, n_threads: int, tables: list[list[Any]]) 
     links.connect()
     try:
         with reusing_memory():
-            return _fit(links, pickle.loads(pickled), n_threads, tables)
+            model, order = pickle.loads(pickled)
+            return _fit(links, model, order, n_threads, tables)
     except Exception as error:
         traceback.clear_frames(error.__traceback__)  # They hold the rows, and Dask keeps errors.
         raise
@@ -62,9 +64,10 @@ def fit_rows(key: str, pickled: bytes, n_threads: int, tables: list[list[Any]]) 
         links.hang_up()
 
 
-def _fit(links: Links, model: Any, n_threads: int, tables: list[list[Any]]) -> Outcome:
+def _fit(links: Links, model: Any, order: Any, n_threads: int, tables: list[list[Any]]) -> Outcome:
     before, stopped = getattr(model, "ensemble_", None), None
     (X, y, weight), *eval_sets = map(join, tables)
+    y = y if order is None else pd.Series(y, dtype=order)
     team = ClusterTeam(n_threads, links)
     try:
         with team:

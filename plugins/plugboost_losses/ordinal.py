@@ -65,16 +65,16 @@ class Ordinal(pb.Loss):
     def outputs(self, y: np.ndarray) -> int:
         return len(np.unique(y))
 
-    def guess(self, y: np.ndarray) -> Any:
-        return OrdinalLink().inverse(np.bincount(y.astype(np.intp))[None] / len(y))[0]
-
     def _interval(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, ...]:
         """The cut-points below and above each row's class, less its score, and their gap."""
-        rows, label, ends = np.arange(len(y)), y.astype(np.intp), np.full(len(y), np.inf)
-        cuts = np.column_stack([-ends, OrdinalLink().cut_points(raw), ends])
-        is_inner = (label > 0) & (label < raw.shape[1] - 1)
-        gap = np.where(is_inner, np.exp(raw[rows, (label + 1) * is_inner]), np.inf)
-        return cuts[rows, label] - raw[:, 0], cuts[rows, label + 1] - raw[:, 0], gap
+        label = y.astype(np.intp, copy=False)
+        # As a rule all rows have the same cut-points, which are then worked out once.
+        is_shared = all((column == column[:1]).all() for column in raw.T[1:])
+        distinct, rows = (raw[:1], 0) if is_shared else (raw, np.arange(len(y)))
+        ends = np.full((len(distinct), 1), np.inf)
+        cuts = np.hstack([-ends, OrdinalLink().cut_points(distinct), ends])
+        gaps = np.hstack([ends, np.exp(distinct[:, 2:]), ends])
+        return cuts[rows, label] - raw[:, 0], cuts[rows, label + 1] - raw[:, 0], gaps[rows, label]
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         lower, upper, gap = self._interval(y, raw)
