@@ -44,7 +44,7 @@ def fit(model: Any, X: Any, y: Any, eval_set: Any, sample_weight: Any) -> None:
 
 
 def _order(y: Any) -> Any:
-    """The type of an ordered categorical with known levels, which `y` loses on its way as arrays."""
+    """The type of an ordered categorical with known levels, which `y` loses on its way."""
     kind = getattr(y, "dtype", None)
     is_known = getattr(getattr(y, "cat", None), "known", True)
     return kind if getattr(kind, "ordered", False) and is_known else None
