@@ -77,10 +77,7 @@ class XGBoostBackend(pb.Backend):
         chosen = self.sets_objective
         if chosen and task.train.offset is not None:
             raise ValueError("With an offset, the backend must keep the model's loss and link.")
-        if (
-            task.predicts_raw
-            and (spread := task.train.y.var()) * len(task.train.y) > MOST_GAIN
-        ):
+        if task.predicts_raw and (spread := task.train.y.var()) * len(task.train.y) > MOST_GAIN:
             raise ValueError(
                 f"XGBoost's gains are float32, and overflow on targets with a variance of "
                 f"{spread:.0e}. Rescale the target."
@@ -93,9 +90,7 @@ class XGBoostBackend(pb.Backend):
         params, unmatched = self._params(task, objective)
         # XGBoost finds its own start only for its own objectives, and only without an offset.
         # Under a link, some versions find a rough one.
-        has_base = (
-            custom or task.train.offset is not None or (not task.predicts_raw and not chosen)
-        )
+        has_base = custom or task.train.offset is not None or (not task.predicts_raw and not chosen)
 
         # An objective of the user's has its own link, so its predictions are read, and not its
         # margins; but for those two whose predictions are no probabilities.
