@@ -396,3 +396,17 @@ def test_a_fit_that_gains_nothing_says_why():
         pb.BoostingRegressor(fee).fit(X[:30], Y[:30])
     with pytest.warns(UserWarning, match="no better than a constant.*lower learning_rate"):
         fit("l2", learning_rate=2.05, n_estimators=1)
+
+
+@pytest.mark.parametrize("alpha", [0.5, 0.95])
+def test_a_quantile_of_small_counts_is_searched_exactly(alpha):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(3000, 3))
+    counts = rng.poisson(0.3 * np.exp(table[:, 0] / 2))
+    default, exact = (
+        pb.BoostingRegressor(f"quantile(alpha={alpha})", line_searcher=searcher, n_estimators=40)
+        .fit(table[:1500], counts[:1500])
+        .evaluate(table[1500:], counts[1500:])
+        for searcher in (None, "leaf")
+    )
+    assert default == pytest.approx(exact, rel=0.02)

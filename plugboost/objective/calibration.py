@@ -4,7 +4,7 @@ import numpy as np
 
 from plugboost.base.team import Team
 from plugboost.links import flat
-from plugboost.objective import checks, limits, probes, roughness
+from plugboost.objective import checks, limits, probes, roughness, ties
 from plugboost.objective.lowest import lowest_constant
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss, trial_call
@@ -67,7 +67,9 @@ def calibrate(
     rough = roughness.find_roughness(objective, sample, raw)
     if rough is None or rough.is_convex:
         objective = _by_slopes(objective, targets, sample, origin, team)
-        objective = objective.having(roughness=rough if blur_kinks else None)
+        # Where targets tie, so will new ones: the best score is then right on a kink.
+        if rough is not None and blur_kinks and ties.tie_chance(rough.ideals(sample)) < ties.FEW:
+            objective = objective.having(roughness=rough)
     else:
         objective = _by_values(objective.having(roughness=rough), targets, sample, team)
     limits.warn_if_unbounded(objective, sample, team)

@@ -31,6 +31,12 @@ class Ties:
     chance: float
 
 
+def tie_chance(ideal: np.ndarray) -> float:
+    """That two of these rows have the same ideal score, in the output where it is highest."""
+    counts = (np.unique(column, return_counts=True)[1] for column in ideal.T)
+    return float(max(own @ (own - 1) for own in counts) / len(ideal) ** 2)
+
+
 def find_ties(
     objective: Objective,
     rough: Roughness,
@@ -43,10 +49,9 @@ def find_ties(
     if objective.loss.n_classes:  # Their ideals are only stand-ins.
         return None
     seen = np.vstack(team.gather(ideal[glance]))
-    uniques = [np.unique(column, return_counts=True) for column in seen.T]
-    chance = max(counts @ (counts - 1) for _, counts in uniques) / len(seen) ** 2
-    if chance < FEW:
+    if (chance := tie_chance(seen)) < FEW:
         return None
+    uniques = [np.unique(column, return_counts=True) for column in seen.T]
     shares = np.empty(ideal.shape, order="F")
     for own, column, (values, counts) in zip(shares.T, ideal.T, uniques, strict=True):
         place = np.minimum(values.searchsorted(column), len(values) - 1)
@@ -56,4 +61,4 @@ def find_ties(
     own = [[usual_size(objective.change(some, raw, at)) for at in side] for side in sides]
     rises = team.sum(np.array(own))
     shares *= np.fmin(LOPSIDED * rises.min(axis=0) / rises.max(axis=0), 1)
-    return Ties(shares, float(chance))
+    return Ties(shares, chance)
