@@ -84,14 +84,8 @@ def match(model: Any) -> Match:
         model.col_sampling,
         patience=model.early_stopping_rounds,
     )
-    guards = any(_guards_rare_events(as_learner(spec)) for spec in learners)
+    guards = any(getattr(as_learner(spec), "guards_rare_events", False) for spec in learners)
     return Match(replace(settings, **tree), model.validation, model.refit, unmatched, guards)
-
-
-def _guards_rare_events(learner: Any) -> bool:
-    if (given := getattr(learner, "rare_events", False)) is not None:
-        return given
-    return all(getattr(learner, key) is None for key in ("l2", *PENALTIES[:3]))
 
 
 def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:

@@ -79,8 +79,15 @@ class Tree(pb.Learner):
         from plugboost_trees.proposer import TreeProposer
 
         Tree.__post_init__(self)  # Again, since attributes may have been assigned.
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        return TreeProposer(settings, data)
+        return TreeProposer(self._settings(), data)
+
+    @property
+    def guards_rare_events(self) -> bool:
+        """What `rare_events` comes to, given the penalties."""
+        return self._settings().guards_rare_events
+
+    def _settings(self) -> Settings:
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
 
 @dataclass(eq=False, repr=False)
