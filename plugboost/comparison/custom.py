@@ -5,20 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from plugboost import Team
-from plugboost.toolkit import Blur, Objective, ResolvedLoss, Targets, calibrate
+from plugboost.toolkit import Blur, Objective, Targets
 
 # Rows nearer to their target than this share of the mean distance count as that far.
 NEAR = 0.3
 MAX_STEP = 10.0  # In spreads. At the usual rate of 0.1, that is one spread a round.
-
-
-def lacks_curvature(loss: ResolvedLoss, targets: Targets) -> bool:
-    """Whether the loss's own hessian is no guide to the length of a step."""
-    return _is_flat(calibrate(loss, targets, Team(1)))
-
-
-def _is_flat(objective: Objective) -> bool:
-    return objective.calibration.curvature == "none" and objective.scope == "row"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +54,7 @@ class CustomObjective:
         if shared is not None:
             self.start[~loss.free] = shared
         self.targets, self.mean_weight = targets, targets.total_weight / len(targets)
-        self.is_flat = _is_flat(self.objective)
+        self.is_flat = objective.calibration.curvature == "none" and objective.scope == "row"
         self.reweighted = self.is_flat and reweighted
         self.blur = Blur.of(objective, targets, Team(1))
         self.perfect = self._perfect_scores() if self.reweighted else None
@@ -85,9 +76,8 @@ class CustomObjective:
             gradient, hessian = self.objective.derivatives(self.targets, raw)
         else:
             gradient, hessian = self.blur.derivatives(raw, age)
-            if (
-                self.reweighted
-            ):  # Without a line search, only the loss's own slope ends at its best.
+            # Without a line search, only the loss's own slope ends at its best.
+            if self.reweighted:
                 gradient = (self.blur.judge or self.objective).derivatives(self.targets, raw)[0]
         if self.objective.loss.shared:
             gradient = np.where(self.objective.loss.free, gradient, 0)

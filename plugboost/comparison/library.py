@@ -13,7 +13,6 @@ from sklearn.base import clone
 from plugboost import Team
 from plugboost.comparison.backend import Backend, Fitted
 from plugboost.comparison.contenders import Contender, FittedContender, Stage, marks
-from plugboost.comparison.custom import lacks_curvature
 from plugboost.comparison.folds import OuterFold
 from plugboost.comparison.matching import CAREFUL, Match, has_rare_events
 from plugboost.comparison.posing import Posed, pose
@@ -74,20 +73,20 @@ class Library(Contender):
         if type(backend).built_in is Backend.built_in:  # It has not said what it has built in.
             return replace(self, stand_in=next(equivalents(loss, targets), CUSTOM))
 
-        def task(stand_in: StandIn) -> Task:
-            return pose(stand_in, fold, fold.schema, fold.rows)[0].task(backend, Settings())
-
         def is_built_in(stand_in: StandIn) -> bool:
-            return backend.built_in(task(stand_in)) is not None
+            return backend.built_in(self._task(stand_in, fold)) is not None
 
         same = next(filter(is_built_in, equivalents(loss, targets)), None)
+        if same is not None and same.name != "huber":
+            return replace(self, stand_in=same)
+        custom = self._task(CUSTOM, fold)
         # Under Huber's loss no library searches, so its steps may be far shorter than the model's.
-        if same is not None and not (same.name == "huber" and lacks_curvature(loss, targets)):
+        if same is not None and not custom.lacks_curvature:
             return replace(self, stand_in=same)
         options = [] if same is None else [same]
-        if backend.takes_custom(task(CUSTOM)):
+        if backend.takes_custom(custom):
             options.append(replace(CUSTOM, reweighted=False))
-            options += [CUSTOM] if lacks_curvature(loss, targets) else []
+            options += [CUSTOM] if custom.lacks_curvature else []
         options += filter(is_built_in, nearest(loss, targets))
         if len(options) < 2:
             return replace(self, stand_in=next(iter(options), CUSTOM))
@@ -95,6 +94,10 @@ class Library(Contender):
         notes = [f"Its objective is the best of {', '.join(names)} on its training rows."]
         rivals = [replace(self, stand_in=option, notes=notes) for option in options]
         return trials.best([rival._at_best_level(trials) for rival in rivals])
+
+    def _task(self, stand_in: StandIn, fold: OuterFold) -> Task:
+        """What the backend would be asked to fit under a stand-in, to ask questions of."""
+        return pose(stand_in, fold, fold.schema, fold.rows)[0].task(self.backend, Settings())
 
     def _with_shared(self, trials: Trials) -> Contender:
         """No library learns one number for all rows, so it is given what the model has found."""
@@ -105,11 +108,11 @@ class Library(Contender):
             "As a custom objective, it holds the shared outputs at the values that the model found."
         )
         options = [StandIn(reweighted=each, shared=found[~loss.free]) for each in (False, True)]
-        options = options[: 1 + lacks_curvature(loss, fold.rows.by_group().targets)]
+        options = options[: 1 + self._task(CUSTOM, fold).lacks_curvature]
         rivals = [replace(self, stand_in=option, notes=[note]) for option in options]
         if loss.n_classes:
             rivals += [replace(self, stand_in=each) for each in nearest(loss, fold.rows.targets)]
-        return trials.best(rivals) if len(rivals) > 1 else rivals[0]
+        return trials.best(rivals)
 
     def _at_best_level(self, trials: Trials) -> Contender:
         if self.stand_in.name != "quantile" or self.stand_in.params is None:

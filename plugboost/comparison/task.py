@@ -182,6 +182,11 @@ class Task:
         return self.settings.max_delta_step or self._custom.max_step
 
     @property
+    def lacks_curvature(self) -> bool:
+        """Whether the loss's own hessian is no guide to the length of a step."""
+        return self._custom.is_flat
+
+    @property
     def caveats(self) -> list[str]:
         """What a fit on `derivatives` lacks that the model has."""
         if not self._custom.is_flat:

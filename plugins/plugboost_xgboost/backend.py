@@ -58,7 +58,7 @@ class XGBoostBackend(pb.Backend):
         # It limits a leaf's hessian, which counts rows only where all rows have the same.
         least = settings.min_samples_leaf * task.hessian(custom)
         if not _has_even_hessians(task, custom):
-            least *= REWEIGHTED_SHARE if task.caveats else 1
+            least *= REWEIGHTED_SHARE if task.lacks_curvature else 1
             unmatched.append("It has no min_samples_leaf, and limits a leaf's hessian instead.")
         if task.loss in ("l1", "quantile") and not custom and not objectives.refits_leaves():
             unmatched.append("This version smooths the loss, where plugboost searches each leaf.")
