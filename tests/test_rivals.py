@@ -13,6 +13,7 @@ from scipy import special
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_score
+from test_compare import Spy
 
 import plugboost as pb
 
@@ -214,28 +215,13 @@ def test_the_headline_names_a_rival_with_a_lower_loss_than_the_winner():
     assert headline.startswith("b wins") and "a has a lower loss still" in headline
 
 
-class Recorder(pb.Backend):
-    """Predicts the start value. It keeps the tasks that it was given."""
-
-    def __init__(self):
-        super().__init__()
-        self.tasks = []
-
-    def __deepcopy__(self, memo):
-        return self
-
-    def fit(self, task):
-        self.tasks.append(task)
-        return pb.comparison.Fitted(None, lambda X, _: np.tile(task.start, (len(X), 1)), 1, "none")
-
-
 def test_trials_keep_to_the_training_rows_their_order_and_their_groups(ticking):
-    table, spy = np.c_[np.arange(N), np.arange(N) % 30] * 1.0, Recorder()
+    table, spy = np.c_[np.arange(N), np.arange(N) % 30] * 1.0, Spy()
     pb.compare(small(), table, Y, spy, list(TimeSeriesSplit(2).split(table))[1:], tune=1.5)
     held = [task for task in spy.tasks if task.held is not None]
     assert held and all(t.train.X[:, 0].max() < t.held.X[:, 0].min() for t in held)
     assert max(task.held.X[:, 0].max() for task in held) < 400
-    spy = Recorder()
+    spy = Spy()
     pb.compare(small(), table, Y, spy, 2, groups=table[:, 1], tune=1.5)
     held = [task for task in spy.tasks if task.held is not None]
     assert held and not any(set(t.train.X[:, 1]) & set(t.held.X[:, 1]) for t in held)
@@ -279,7 +265,7 @@ def test_tuning_an_estimator_that_was_set_under_other_names(ticking):
 
 
 def test_a_rival_that_fails_at_other_rates_is_not_beaten():
-    class Fixed(Recorder):
+    class Fixed(Spy):
         def fit(self, task):
             if task.settings.learning_rate != 0.1:
                 raise ValueError("Only 0.1 will do.")
