@@ -9,7 +9,8 @@ from plugboost_trees.compiled.intrinsics import f64, i32, i64, store
 from plugboost_trees.compiled.jit import inner, kernel
 from plugboost_trees.growth import threads
 from plugboost_trees.growth.histograms import spread
-from plugboost_trees.growth.splitting import set_penalties, soft_threshold, value_of
+from plugboost_trees.growth.scoring import soft_threshold
+from plugboost_trees.growth.splitting import set_penalties, value_of
 from plugboost_trees.growth.state import candidate_at, leaf_at, work_at
 from plugboost_trees.growth.threads import run
 from plugboost_trees.predict.replay import move_at

@@ -5,16 +5,11 @@ from typing import Any
 import numpy as np
 
 from plugboost_trees.binning.layout import block_at, feature_at
-from plugboost_trees.compiled.intrinsics import bits_of, f64, i64
+from plugboost_trees.compiled.intrinsics import f64, i64
 from plugboost_trees.compiled.jit import inner
+from plugboost_trees.growth.categories import split_levels
+from plugboost_trees.growth.scoring import score_splits, soft_threshold
 
-# A set of levels is the easiest split to overfit, so it is held back, in average rows: a level
-# needs this many to be chosen, and is shrunk by as many when the levels are put in order.
-LEVEL_ROWS = 10.0
-SET_PENALTY = 10.0
-SET_ROWS = 50.0
-MAX_SET = 32
-FEW_LEVELS = 4
 # Where events are rare, a leaf is shrunk as if it also held the rows that expect this many events,
 # and a split must score this many times what one at random would.
 PRIOR_EVENTS = 5.0
@@ -46,12 +41,6 @@ def set_penalties(w: Any, gradient: float, hessian: float, n_rows: float) -> Non
 
 
 @inner
-def soft_threshold(gradient: float, l1: float) -> float:
-    """What an L1 penalty leaves of a leaf's gradient."""
-    return gradient - min(max(gradient, -l1), l1)
-
-
-@inner
 def draw(seed: int, a: int, b: int) -> float:
     """A number in [0, 1) that follows from its arguments alone, so from no thread's timing."""
     x = np.uint64(seed) + np.uint64(a) * np.uint64(0x9E3779B97F4A7C15)
@@ -69,47 +58,6 @@ def value_of(w: Any, leaf: Any, total: int, l2: float) -> float:
 
 
 @inner
-def _score(w: Any, leaf: Any, lefts: int, n: int, least: float, l2: float, direction: int) -> float:
-    """Score `n` splits, given each one's left cell; write the scores after those; return the best.
-
-    A score is twice the fall in the loss's quadratic model, or 0 if a side has under `least`.
-    """
-    sums, scores = i64(lefts), f64(lefts + 8 * 512)
-    bits, total, best = w.bits, leaf.total, 0
-    mask = (1 << bits) - 1
-    g, h = np.float64(total >> bits), np.float64(total & mask)
-    if not w.constrained:
-        for i in range(n):
-            g_left, h_left = np.float64(sums[i] >> bits), np.float64(sums[i] & mask)
-            g_right, a, b = g - g_left, h_left + l2, h - h_left + l2
-            score = (g_left * g_left * b + g_right * g_right * a) / (a * b)
-            scores[i] = kept = score if (h_left >= least) & (h - h_left >= least) else 0.0
-            best = max(best, bits_of(kept))
-    else:  # By bounds on the values, or by an L1 penalty.
-        low, high, l1 = leaf.low, leaf.high, w.reg_alpha * w.gradient_scale
-        # Scores are measured from the leaf's own value, which the bounds may keep from its best.
-        lift = _lift(soft_threshold(g, l1), h + l2, low, high)
-        for i in range(n):
-            g_left, h_left = np.float64(sums[i] >> bits), np.float64(sums[i] & mask)
-            g_right, a, b = g - g_left, h_left + l2, h - h_left + l2
-            g_left, g_right = soft_threshold(g_left, l1), soft_threshold(g_right, l1)
-            u, v = min(max(-g_left / a, low), high), min(max(-g_right / b, low), high)
-            score = -u * (2 * g_left + a * u) - v * (2 * g_right + b * v) + lift
-            allowed = (h_left >= least) & (h - h_left >= least) & ((v - u) * direction >= 0)
-            scores[i] = kept = score if allowed & (score > 0) else 0.0
-            best = max(best, bits_of(kept))
-    sums[511] = best
-    return f64(lefts)[511]
-
-
-@inner
-def _lift(g: float, h: float, low: float, high: float) -> float:
-    """What the bounds cost an unsplit leaf."""
-    off = min(max(-g / h, low), high) + g / h
-    return h * off * off
-
-
-@inner
 def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) -> None:
     """Find the `best` split among a block's features for the leaf with this `number`."""
     b, mask = block_at(w.blocks, block), (1 << w.bits) - 1
@@ -124,7 +72,7 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
     best.gain, best.feature, needed = 0.0, -1, w.min_gain
     if h < 2 * least or leaf.depth >= w.max_depth:
         return
-    lefts, scores, order = i64(scratch), f64(scratch + 8 * 512), i64(scratch + 8 * 1024)
+    lefts, scores = i64(scratch), f64(scratch + 8 * 512)
     certain = np.int64(draw(w.seed, number, -1) * w.n_columns)  # so that some column is tried
     for feature in range(b.start, b.stop):
         f = feature_at(w.features, feature)
@@ -132,50 +80,38 @@ def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) ->
         if not f.allowed or (chance >= w.max_features and f.column != certain):
             continue
         cells = i64(w.histograms + 8 * (leaf.slot * w.n_cells + f.cell))
-        l2, floor, half, few = penalty, least, f.n_edges + 1, True
         if f.categorical:
-            half, few = _order_levels(w, f, cells, LEVEL_ROWS * row, unit, scratch)
-            n = half if few else 2 * half
-            if not few:
-                l2, floor = l2 + SET_PENALTY * unit, max(least, min(SET_ROWS * row, h / 8))
-        else:
-            running = 0
-            for i in range(half):
-                running += cells[i + 1]
-                lefts[i] = running
-            n = half if cells[0] == 0 else 2 * half
-            for i in range(n - half):  # The same again, with missing values on the left.
-                lefts[half + i] = lefts[i] + cells[0]
-        top = _score(w, leaf, scratch, n, floor, l2, f.monotone)
+            top = split_levels(w, f, leaf, cells, row, least, base + needed, best, scratch)
+            if top > base + needed:
+                best.gain = needed = top - base
+                best.feature = feature
+            continue
+        running, half = 0, f.n_edges + 1
+        for i in range(half):
+            running += cells[i + 1]
+            lefts[i] = running
+        n = half if cells[0] == 0 else 2 * half
+        for i in range(n - half):  # The same again, with missing values on the left.
+            lefts[half + i] = lefts[i] + cells[0]
+        top = score_splits(w, leaf, scratch, n, least, penalty, f.monotone)
         if not top - base > needed:
             continue
-        choice = _choose(w, f, scratch, n, half, top, draw(w.seed + 1, number, f.column))
+        choice = _choose(w, scratch, half, top, draw(w.seed + 1, number, f.column))
         if scores[choice] - base <= needed:
             continue
         best.gain, best.feature, best.bin = scores[choice] - base, feature, choice % half
-        needed = best.gain
-        if f.categorical:
-            best.left = leaf.total - lefts[choice]
-            for word in range(8):
-                best.mask[word] = 0
-            for i in range(choice if few else choice - choice % half, choice + 1):
-                best.mask[order[i] >> 5] |= 1 << (order[i] & 31)
-            best.missing_right = best.mask[0] & 1
-        else:
-            best.left = lefts[choice]
-            # Missing values, if training met none here, go with the majority.
-            best.missing_right = choice < half if n > half else 2 * (best.left & mask) < h
+        needed, best.left = best.gain, lefts[choice]
+        # Missing values, if training met none here, go with the majority.
+        best.missing_right = choice < half if n > half else 2 * (best.left & mask) < h
 
 
 @inner
-def _choose(w: Any, f: Any, scratch: int, n: int, half: int, top: float, chance: float) -> int:
+def _choose(w: Any, scratch: int, half: int, top: float, chance: float) -> int:
     """The best split, centred in any run of empty bins; or one at a random threshold."""
     lefts, scores = i64(scratch), f64(scratch + 8 * 512)
     first = 0
     while scores[first] != top:
         first += 1
-    if f.categorical:
-        return first
     start, last = first - first % half, first
     if w.random_thresholds:
         first, last = start, start + half - 1
@@ -187,28 +123,3 @@ def _choose(w: Any, f: Any, scratch: int, n: int, half: int, top: float, chance:
     while last + 1 < start + half and lefts[last + 1] == lefts[first]:
         last += 1
     return last if last == start + half - 1 else (first + last) >> 1
-
-
-@inner
-def _order_levels(w: Any, f: Any, cells: Any, least: float, unit: float, scratch: int) -> Any:
-    """List the sets to try: each level alone if there are few, else runs from each end by value.
-
-    Returns the number of levels, or the length of each run, and whether they are few.
-    """
-    sums, keys = i64(scratch), f64(scratch + 8 * 512)
-    order, ranked = i64(scratch + 8 * 1024), i64(scratch + 8 * 1280)
-    mask, few, n = (1 << w.bits) - 1, f.n_edges <= FEW_LEVELS, 0
-    for level in range(0 if f.first else 1, f.n_edges + 1):
-        h = cells[level] & mask
-        if h > 0 and (few or h >= 0.95 * least):
-            key, place = (cells[level] >> w.bits) / (h + LEVEL_ROWS * unit), n
-            while place and keys[place - 1] > key:
-                keys[place], ranked[place] = keys[place - 1], ranked[place - 1]
-                place -= 1
-            keys[place], ranked[place] = key, level
-            n += 1
-    half = n if few else min(MAX_SET, (n + 1) >> 1)
-    for i in range(half if few else 2 * half):
-        order[i] = ranked[i if i < half else n - 1 - (i - half)]
-        sums[i] = cells[order[i]] + (0 if few or i % half == 0 else sums[i - 1])
-    return half, few

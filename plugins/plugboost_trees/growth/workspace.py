@@ -10,9 +10,9 @@ from plugboost_trees.binning.binned import Binned
 from plugboost_trees.compiled.intrinsics import address, aligned
 from plugboost_trees.format import SPLIT, Trees
 from plugboost_trees.growth import cluster, stages, threads
+from plugboost_trees.growth.categories import MAX_SET
 from plugboost_trees.growth.grow import grow
 from plugboost_trees.growth.histograms import AHEAD, STRETCHES
-from plugboost_trees.growth.splitting import MAX_SET
 from plugboost_trees.growth.state import CANDIDATE, LEAF, SPAN, WORK
 from plugboost_trees.inputs import DERIVATIVES
 from plugboost_trees.penalties import Penalties

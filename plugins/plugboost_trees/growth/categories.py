@@ -1,0 +1,76 @@
+"""Finding the best set of a category's levels. All sums here are in fixed-point units."""
+
+from typing import Any
+
+from plugboost_trees.compiled.intrinsics import f64, i64
+from plugboost_trees.compiled.jit import inner
+from plugboost_trees.growth.scoring import score_splits
+
+# A set of levels is the easiest split to overfit, so it is held back, in average rows: a level
+# needs this many to be chosen, and is shrunk by as many when the levels are put in order.
+LEVEL_ROWS = 10.0
+SET_PENALTY = 10.0
+SET_ROWS = 50.0
+MAX_SET = 32
+FEW_LEVELS = 4
+
+
+@inner
+def split_levels(
+    w: Any,
+    f: Any,
+    leaf: Any,
+    cells: Any,
+    row: float,
+    least: float,
+    to_beat: float,
+    best: Any,
+    scratch: int,
+) -> float:
+    """The score of the feature's best split. If above `to_beat`, the split is put in `best`.
+
+    `row` is the hessian of one of the leaf's rows, and `least` the least of a child.
+    """
+    sums, scores, order = i64(scratch), f64(scratch + 8 * 512), i64(scratch + 8 * 1024)
+    unit, l2 = w.unit * w.hessian_scale, w.penalty * w.hessian_scale
+    half, few = _order_levels(w, f, cells, LEVEL_ROWS * row, unit, scratch)
+    if not few:
+        hessian = leaf.total & ((1 << w.bits) - 1)
+        l2, least = l2 + SET_PENALTY * unit, max(least, min(SET_ROWS * row, hessian / 8))
+    top = score_splits(w, leaf, scratch, half if few else 2 * half, least, l2, f.monotone)
+    if top > to_beat:
+        choice = 0
+        while scores[choice] != top:
+            choice += 1
+        best.bin, best.left = choice % half, leaf.total - sums[choice]
+        for word in range(8):
+            best.mask[word] = 0
+        for i in range(choice if few else choice - choice % half, choice + 1):
+            best.mask[order[i] >> 5] |= 1 << (order[i] & 31)
+        best.missing_right = best.mask[0] & 1
+    return top
+
+
+@inner
+def _order_levels(w: Any, f: Any, cells: Any, least: float, unit: float, scratch: int) -> Any:
+    """List the sets to try: each level alone if there are few, else runs from each end by value.
+
+    Returns the number of levels, or the length of each run, and whether they are few.
+    """
+    sums, keys = i64(scratch), f64(scratch + 8 * 512)
+    order, ranked = i64(scratch + 8 * 1024), i64(scratch + 8 * 1280)
+    mask, few, n = (1 << w.bits) - 1, f.n_edges <= FEW_LEVELS, 0
+    for level in range(0 if f.first else 1, f.n_edges + 1):
+        h = cells[level] & mask
+        if h > 0 and (few or h >= 0.95 * least):
+            key, place = (cells[level] >> w.bits) / (h + LEVEL_ROWS * unit), n
+            while place and keys[place - 1] > key:
+                keys[place], ranked[place] = keys[place - 1], ranked[place - 1]
+                place -= 1
+            keys[place], ranked[place] = key, level
+            n += 1
+    half = n if few else min(MAX_SET, (n + 1) >> 1)
+    for i in range(half if few else 2 * half):
+        order[i] = ranked[i if i < half else n - 1 - (i - half)]
+        sums[i] = cells[order[i]] + (0 if few or i % half == 0 else sums[i - 1])
+    return half, few
