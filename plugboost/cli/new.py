@@ -25,7 +25,18 @@ USAGE = {
     "metric": ("eval_metric", "tolerance=2", "--metric "),
 }
 # The import packages that plugboost itself installs, as plugboost_NAME.
-BUNDLED = ("trees", "smooth", "losses", "lightgbm", "xgboost", "catboost", "sklearn", "dask")
+BUNDLED = (
+    "trees",
+    "smooth",
+    "derived",
+    "symmetric",
+    "losses",
+    "lightgbm",
+    "xgboost",
+    "catboost",
+    "sklearn",
+    "dask",
+)
 
 
 def run(args: Namespace) -> None:

@@ -1,0 +1,1 @@
+"""Trees on derived columns: statistics of categories, and numbers in combination."""

@@ -1,0 +1,1 @@
+"""Symmetric trees, which ask the same question of every node of a level."""
