@@ -34,7 +34,7 @@ from plugboost.selectors import Selector
 from plugboost.table.view import MAX_DENSE_CELLS, View
 
 if TYPE_CHECKING:
-    from plugboost import comparison, mix, plots, testing, toolkit
+    from plugboost import comparison, jit, mix, plots, testing, toolkit
     from plugboost.comparison import Backend, Comparison, compare
     from plugboost.export.graph import Graph
     from plugboost.model_file import ModelFileError, load
@@ -88,6 +88,7 @@ __all__ = [
     "from_xgboost",
     "hookimpl",
     "init",
+    "jit",
     "line_searchers",
     "links",
     "load",
@@ -112,6 +113,7 @@ _ON_DEMAND = {
     "compare": ("plugboost.comparison", "compare"),
     "comparison": ("plugboost.comparison", None),
     "Graph": ("plugboost.export.graph", "Graph"),
+    "jit": ("plugboost.jit", None),
     "mix": ("plugboost.mix", None),
     "plots": ("plugboost.plots", None),
     "load": ("plugboost.model_file", "load"),

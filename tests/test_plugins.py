@@ -168,7 +168,7 @@ def test_a_bundled_plugin_uses_only_what_an_outsider_could(folder):
         if package == "plugboost" and inside:
             assert inside[0] in public and not inside[-1].startswith("_"), name
         elif package.startswith("plugboost_"):
-            assert package in allowed or name == "plugboost_trees.kernel", name
+            assert package in allowed, name
 
 
 # The text of a component

@@ -268,7 +268,7 @@ def test_ranking_and_survival_refuse_what_their_kernels_cannot_take():
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_a_compilation(tmp_path, monkeypatch):
-    source = "from plugboost_trees import kernel\n\n@kernel\ndef twice(x):\n    return 2 * x\n"
+    source = "from plugboost.jit import kernel\n\n@kernel\ndef twice(x):\n    return 2 * x\n"
     (tmp_path / "doubling.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
 

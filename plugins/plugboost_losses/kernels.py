@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from plugboost_trees import kernel
+from plugboost.jit import kernel
 
 GAIN, DISCOUNT, SCORE, ODDS, WEIGHT, GRADIENT, HESSIAN = range(7)
 

@@ -1,20 +1,11 @@
 """The default learner, and the format and predictor that all trees share."""
 
-from typing import Any
-
 import plugboost as pb
 from plugboost_trees.format import SPLIT, Trees
 from plugboost_trees.learner import Stump, Tree
 from plugboost_trees.monotone import TreeProposal, leaf_bounds
 
-__all__ = ["SPLIT", "Stump", "Tree", "TreeProposal", "Trees", "kernel", "leaf_bounds"]
-
-
-def kernel(function: Any) -> Any:
-    """Compile with numba, to run without the GIL; cached on disk where a folder is writable."""
-    from plugboost_trees.compiled import jit
-
-    return jit.kernel(function)
+__all__ = ["SPLIT", "Stump", "Tree", "TreeProposal", "Trees", "leaf_bounds"]
 
 
 @pb.hookimpl

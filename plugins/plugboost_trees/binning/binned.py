@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import plugboost as pb
+from plugboost.jit import kernel
 from plugboost_trees.binning.coding import Coder
 from plugboost_trees.binning.edges import learn_coder
 from plugboost_trees.binning.layout import BLOCK, CHUNK, FEATURE, STRIDE
 from plugboost_trees.compiled.intrinsics import address, aligned, u8
-from plugboost_trees.compiled.jit import kernel
 
 BLOCK_FEATURES = 32
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.jit import kernel
 from plugboost_trees.compiled.intrinsics import address, f32, f64, i64, u8
-from plugboost_trees.compiled.jit import kernel
 
 MAX_EDGES = 254
 TILE = 256

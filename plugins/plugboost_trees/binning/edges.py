@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 import plugboost as pb
+from plugboost.jit import inner, kernel
 from plugboost_trees.binning.coding import MAX_EDGES, Coder
 from plugboost_trees.binning.twins import merge_twins
 from plugboost_trees.compiled.intrinsics import address, f64, i64
-from plugboost_trees.compiled.jit import inner, kernel
 from plugboost_trees.inputs import count_levels
 
 SAMPLE_ROWS = 200_000

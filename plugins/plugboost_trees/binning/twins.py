@@ -7,8 +7,8 @@ and also beside their distance from the column's other values.
 
 import numpy as np
 
+from plugboost.jit import inner
 from plugboost_trees.compiled.intrinsics import f64
-from plugboost_trees.compiled.jit import inner
 
 # Of a value's size: the noise of a long calculation, and under a millisecond in a date's seconds.
 NEAR = 2.0**-41

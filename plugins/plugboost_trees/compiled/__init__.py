@@ -1,1 +1,1 @@
-"""Compilation with numba, and the instructions that it lacks."""
+"""The instructions that numba lacks."""

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from plugboost.jit import inner
 from plugboost_trees.compiled.intrinsics import f64, i64
-from plugboost_trees.compiled.jit import inner
 from plugboost_trees.growth.scoring import score_splits
 
 # A set of levels is the easiest split to overfit, so it is held back, in average rows: a level

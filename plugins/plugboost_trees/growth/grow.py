@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.jit import inner, kernel
 from plugboost_trees.binning.layout import feature_at
 from plugboost_trees.compiled.intrinsics import f64, i32, i64, store
-from plugboost_trees.compiled.jit import inner, kernel
 from plugboost_trees.growth import threads
 from plugboost_trees.growth.histograms import spread
 from plugboost_trees.growth.scoring import soft_threshold

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.jit import inner
 from plugboost_trees.binning.layout import STRIDE, feature_at
 from plugboost_trees.compiled.intrinsics import f64, i32, i64, prefetch, u8, u32
-from plugboost_trees.compiled.jit import inner
 from plugboost_trees.growth.state import candidate_at, span_at
 from plugboost_trees.predict.replay import BLOCK, replay
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.jit import inner
 from plugboost_trees.compiled.intrinsics import bits_of, f64, i64
-from plugboost_trees.compiled.jit import inner
 
 
 @inner

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.jit import inner
 from plugboost_trees.binning.layout import block_at, feature_at
 from plugboost_trees.compiled.intrinsics import f64, i64
-from plugboost_trees.compiled.jit import inner
 from plugboost_trees.growth.categories import split_levels
 from plugboost_trees.growth.scoring import score_splits, soft_threshold
 

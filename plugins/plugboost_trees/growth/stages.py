@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from plugboost.jit import kernel
 from plugboost_trees.binning.layout import feature_at
 from plugboost_trees.compiled.intrinsics import i64, store
-from plugboost_trees.compiled.jit import kernel
 from plugboost_trees.growth import grow, histograms, threads
 from plugboost_trees.growth.state import candidate_at, leaf_at, work_at
 

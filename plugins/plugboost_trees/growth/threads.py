@@ -8,9 +8,9 @@ busy machine, delays nothing.
 
 from typing import Any
 
+from plugboost.jit import inner
 from plugboost_trees.binning.layout import block_at, feature_at
 from plugboost_trees.compiled.intrinsics import i64, increment, load, store, swap_if, yield_thread
-from plugboost_trees.compiled.jit import inner
 from plugboost_trees.growth import histograms
 from plugboost_trees.growth.splitting import scan
 from plugboost_trees.growth.state import candidate_at, leaf_at

@@ -8,8 +8,8 @@ grows with the leaves and not the depth, and a leaf's id must fit in a byte.
 
 import numpy as np
 
+from plugboost.jit import inner, kernel
 from plugboost_trees.compiled.intrinsics import f64, i64, records, u8
-from plugboost_trees.compiled.jit import inner, kernel
 
 MAX_LEAVES = 256
 BLOCK = 2048

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from plugboost_trees.compiled.jit import inner, kernel
+from plugboost.jit import inner, kernel
 from plugboost_trees.format import Trees
 
 MAX_TILE = 256

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plugboost_trees.compiled.jit import kernel
+from plugboost.jit import kernel
 from plugboost_trees.format import Trees
 from plugboost_trees.predict.soundness import checked
 

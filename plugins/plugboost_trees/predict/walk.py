@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from plugboost.jit import inner, kernel
 from plugboost_trees.compiled.intrinsics import f32, f64, i32, i64, records
-from plugboost_trees.compiled.jit import inner, kernel
 from plugboost_trees.format import SPLIT
 
 split_at = records(SPLIT)

@@ -12,7 +12,7 @@ import numba
 from numba.core import caching, event
 
 if numba.config.DISABLE_JIT:
-    raise ImportError("plugboost's trees need numba's compiler: unset NUMBA_DISABLE_JIT.")
+    raise ImportError("plugboost needs numba's compiler: unset NUMBA_DISABLE_JIT.")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _kernels: set[Any] = set()
