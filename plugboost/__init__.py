@@ -1,44 +1,60 @@
 """Fast gradient boosting with your own loss and any mix of weak learners."""
 
-import importlib.metadata
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from plugboost import cv, init, line_searchers, links, losses, pickles, registry, samplers
-from plugboost.base.checks import (
-    check_keywords,
-    check_names,
-    check_number,
-    check_tree_size,
-    require,
-)
-from plugboost.base.component import Component
-from plugboost.base.lightgbm_names import LIGHTGBM_NAMES
-from plugboost.base.seeds import spawn_seed
-from plugboost.base.team import Team
-from plugboost.ensemble import Ensemble, Term
-from plugboost.estimators.converters import from_library, from_lightgbm, from_xgboost
-from plugboost.estimators.cross_validated import BoostingClassifierCV, BoostingRegressorCV
-from plugboost.estimators.model import Model, neg_loss
-from plugboost.estimators.plain import BoostingClassifier, BoostingRanker, BoostingRegressor
-from plugboost.hookspecs import hookimpl
-from plugboost.learners.contract import Data, LeafProposal, Learner, Proposal, Proposer, Sample
-from plugboost.learners.estimator import EstimatorLearner, EstimatorStep
-from plugboost.learners.step import Shared, Step
-from plugboost.line_searchers.contract import LineSearcher
-from plugboost.line_searchers.line import Line
-from plugboost.links import Link
-from plugboost.losses import Loss
-from plugboost.metrics.contract import Metric
-from plugboost.samplers import Sampler
-from plugboost.selectors import Selector
-from plugboost.table.view import MAX_DENSE_CELLS, View
+from plugboost import pickles
 
+# Each name loads on first use, so that the command line can answer without numpy and scikit-learn.
+# These imports are for type checkers and the manual; `_HOMES` says the same to Python.
 if TYPE_CHECKING:
-    from plugboost import comparison, jit, mix, plots, testing, toolkit
+    from plugboost import (
+        comparison,
+        cv,
+        init,
+        jit,
+        line_searchers,
+        links,
+        losses,
+        mix,
+        plots,
+        registry,
+        samplers,
+        testing,
+        toolkit,
+    )
+    from plugboost.base.checks import (
+        check_keywords,
+        check_names,
+        check_number,
+        check_tree_size,
+        require,
+    )
+    from plugboost.base.component import Component
+    from plugboost.base.lightgbm_names import LIGHTGBM_NAMES
+    from plugboost.base.seeds import spawn_seed
+    from plugboost.base.team import Team
     from plugboost.comparison import Backend, Comparison, compare
+    from plugboost.ensemble import Ensemble, Term
+    from plugboost.estimators.converters import from_library, from_lightgbm, from_xgboost
+    from plugboost.estimators.cross_validated import BoostingClassifierCV, BoostingRegressorCV
+    from plugboost.estimators.model import Model, neg_loss
+    from plugboost.estimators.plain import BoostingClassifier, BoostingRanker, BoostingRegressor
     from plugboost.export.graph import Graph
+    from plugboost.hookspecs import hookimpl
+    from plugboost.learners.contract import Data, LeafProposal, Learner, Proposal, Proposer, Sample
+    from plugboost.learners.estimator import EstimatorLearner, EstimatorStep
+    from plugboost.learners.step import Shared, Step
+    from plugboost.line_searchers.contract import LineSearcher
+    from plugboost.line_searchers.line import Line
+    from plugboost.links import Link
+    from plugboost.losses import Loss
+    from plugboost.metrics.contract import Metric
     from plugboost.model_file import ModelFileError, load
     from plugboost.model_file.record import Record
+    from plugboost.samplers import Sampler
+    from plugboost.selectors import Selector
+    from plugboost.table.view import MAX_DENSE_CELLS, View
 
 __all__ = [
     "LIGHTGBM_NAMES",
@@ -104,34 +120,48 @@ __all__ = [
     "toolkit",
 ]
 
-pickles.install_aliases()
-
-# What is built on the core loads on first use: the module, and the name in it if any.
-_ON_DEMAND = {
-    "Backend": ("plugboost.comparison", "Backend"),
-    "Comparison": ("plugboost.comparison", "Comparison"),
-    "compare": ("plugboost.comparison", "compare"),
-    "comparison": ("plugboost.comparison", None),
-    "Graph": ("plugboost.export.graph", "Graph"),
-    "jit": ("plugboost.jit", None),
-    "mix": ("plugboost.mix", None),
-    "plots": ("plugboost.plots", None),
-    "load": ("plugboost.model_file", "load"),
-    "ModelFileError": ("plugboost.model_file", "ModelFileError"),
-    "Record": ("plugboost.model_file.record", "Record"),
-    "testing": ("plugboost.testing", None),
-    "toolkit": ("plugboost.toolkit", None),
+_HOMES = {
+    "base.checks": ["check_keywords", "check_names", "check_number", "check_tree_size", "require"],
+    "base.component": ["Component"],
+    "base.lightgbm_names": ["LIGHTGBM_NAMES"],
+    "base.seeds": ["spawn_seed"],
+    "base.team": ["Team"],
+    "comparison": ["Backend", "Comparison", "compare"],
+    "ensemble": ["Ensemble", "Term"],
+    "estimators.converters": ["from_library", "from_lightgbm", "from_xgboost"],
+    "estimators.cross_validated": ["BoostingClassifierCV", "BoostingRegressorCV"],
+    "estimators.model": ["Model", "neg_loss"],
+    "estimators.plain": ["BoostingClassifier", "BoostingRanker", "BoostingRegressor"],
+    "export.graph": ["Graph"],
+    "hookspecs": ["hookimpl"],
+    "learners.contract": ["Data", "LeafProposal", "Learner", "Proposal", "Proposer", "Sample"],
+    "learners.estimator": ["EstimatorLearner", "EstimatorStep"],
+    "learners.step": ["Shared", "Step"],
+    "line_searchers.contract": ["LineSearcher"],
+    "line_searchers.line": ["Line"],
+    "links": ["Link"],
+    "losses": ["Loss"],
+    "metrics.contract": ["Metric"],
+    "model_file": ["ModelFileError", "load"],
+    "model_file.record": ["Record"],
+    "samplers": ["Sampler"],
+    "selectors": ["Selector"],
+    "table.view": ["MAX_DENSE_CELLS", "View"],
 }
+
+pickles.install_aliases()
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return importlib.metadata.version("plugboost")
-    if name not in _ON_DEMAND:
-        raise AttributeError(f"module 'plugboost' has no attribute {name!r}")
-    module, attribute = _ON_DEMAND[name]
-    found = importlib.import_module(module)
-    return getattr(found, attribute) if attribute else found
+        return importlib.import_module("importlib.metadata").version("plugboost")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"plugboost.{home}"), name)
+            return globals()[name]
+    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"plugboost.{name}"):
+        return importlib.import_module(f"plugboost.{name}")
+    raise AttributeError(f"module 'plugboost' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

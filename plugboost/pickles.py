@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from functools import partial
 from types import ModuleType
 
 MOVED = {
@@ -19,6 +20,12 @@ def install_aliases() -> None:
     """Let pickle and skops, which look a class up by its module's name, find the old names."""
     for old, homes in MOVED.items():
         alias = sys.modules[old] = ModuleType(old)
-        for home in homes:
-            found = vars(importlib.import_module(home))
-            vars(alias).update({name: found[name] for name in found if not name.startswith("__")})
+        vars(alias)["__getattr__"] = partial(_find, old, homes)
+
+
+def _find(old: str, homes: list[str], name: str) -> object:
+    # Tools ask every loaded module for the likes of `__file__`, which must import nothing.
+    for home in () if name.startswith("__") else homes:
+        if name in (found := vars(importlib.import_module(home))):
+            return found[name]
+    raise AttributeError(f"module {old!r} has no attribute {name!r}")

@@ -160,7 +160,7 @@ def test_a_bundled_plugin_uses_only_what_an_outsider_could(folder):
     allowed = {folder.name, *["plugboost_trees"] * wraps_trees}
     allowed |= {path.parent.name for path in folder.rglob("__init__.py")}
     allowed |= {path.stem for path in folder.rglob("plugboost_*.py")}
-    public = {*pb.__all__, *pb._ON_DEMAND}
+    public = set(pb.__all__)
     used = {name for path in folder.rglob("*.py") for name in imports(path)}
     assert "plugboost" in used
     for name in used:
