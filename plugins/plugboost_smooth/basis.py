@@ -33,6 +33,10 @@ class Basis:
         """A dense or CSR matrix with a row for each of `X` and a column for each function."""
         raise NotImplementedError
 
+    def times(self, X: Any, coef: np.ndarray) -> np.ndarray:
+        """``features(X) @ coef``."""
+        return self.features(X) @ coef
+
     def reads(self, coef: np.ndarray) -> np.ndarray:
         """The columns on which ``features(X) @ coef`` depends."""
         raise NotImplementedError

@@ -12,6 +12,12 @@ import plugboost as pb
 from plugboost_smooth.basis import Basis, dense, plus_product, read_columns
 
 
+def ended(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Arrays end to end, each followed by a NaN."""
+    end = np.array([np.nan])
+    return np.concatenate([end[:0], *(each for part in parts for each in (part, end))])
+
+
 @dataclass(frozen=True, eq=False)
 class Curves(Basis):
     """Hat functions at a number's knots, and indicators of a category's levels.
@@ -35,9 +41,8 @@ class Curves(Basis):
 
     @classmethod
     def at(cls, columns: np.ndarray, levels: np.ndarray, knots: Sequence[np.ndarray]) -> "Curves":
-        ended = [np.append(own, np.nan) for own in knots]
-        starts = np.cumsum([0, *map(len, ended)])
-        return cls(columns, levels[columns] > 0, np.concatenate([[], *ended]), starts)
+        starts = np.cumsum([0, *(len(own) + 1 for own in knots)])
+        return cls(columns, levels[columns] > 0, ended(knots), starts)
 
     @property
     def n_features(self) -> int:
@@ -47,32 +52,35 @@ class Curves(Basis):
     def source(self) -> np.ndarray:
         return np.repeat(self.columns, np.diff(self.starts))
 
+    def _locate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """By column and row: the feature at or below each cell, and the share of the next."""
+        from plugboost_smooth import compiled
+
+        shares = np.array(dense(X[:, self.columns]).T, np.float64, order="C")
+        slots = np.empty(shares.shape, np.uint32)
+        compiled.locate(shares, self.is_category, self.knots, self.starts, slots)
+        return slots, shares
+
     def features(self, X: Any, dtype: Any = np.float64) -> Any:
-        width = len(self.columns) + np.count_nonzero(~self.is_category)
-        slots = np.empty((width, X.shape[0]), np.int32)
-        values = np.ones(slots.shape, dtype)
-        entry = 0
-        for i, x in enumerate(np.array(dense(X[:, self.columns]).T, np.float64, order="C")):
-            knots = self.knots[self.starts[i] : self.starts[i + 1]]
-            last = len(knots) - 1
-            if self.is_category[i]:
-                found = np.searchsorted(knots, x)
-                slots[entry] = np.where(knots[found] == x, found, last) + self.starts[i]
-                entry += 1
-                continue
-            place = np.interp(x, knots[:-1], np.arange(last)) if last else np.zeros(len(x))
-            place[np.isnan(x)] = last
-            below = place.astype(np.int32)
-            slots[entry] = below + self.starts[i]
-            slots[entry + 1] = np.minimum(below + 1, last) + self.starts[i]
-            values[entry + 1] = place - below
-            values[entry] -= values[entry + 1]
-            entry += 2
-        pointers = np.arange(X.shape[0] + 1, dtype=np.int32) * np.int32(width)
+        slots, shares = self._locate(X)
+        indices = np.empty((*slots.T.shape, 2), np.int32)
+        values = np.empty(indices.shape, dtype)
+        indices[:, :, 0], indices[:, :, 1] = slots.T, (slots + (shares > 0)).T
+        values[:, :, 0], values[:, :, 1] = 1 - shares.T, shares.T
+        pointers = np.arange(X.shape[0] + 1, dtype=np.int32) * np.int32(2 * len(slots))
         shape = X.shape[0], len(self.knots)
-        matrix = sparse.csr_array((values.T.ravel(), slots.T.ravel(), pointers), shape)
+        matrix = sparse.csr_array((values.ravel(), indices.ravel(), pointers), shape)
         matrix.eliminate_zeros()
         return matrix
+
+    def times(self, X: Any, coef: np.ndarray) -> np.ndarray:
+        from plugboost_smooth import compiled
+
+        if coef.ndim != 2 or len(coef) != len(self.knots):
+            raise ValueError(f"{len(self.knots)} features cannot take the shape {coef.shape}.")
+        out = np.zeros((X.shape[0], coef.shape[1]))
+        compiled.interpolate(*self._locate(X), np.ascontiguousarray(coef, np.float64), out)
+        return out
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
         lasts = np.repeat(self.starts[1:] - 1, np.diff(self.starts))
@@ -110,7 +118,7 @@ class Curves(Basis):
 
     @classmethod
     def from_data(cls, record: "pb.Record") -> Self:
-        """scipy does not check the indices that `features` makes of these arrays."""
+        """Compiled code trusts these arrays."""
         columns = read_columns(record, "columns")
         knots = record.array("knots", np.float64, (None,), finite=False)
         starts = record.indices("starts", len(knots) + 1, (len(columns) + 1,)).astype(np.int64)

@@ -1,5 +1,6 @@
 """What the first gradient says about a column, before any step is fitted."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,8 +27,8 @@ class Contrast:
         score: By how many standard deviations they differ more than chance would have it.
     """
 
-    share: float
-    score: float
+    share: np.ndarray
+    score: np.ndarray
 
 
 class Evidence:
@@ -46,9 +47,12 @@ class Evidence:
         gradient -= team.sum((weight * gradient).sum(axis=0)) / rows.count
         variance = team.sum(((weight * gradient) ** 2).sum(axis=0)) / team.sum((weight**2).sum())
         self.gradient = gradient / np.sqrt(variance + 1e-300)
+        self._parts = [None, self.weight, self.weight**2, *(self.weight * self.gradient.T)]
 
-    def between(self, groups: np.ndarray, n_groups: int) -> Contrast:
-        return _contrast(self._totals(groups, n_groups))
+    def between(self, groupings: Iterable[np.ndarray], n_groups: int) -> np.ndarray:
+        """`Contrast.share` for each way to put the rows in groups."""
+        totals = np.array([self._totals(groups, n_groups) for groups in groupings])
+        return _contrast(totals.swapaxes(0, 1)).share
 
     def levels(self, column: int) -> tuple[np.ndarray, np.ndarray, float]:
         """The levels that are worth a value of their own, their counts, and the column's share."""
@@ -60,22 +64,25 @@ class Evidence:
         rare_differ = _contrast(totals[:, :-1][:, is_rare]).score > SIGNIFICANT
         least = MIN_LEVEL_ROWS if rare_differ or is_rare.sum() <= FEW_LEVELS else COMMON_LEVEL_ROWS
         kept = np.flatnonzero(counts >= least)
-        return kept, counts[kept], _contrast(totals).share
+        return kept, counts[kept], float(_contrast(totals).share)
 
     def _totals(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
         """Each group's rows, weight and squared weight, then its sum of each output's gradient."""
-        parts = [None, self.weight, self.weight**2, *(self.weight * self.gradient.T)]
-        totals = np.array([np.bincount(groups, part, n_groups) for part in parts], np.float64)
+        totals = np.array([np.bincount(groups, part, n_groups) for part in self._parts], np.float64)
         return self.data.team.sum(totals)
 
 
 def _contrast(totals: np.ndarray) -> Contrast:
-    """By chance alone, a group's squared sum is its squared weight on average."""
-    counts, mass, squared, *sums = totals[:, totals[2] > 0]
-    freedom = max(len(counts) - 1, 1)
-    excess, chance = (np.square(sums) / squared).sum() / len(sums) - freedom, np.sqrt(2 * freedom)
-    effective_rows = max((mass**2 / squared).sum(), 1)
-    return Contrast((max(excess, 0) + chance) / effective_rows, excess / chance)
+    """By chance alone, a group's squared sum is its squared weight on average.
+
+    The groups are the last axis.
+    """
+    _, mass, squared, *sums = totals
+    freedom = np.maximum(np.count_nonzero(squared, axis=-1) - 1, 1)
+    squared = np.where(squared > 0, squared, np.inf)
+    excess = (np.square(sums) / squared).sum(axis=(0, -1)) / len(sums) - freedom
+    chance, effective_rows = np.sqrt(2 * freedom), np.maximum((mass**2 / squared).sum(axis=-1), 1)
+    return Contrast((np.maximum(excess, 0) + chance) / effective_rows, excess / chance)
 
 
 @np.errstate(over="ignore")  # A bound that overflows is no bound.

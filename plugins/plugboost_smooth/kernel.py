@@ -3,14 +3,20 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
 from plugboost_smooth.evidence import Evidence
-from plugboost_smooth.knots import blend, outline, place_knots
-from plugboost_smooth.landmarks import MAX_LANDMARKS, SHAPES, Landmarks, distances, similarity
+from plugboost_smooth.knots import ordered
+from plugboost_smooth.landmarks import (
+    MAX_LANDMARKS,
+    SHAPES,
+    Landmarks,
+    lift_points,
+    lift_rows,
+    similarity,
+)
 from plugboost_smooth.placing import place
 from plugboost_smooth.projection import Projection, precision
 from plugboost_smooth.rows import FoldRows
@@ -70,35 +76,45 @@ class Kernel(pb.Learner):
         centre = points.mean(axis=0)
         embedding, points = embedding - centre / len(inputs.columns), (points - centre) @ metric
         basis = Landmarks(inputs, embedding @ metric, points, self.shape, made_up=True)
-        penalty = self.l2 * similarity(distances(points, points), self.shape)
+        penalty = self.l2 * similarity(lift_rows(points), lift_points(points), self.shape)
         dtype = precision(n_rows * len(points))
         return Projection(rows, basis, penalty, dtype, max_joint=len(points))
 
 
 def _inputs(rows: FoldRows, evidence: Evidence) -> tuple[Curves, np.ndarray]:
     """Curves, and a matrix that takes their features to coordinates of about unit spread."""
-    data, knots, maps, shares = rows.data, [], [], []
+    from plugboost_smooth.quantiles import blend, place_knots
+
+    data, knots = rows.data, []
+    is_missing, shares = np.isnan(data.X), np.zeros(data.X.shape[1])
+    widths = 1 + is_missing.any(axis=0)
     for column, x in enumerate(data.X.T):
         if data.levels[column]:
-            codes, counts, share = evidence.levels(column)
-            own = np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]])
-            coordinates = np.eye(len(own) + 1)[:, : max(len(own), 1)]
+            codes, counts, shares[column] = evidence.levels(column)
+            knots.append(np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]]))
+            widths[column] = max(len(knots[-1]), 1)
         else:
-            ordered = outline(x) if rows.is_tiny else np.sort(x)
-            own = place_knots(ordered, N_KNOTS)
-            coordinates = np.zeros((len(own) + 1, 1 + np.isnan(x).any()))
-            coordinates[:-1, 0] = blend(own, ordered) if len(own) > 1 else 0
-            coordinates[-1, 1:] = 1
-            share = evidence.between(np.searchsorted(own[::2], x), len(own) + 1).share
-        knots.append(own)
-        maps.append(coordinates)
-        shares.append(share)
-    order = np.argsort(-np.array(shares), kind="stable")
-    if (is_read := ~np.isnan(data.X).all(axis=0)).any():  # An ignored column changes no landmark.
-        order = order[is_read[order]]
-    columns = np.sort(order[np.cumsum([maps[i].shape[1] for i in order]) <= MAX_INPUTS])
+            knots.append(place_knots(ordered(rows, x), N_KNOTS))
+    is_read = ~is_missing.all(axis=0)  # An ignored column changes no landmark.
+    columns = np.flatnonzero(is_read) if is_read.any() else np.arange(len(knots))
+    if widths[columns].sum() > MAX_INPUTS:
+        if len(numbers := np.flatnonzero(data.levels == 0)):
+            groups = (knots[i][::2].searchsorted(data.X[:, i]) for i in numbers)
+            shares[numbers] = evidence.between(groups, N_KNOTS // 2 + 1)
+        order = columns[np.argsort(-shares[columns], kind="stable")]
+        columns = np.sort(order[np.cumsum(widths[order]) <= MAX_INPUTS])
     inputs = Curves.at(columns, data.levels, [knots[i] for i in columns])
-    return inputs, linalg.block_diag(*(maps[i] for i in columns))
+    coordinates, axis = np.zeros((inputs.n_features, widths[columns].sum())), 0
+    for column, first in zip(columns, inputs.starts, strict=False):
+        own = knots[column]
+        block = coordinates[first : first + len(own) + 1, axis : axis + widths[column]]
+        if data.levels[column]:
+            np.fill_diagonal(block, 1)
+        else:
+            block[:-1, 0] = blend(own, ordered(rows, data.X[:, column])) if len(own) > 1 else 0
+            block[-1, 1:] = 1
+        axis += block.shape[1]
+    return inputs, coordinates
 
 
 def _learn_metric(Z: np.ndarray, evidence: Evidence, passes: int) -> np.ndarray:
@@ -117,10 +133,12 @@ def _learn_metric(Z: np.ndarray, evidence: Evidence, passes: int) -> np.ndarray:
     root = np.sqrt(evidence.weight).astype(np.float32)[:, None]
     target = evidence.gradient.astype(np.float32) * root
     m = min(METRIC_LANDMARKS, len(Z))
+    K, centred = np.empty((2, len(Z), m), np.float32)
     for _ in range(passes):
         placed = Z @ metric.astype(np.float32)
-        K = similarity(distances(placed, placed[:m]), "gaussian")
-        centred = (K - K.mean(axis=0)) * root
+        similarity(lift_rows(placed), lift_points(placed[:m]), "gaussian", K)
+        np.subtract(K, np.full(len(K), 1 / len(K), np.float32) @ K, out=centred)
+        centred *= root
         system = (centred.T @ centred).astype(np.float64)
         system += METRIC_L2 * K[:m] + np.diag(1e-6 * np.abs(system).sum(axis=0) + 1e-4)
         coef = np.linalg.solve(system, centred.T @ target).astype(np.float32)

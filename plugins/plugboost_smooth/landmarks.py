@@ -1,37 +1,41 @@
 """A basis of one bump around each of some points, the landmarks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 import plugboost as pb
-from plugboost_smooth.basis import Basis, plus_product
+from plugboost_smooth.basis import Basis, blocks, plus_product
 from plugboost_smooth.curves import Curves
 
 SHAPES = ("gaussian", "laplace")
 MAX_LANDMARKS = 8192
-SOFTEN = 1e-3
+CACHED_CELLS = 2**15  # So many similarities stay in a core's own cache until they are summed.
 
 
-def distances(Z: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Squared distances between rows, as one matrix product."""
-    left = np.column_stack([Z, (Z * Z).sum(axis=1), np.ones(len(Z), Z.dtype)])
-    right = np.column_stack([-2 * points, np.ones(len(points)), (points * points).sum(axis=1)])
-    return left @ right.astype(Z.dtype).T
+def lift_rows(Z: np.ndarray) -> np.ndarray:
+    """``lift_rows(Z) @ lift_points(points)`` is all their squared distances."""
+    lifted = np.empty((len(Z), Z.shape[1] + 2), Z.dtype)
+    lifted[:, :-2], lifted[:, -2], lifted[:, -1] = Z, np.einsum("ij,ij->i", Z, Z), 1
+    return lifted
 
 
-def similarity(squared: np.ndarray, shape: str) -> np.ndarray:
-    """The kernel at these squared distances, in place.
+def lift_points(points: np.ndarray) -> np.ndarray:
+    ones = np.ones(len(points), points.dtype)
+    return np.vstack([-2 * points.T, ones, (points * points).sum(axis=1)])
 
-    The Laplace kernel's tip is rounded off, or the root would magnify rounding errors there.
-    """
-    if shape == "laplace":
-        squared += SOFTEN
-        np.sqrt(np.abs(squared, out=squared), out=squared)
-    np.negative(squared, out=squared)
-    # Products of smaller values would be subnormal, which is very slow.
-    return np.exp(np.maximum(squared, -30, out=squared), out=squared)
+
+def similarity(
+    rows: np.ndarray, points: np.ndarray, shape: str, out: np.ndarray | None = None
+) -> np.ndarray:
+    """The kernel between lifted rows and lifted points."""
+    from plugboost_smooth import compiled
+
+    out = np.matmul(rows, points, out=out, order="C")
+    compiled.decay(out.reshape(-1), shape == "laplace")
+    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +57,22 @@ class Landmarks(Basis):
     def n_features(self) -> int:
         return len(self.points)
 
+    @cached_property
+    def _lifted(self) -> np.ndarray:
+        return lift_points(self.points)
+
     def features(self, X: Any, dtype: Any = np.float64) -> np.ndarray:
-        Z = (self.inputs.features(X) @ self.embedding).astype(dtype)
-        return similarity(distances(Z, self.points), self.shape)
+        rows = lift_rows(self.inputs.times(X, self.embedding).astype(dtype))
+        return similarity(rows, self._lifted.astype(dtype), self.shape)
+
+    def times(self, X: Any, coef: np.ndarray) -> np.ndarray:
+        rows = lift_rows(self.inputs.times(X, self.embedding))
+        out = np.empty((len(rows), coef.shape[1]))
+        # BLAS copies the points for each product, which takes some dozens of rows to pay for.
+        size = max(CACHED_CELLS // max(len(self.points), 1), 4 * rows.shape[1], 64)
+        for some in blocks(len(rows), size):
+            out[some] = similarity(rows[some], self._lifted, self.shape) @ coef
+        return out
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
         return self.inputs.reads(self.embedding)
@@ -64,6 +81,8 @@ class Landmarks(Basis):
         return self.inputs.reads_levels(self.embedding, column)
 
     def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
+        from plugboost_smooth.compiled import FARTHEST, SOFTEN
+
         Z, points = self.inputs.to_onnx(graph, X, self.embedding), self.points
         lengths = graph.op(
             "Add", graph.op("ReduceSumSquare", Z, [1]), (points * points).sum(axis=1)
@@ -71,8 +90,11 @@ class Landmarks(Basis):
         distance = plus_product(graph, lengths, Z, -2 * points.T)
         if self.shape == "laplace":
             distance = graph.op("Sqrt", graph.op("Abs", graph.op("Add", distance, SOFTEN)))
-        features = graph.op("Exp", graph.op("Neg", graph.op("Min", distance, 30.0)))
+        features = graph.op("Exp", graph.op("Neg", graph.op("Min", distance, FARTHEST)))
         return graph.op("MatMul", features, coef)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lifted"}
 
     def to_data(self) -> dict[str, Any]:
         data = {"embedding": self.embedding, "points": self.points, "shape": self.shape}

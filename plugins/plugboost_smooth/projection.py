@@ -5,13 +5,15 @@ factorisation serves every round and output. The line search then gives the step
 """
 
 from collections.abc import Callable
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 import plugboost as pb
-from plugboost_smooth.basis import Basis, blocks
+from plugboost_smooth.basis import Basis, blocks, dense
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.rows import FoldRows
 from plugboost_smooth.steps import Expansion
@@ -19,6 +21,7 @@ from plugboost_smooth.steps import Expansion
 MAX_JOINT = 1024
 MAX_ITERATIONS = 8
 LANES = 8
+SPARSE_SHARE = 0.2  # Of nonzero cells. Above it, BLAS multiplies all cells sooner.
 SMALL_CELLS = 100_000
 ROUNDING = 1e-6  # Relative to the gradient: a little above single precision.
 HEAVY = 1e4  # In average rows. Beside heavier ones, single precision would lose the others.
@@ -41,8 +44,11 @@ class Design:
     def total(self, work: Callable[[int], Any]) -> Any:
         """The sum of ``work(block)`` over all processes' blocks, with few terms held at once."""
         lanes = [range(i, len(self.parts), LANES) for i in range(min(LANES, len(self.parts)))]
-        add = self.team.map(lambda lane: sum(work(i).astype(np.float64) for i in lane), lanes)
-        return self.team.sum(sum(add))
+
+        def add(lane: range) -> np.ndarray:
+            return reduce(iadd, (work(i).astype(np.float64, copy=False) for i in lane))
+
+        return self.team.sum(reduce(iadd, self.team.map(add, lanes)))
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         size = np.abs(coef).max(axis=0, initial=1e-300)
@@ -63,16 +69,38 @@ class Design:
         root, mean = np.sqrt(weight).astype(self.dtype), mean[among]
 
         def products(i: int) -> np.ndarray:
-            part, own = self.parts[i][:, among], root[self.rows[i], None]
-            if sparse.issparse(part) and 16 * part.nnz < np.prod(part.shape):
-                part = (part * own.astype(np.float64)).tocsr()
-                cross = np.outer(part.T @ own[:, 0] - mean * weight[self.rows[i]].sum() / 2, mean)
-                return (part.T @ part).toarray() - cross - cross.T
-            part = (part.toarray() if sparse.issparse(part) else part) - mean.astype(self.dtype)
-            part *= own
+            part, rows = self.parts[i], self.rows[i]
+            part = part if isinstance(among, slice) else part[:, among]
+            if sparse.issparse(part) and SPARSE_SHARE * part.shape[0] * part.shape[1] > part.nnz:
+                return _sparse_gram(part, weight[rows], mean)
+            part = dense(part) - mean.astype(self.dtype)
+            part *= root[rows, None]
             return part.T @ part
 
         return self.total(products)
+
+
+def _sparse_gram(part: sparse.csr_array, weight: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The weighted products of columns, centred after they are summed."""
+    from plugboost_smooth import compiled
+
+    half = np.outer(mean * weight.sum() / 2 - weight @ part, mean)
+    indices = part.indptr.astype(np.int64), part.indices.astype(np.int32, copy=False)
+    compiled.sparse_products(*indices, part.data.astype(np.float64), weight, half)
+    return half + half.T
+
+
+def _cholesky(system: np.ndarray) -> np.ndarray:
+    """The lower factor, in LAPACK's memory order. The transpose spares it a slow copy."""
+    return linalg.cho_factor(system.T, lower=True, check_finite=False)[0]
+
+
+def _cholesky_solve(factor: np.ndarray, values: np.ndarray) -> np.ndarray:
+    if values.shape[1] > 1 or not len(values):
+        return linalg.cho_solve((factor, True), values, check_finite=False)
+    # LAPACK's solver copies the factor, which for one column takes longer than the solving.
+    half = linalg.blas.dtrsv(factor, values[:, 0], lower=1)
+    return linalg.blas.dtrsv(factor, half, lower=1, trans=1)[:, None]
 
 
 class Projection(pb.Proposer):
@@ -113,7 +141,7 @@ class Projection(pb.Proposer):
         own = penalty[self.joint][:, self.joint]
         self.system += own.toarray() if sparse.issparse(own) else own
         self.system[np.diag_indices_from(self.system)] += rounding
-        self.factor = linalg.cho_factor(self.system, check_finite=False)
+        self.factor = _cholesky(self.system)
 
     def _baseline(self, rows: FoldRows) -> np.ndarray:
         """The `Expansion.mean` to store. Only exact contributions need one; it must show no row."""
@@ -155,13 +183,15 @@ class Projection(pb.Proposer):
         if allowed is not None:
             inside = allowed[joint]
             joint = np.arange(len(moments))[joint][inside]
-            factor = linalg.cho_factor(self.system[np.ix_(inside, inside)], check_finite=False)
+            factor = _cholesky(self.system[np.ix_(inside, inside)])
+        if self.diagonal is None and allowed is None:
+            return _cholesky_solve(factor, moments)
         rest = np.zeros(len(moments)) if self.diagonal is None else 1 / self.diagonal
         rest = (rest if allowed is None else rest * allowed)[:, None]
 
         def roughly(residual: np.ndarray) -> np.ndarray:
             coef = residual * rest
-            coef[joint] = linalg.cho_solve(factor, residual[joint], check_finite=False)
+            coef[joint] = _cholesky_solve(factor, residual[joint])
             return coef
 
         return roughly(moments) if self.diagonal is None else self._refine(moments, roughly)

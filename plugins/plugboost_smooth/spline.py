@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_smooth.curves import Curves
+from plugboost_smooth.curves import Curves, ended
 from plugboost_smooth.evidence import Evidence, shrink_levels
-from plugboost_smooth.knots import blend, outline, place_knots
+from plugboost_smooth.knots import ordered
 from plugboost_smooth.projection import Projection, precision
 from plugboost_smooth.rows import SAMPLE_ROWS, FoldRows
 
@@ -33,33 +33,37 @@ class Spline(pb.Learner):
         pb.check_number("smoothing", self.smoothing, 0)
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
+        from plugboost_smooth.quantiles import blend, place_knots
+
         rows, width = FoldRows(data), data.X.shape[1]
         some, evidence = rows.sample(SAMPLE_ROWS), Evidence(rows)
         n_numbers = int(np.count_nonzero(data.levels == 0))
-        n_knots = min(self.n_knots, max(KNOTS_IN_ALL // max(n_numbers, 1), 6))
-        knots, penalties = [], []
+        n_knots = int(min(self.n_knots, max(KNOTS_IN_ALL // max(n_numbers, 1), 6)))
+        knots, scales, ridges = [], [], np.ones(width)
         for column in range(width):
             if data.levels[column]:
                 own, _, share = evidence.levels(column)
-                penalties.append(sparse.eye_array(len(own) + 1) * shrink_levels(share))
+                scale, ridges[column] = np.full(len(own), np.nan), shrink_levels(share)
             else:
-                x = (outline if rows.is_tiny else np.sort)(data.X[some, column])
-                own = place_knots(x, n_knots)
-                penalties.append(sparse.coo_array(self._roughness(own, x)))
+                own = place_knots(x := ordered(rows, data.X[some, column]), n_knots)
+                scale = blend(own, x) if len(own) > 1 else np.full(len(own), np.nan)
+                scale = (scale - scale[:1]) / (scale[-1:] - scale[:1])
             knots.append(own)
-        basis = Curves.at(np.arange(width), data.levels, knots)
-        penalty = sparse.block_diag(penalties, format="csr")
-        return Projection(rows, basis, penalty, precision(data.X.size // 10))
+            scales.append(scale)
+        basis, scale = Curves.at(np.arange(width), data.levels, knots), ended(scales)
+        # The small ridge centres a curve, so a missing value new to it has no effect.
+        centring = 0.1 / np.maximum(np.diff(basis.starts) - 1, 1)
+        ridge = np.where(np.isnan(scale), ridges[basis.source], centring[basis.source])
+        penalty = self.smoothing * _roughness(scale) + sparse.diags_array(ridge)
+        return Projection(rows, basis, penalty.tocsr(), precision(data.X.size // 10))
 
-    def _roughness(self, knots: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """The penalty on one curve's values at its knots, and on that for a missing value."""
-        penalty = np.eye(len(knots) + 1)
-        if len(knots) > 1:
-            widths = np.diff(blend(knots, x))[:, None]
-            widths /= widths.sum()
-            slopes = np.diff(np.eye(len(knots)), axis=0) / widths
-            curvature = np.diff(slopes, axis=0) / np.sqrt((widths[1:] + widths[:-1]) / 2)
-            rough = 1e-2 * curvature.T @ curvature + slopes.T @ (slopes * widths)
-            # The small ridge centres the curve, so a missing value new to it has no effect.
-            penalty[:-1, :-1] = self.smoothing * rough + 0.1 * np.eye(len(knots)) / len(knots)
-        return penalty
+
+def _roughness(scale: np.ndarray) -> sparse.sparray:
+    """The penalty on slopes and curvature, for knots at these places; NaN divides two curves."""
+    rises = sparse.eye_array(len(scale), k=1, format="csr") - sparse.eye_array(len(scale))
+    widths = np.diff(scale, append=np.nan)
+    spans = (widths + np.append(widths[1:], np.nan)) / 2
+    per_width = sparse.diags_array(np.nan_to_num(1 / widths))
+    turns = rises @ per_width @ rises
+    curvature = turns.T @ sparse.diags_array(np.nan_to_num(1 / spans)) @ turns
+    return 1e-2 * curvature + rises.T @ per_width @ rises

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 import plugboost as pb
-from plugboost_smooth.basis import Basis, blocks
+from plugboost_smooth.basis import BLOCK_ROWS, Basis, blocks
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
 from plugboost_smooth.landmarks import Landmarks
 from plugboost_smooth.lines import Lines
 from plugboost_smooth.shapley import additive
 
+BLOCK_CELLS = 2**20  # Of a wide table, whose features would else take several times its memory.
 BASES: dict[str, type[Basis]] = {basis.kind: basis for basis in (Curves, Lines, Landmarks)}
 
 
@@ -37,7 +38,8 @@ class Expansion(pb.Step):
 
     @serial_blas()
     def predict(self, X: Any) -> np.ndarray:
-        parts = [self.basis.features(X[rows]) @ self.coef for rows in blocks(X.shape[0])]
+        size = min(BLOCK_ROWS, max(BLOCK_CELLS // X.shape[1], 1))
+        parts = [self.basis.times(X[rows], self.coef) for rows in blocks(X.shape[0], size)]
         return np.concatenate(parts) + (self.intercept - self.mean @ self.coef)
 
     @classmethod
