@@ -8,6 +8,7 @@ import numpy as np
 Matrix: TypeAlias = Any
 # A run of rows, or their positions.
 Index: TypeAlias = slice | np.ndarray
+ONE = np.ones(1)  # For a kernel, in place of weights that are all equal.
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -9,19 +9,15 @@ import numpy as np
 
 from plugboost.base.arrays import Index, read_only
 from plugboost.base.checks import as_floats
-from plugboost.base.team import CHUNK_CELLS, Team, chunks
+from plugboost.base.team import Team
 from plugboost.learners.contract import LeafProposal, Proposal, Sample, spread
 from plugboost.line_searchers import safeguards
+from plugboost.line_searchers.thinning import rows_to_search
 from plugboost.objective.blur import Blur
 from plugboost.objective.objective import Objective
 from plugboost.table.targets import Targets
 
 Values = float | np.ndarray
-
-ROWS_PER_LEAF = 400  # A rough search sees this many rows of a leaf: an error of a twentieth.
-# Drawing anew each round would cost more than the search, so rounds share these, at an offset.
-_DRAWS = np.random.default_rng(0).random(2 * CHUNK_CELLS)
-_DRAW_STRIDE = 7919  # Odd, so that the offsets of 65,536 rounds all differ.
 
 
 @dataclass(eq=False)
@@ -180,7 +176,7 @@ class Line:
         """
         by_leaf = moving.ndim == 2
         outputs = np.flatnonzero(moving.any(axis=1) if by_leaf else moving).tolist()
-        rows, boost = self.rows_to_search(moving, outputs, exact)
+        rows, boost = rows_to_search(self, moving, outputs, exact)
         targets, raw = self.targets[rows], _take(self.raw, rows)
         basis = _take(self._basis(by_leaf), rows)
         basis = basis.astype(np.intp) if by_leaf else basis
@@ -209,51 +205,6 @@ class Line:
                 return self.team.sum(sum(self.team.map(total, parts))) + correction
 
         return slope
-
-    def rows_to_search(
-        self, moving: np.ndarray, outputs: list[int], exact: bool
-    ) -> tuple[Index, np.ndarray | None]:
-        """Rows, and the inverse of each one's chance of being among them (None if certain)."""
-        if self.objective.scope != "row":
-            if self.sample.rows is None:
-                return slice(None), None
-            return slice(None), np.bincount(self.sample.rows, minlength=len(self.raw)) * 1.0
-        n_rows = len(self.raw) if self.sample.rows is None else len(self.sample.rows)
-        n_moving = np.count_nonzero(moving)
-        few = self.team.is_local and n_rows < 2 * ROWS_PER_LEAF * n_moving
-        if moving.ndim == 1 or exact or (few and 2 * n_moving > moving.size):
-            return self.rows, None
-        # Any chances give an unbiased estimate, so a glance at the leaves' sizes is enough.
-        stride = n_rows // (64 * moving.shape[1]) | 1
-        glance = self._among_sampled(slice(None, None, stride))
-        rates = {}
-        for k in outputs:
-            seen = np.bincount(self.leafy.leaves[glance, k], self._mass(glance, k), len(moving[k]))
-            rates[k] = ROWS_PER_LEAF * moving[k] / np.maximum(seen * stride, 1e-200)
-
-        def draw(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            rows = self._among_sampled(part)
-            chance: Any = None
-            for k, rate in rates.items():
-                own = self._mass(rows, k)
-                own *= rate.take(self.leafy.leaves[rows, k], mode="clip")
-                chance = own if chance is None else np.maximum(chance, own, out=own)
-            first = self.sample.round * _DRAW_STRIDE % CHUNK_CELLS
-            kept = np.flatnonzero(_DRAWS[first : first + len(chance)] < chance)
-            return kept + part.start, 1 / np.minimum(chance[kept], 1)
-
-        kept, boost = map(np.concatenate, zip(*self.team.map(draw, chunks(n_rows)), strict=True))
-        return self._among_sampled(kept), boost
-
-    def _among_sampled(self, positions: Index) -> Index:
-        return positions if self.sample.rows is None else self.sample.rows[positions]
-
-    def _mass(self, rows: Index, output: int) -> np.ndarray:
-        """How much rows may matter to a slope: by their gradient now, and a usual one later."""
-        weight = 1.0 if self.weight is None else self.weight[rows]
-        mass = np.abs(self.gradient[rows, output])
-        mass += self.objective.calibration.gradient_size[output] * weight
-        return mass
 
 
 def _take(columns: np.ndarray, rows: Index) -> np.ndarray:

@@ -6,14 +6,13 @@ beyond the blur. Both only shape a step. Its size is searched on the loss, and b
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plugboost.base.arrays import clip, read_only
+from plugboost.base.arrays import ONE, Index, read_only
 from plugboost.base.team import Team, chunks
-from plugboost.objective.ideals import CAPPED_SHARE, SURE
+from plugboost.objective.ideals import SURE
 from plugboost.objective.objective import Objective, Roughness, shifted
 from plugboost.objective.ties import find_ties
 from plugboost.table.targets import Targets
@@ -25,32 +24,10 @@ AGES, PILOT_SHARES = (3, 4, 10, 20), (0.85, 0.4, 0.4, 0)
 CONVEX_PILOT_SHARES = (0.85, 0.75, 0.75, 0)
 LEAST_PILOT = 0.25  # Of its share, under ties. On a plateau nothing else shows the way.
 FADING_AGE = 10  # From here on the blur fades too, with the square of the age.
-REACH = 4.0  # In usual residuals. The pilot counts a row that is farther off as that far.
 GLANCE_ROWS = 512  # A scale is then right to about 4%.
-EVEN = 0.25  # Residuals' sizes count as even if their trend explains less than this share.
-LEAST_SIZE = 0.05  # Of the usual residual. Below that, a trend in sizes is not believed.
 NARROWEST = 1e-9  # In scales. A perfect fit still needs a width to divide by.
 SEARCH_WIDTH = 0.5  # In usual residuals: enough to smooth jumps, and it barely moves a minimum.
 STEEP_SCALES = 4.0  # So far from its ideal, a row's loss shows how much the row matters.
-
-
-@dataclass(frozen=True)
-class _Residuals:
-    """What a glance shows of one output's residuals, the scores less their ideals.
-
-    Attributes:
-        size: Their usual distance from their `middle`. A row's own is ``base + trend * raw``.
-    """
-
-    middle: float
-    size: float
-    base: float
-    trend: float
-
-    def sizes(self, raw: np.ndarray) -> Any:
-        if not self.trend:
-            return self.size
-        return np.maximum(self.base + self.trend * raw, LEAST_SIZE * self.size)
 
 
 class Blur:
@@ -59,12 +36,15 @@ class Blur:
     Attributes:
         ideal: Each row's best raw scores.
         slopes: If each row's loss is a V with its tip at the ideal, the slopes below and above,
-            each by output or by row and output; otherwise None.
+            at about the size 1, each by output or by row and output; otherwise None.
         bounds: The lowest and the highest ideal of each output.
         ties: Among the ideals, unless they are few.
     """
 
     def __init__(self, objective: Objective, rough: Roughness, targets: Targets, team: Team):
+        from plugboost.objective import blur_kernels  # numba is slow to import.
+
+        self._kernels = blur_kernels
         self.objective, self.rough, self.targets, self.team = objective, rough, targets, team
         self.ideal = np.asfortranarray(rough.ideals(targets))
         stride = team.sum(len(targets)) // GLANCE_ROWS | 1
@@ -79,12 +59,11 @@ class Blur:
             self._shares[1:] *= max(1 - 2 * self.ties.chance, LEAST_PILOT)
         ends = np.array([-self.ideal.min(axis=0), self.ideal.max(axis=0)])
         self.bounds = team.max(ends) * [[-1], [1]]
-        self._is_equally_steep = not team.sum((self._steepness != 1).any())
+        self._is_even = targets.weight is None and not team.sum((self._steepness != 1).any())
         self._total_weight = team.sum(targets.total_weight)
         least = 16 * objective.resolution(np.abs(objective.calibration.start))
         self._least_width = np.maximum(least, rough.plateau * (rough.kind == "jumps"))
         self._gradient, self._hessian = (np.empty(self.ideal.shape, order="F") for _ in range(2))
-        self._pilot = np.empty(len(targets))
         self._views = read_only(self._gradient), read_only(self._hessian)
         self._constant = np.broadcast_to(objective.calibration.factor, self.ideal.shape)
 
@@ -108,12 +87,14 @@ class Blur:
             ).all()
         if self.team.sum(not is_v):
             return None
-        return self._if_even(below), self._if_even(above)
+        unit = objective.calibration.gradient_size
+        return self._if_even(below / unit), self._if_even(above / unit)
 
     def _if_even(self, values: np.ndarray) -> np.ndarray:
         """One row of `values`, if all processes' rows have the same."""
         high, low = self.team.max(np.array([values.max(axis=0), -values.min(axis=0)])) * [[1], [-1]]
-        return (high + low)[None] / 2 if (high - low <= 1e-4 * np.abs(high)).all() else values
+        is_even = (high - low <= 1e-4 * np.abs(high)).all()
+        return (high + low)[None] / 2 if is_even else np.asfortranarray(values)
 
     def _find_steepness(self) -> np.ndarray:
         """How much each row's errors cost, beside the others': prices differ, as do MAPE's rows."""
@@ -146,85 +127,65 @@ class Blur:
         seen = raw[self._glance].T
         glance = np.array([seen, seen - self.ideal[self._glance].T])
         scores, errors = np.concatenate(self.team.gather(glance), axis=-1)
-        self._residuals = list(map(_measure, scores, errors, NARROWEST * self.rough.scale))
-        is_even = self.targets.weight is None and self._is_equally_steep
-        is_even = is_even and not any(own.trend for own in self._residuals)
+        self._residuals = list(
+            map(self._kernels.measure, scores, errors, NARROWEST * self.rough.scale)
+        )
         share = float(np.interp(age, AGES, self._shares))
         for output in range(raw.shape[1]):
-            self._fill(raw, output, share, is_even, when)
+            self._fill(raw, output, share, when)
+        is_even = self._is_even and not any(trend for *_, trend in self._residuals)
         return self._views[0], self._constant if is_even else self._views[1]
 
-    def _fill(self, raw: np.ndarray, k: int, share: float, is_even: bool, when: str) -> None:
+    def _fill(self, raw: np.ndarray, k: int, share: float, when: str) -> None:
         """One output's derivatives: slope and pilot at the same size, in their shares."""
-        slopes, pilots, hessians = self._gradient[:, k], self._pilot, self._hessian[:, k]
-        weight, calibration = self.targets.weight, self.objective.calibration
+        slopes, hessians, residuals = self._gradient[:, k], self._hessian[:, k], self._residuals[k]
+        scores, ideal, weight = raw[:, k], self.ideal[:, k], self.targets.weight
 
-        def measure(rows: slice) -> np.ndarray:
-            slope, pilot = slopes[rows], pilots[rows]
-            relative = self._slope_and_pilot(raw[rows], rows, k, slope, pilot)
-            if is_even:
-                squares = _dot(pilot, pilot), _dot(slope, slope)
-                return np.array([len(pilot), pilot.sum(), *squares])
-            hessian = hessians[rows]
-            hessian[:] = of_rows(self._steepness, rows, k) / relative
-            if weight is not None:
-                slope *= weight[rows]
-                hessian *= weight[rows]
-            weighed = hessian * pilot
-            squares = _dot(weighed, pilot), _dot(slope, slope / hessian)
-            return np.array([hessian.sum(), weighed.sum(), *squares])
+        def weigh(rows: slice) -> np.ndarray:
+            self._fill_slopes(slopes[rows], raw, rows, k)
+            own = ONE if weight is None else weight[rows], of_rows(self._steepness, rows, k)
+            columns = slopes[rows], hessians[rows], scores[rows], ideal[rows]
+            return self._kernels.weigh(*columns, residuals, *own)
 
-        mass, *totals = self.team.total(measure, len(raw))
-        mean, square, steep = (total / mass for total in totals)
+        mass, *totals = self.team.total(weigh, len(raw)).tolist()
+        level, square, steep = (total / mass for total in totals)
         if not math.isfinite(steep):
             self.objective.check_finite(slopes, "gradient", self.targets, when)
-        norm = calibration.factor[k] * self._total_weight / mass
-        size = norm * self._residuals[k].size
-        deviation = math.sqrt(max(square - mean * mean, 0)) or 1.0
+        norm = self.objective.calibration.factor[k] * self._total_weight / mass
+        size = norm * residuals[1]
+        deviation = math.sqrt(max(square - level * level, 0)) or 1.0
         of_slope = (1 - share) * size * deviation / math.sqrt(steep) if steep > 0 else 0.0
 
-        def mix(rows: slice) -> None:
-            slope, pilot = slopes[rows], pilots[rows]
-            slope *= of_slope
-            pilot -= mean  # The level is the loss's to set.
-            pilot *= share * size
-            if not is_even:
-                pilot *= hessians[rows]
-                hessians[rows] *= norm
-            slope += pilot
+        def mix(rows: slice) -> None:  # The level is the loss's to set, and not the pilot's.
+            columns = slopes[rows], hessians[rows], scores[rows], ideal[rows]
+            self._kernels.mix(*columns, residuals, (of_slope, share * size, norm), level)
 
         self.team.map(mix, chunks(len(raw)))
 
     @np.errstate(all="ignore")
-    def _slope_and_pilot(
-        self, raw: np.ndarray, rows: slice, k: int, slope: np.ndarray, pilot: np.ndarray
-    ) -> Any:
-        """Fill both, each at about the size 1. Returns the residuals' sizes over the usual one."""
-        residuals, unit = self._residuals[k], self.objective.calibration.gradient_size[k]
-        size = residuals.sizes(raw[:, k])
-        width, relative = size * self._fade, size / residuals.size
-        np.subtract(raw[:, k], self.ideal[rows, k], out=pilot)
+    def _fill_slopes(self, slope: np.ndarray, raw: np.ndarray, rows: slice, k: int) -> None:
+        """The blurred loss's slopes, at about the size 1."""
+        scores = raw[rows, k]
         if self.slopes is None:
-            width = np.maximum(width, self._least_width[k])
-            np.divide(self.objective.secant(self.targets[rows], raw, k, width), unit, out=slope)
+            width = np.maximum(self.sizes(scores, k, self._fade), self._least_width[k])
+            secant = self.objective.secant(self.targets[rows], raw[rows], k, width)
+            np.divide(secant, self.objective.calibration.gradient_size[k], out=slope)
         else:
-            below, above = (of_rows(side, rows, k) for side in self.slopes)
-            clip(np.multiply(pilot, 1 / width, out=slope), -1, 1)
-            slope *= (above - below) * (0.5 / unit)
-            slope += (above + below) * (0.5 / unit)
-        pilot -= residuals.middle
-        pilot *= 1 / residuals.size
-        clip(pilot, -REACH * relative, REACH * relative)
-        return relative
+            sides = (of_rows(side, rows, k) for side in self.slopes)
+            ideal = self.ideal[rows, k]
+            self._kernels.fill_slopes_of_vs(
+                slope, scores, ideal, *sides, self._residuals[k], self._fade
+            )
 
-    def sizes(self, raw: np.ndarray, output: int) -> Any:
-        """The usual size of the residuals of rows with these scores of one output."""
-        return self._residuals[output].sizes(raw)
+    def sizes(self, raw: np.ndarray, output: int, share: float = 1.0) -> float | np.ndarray:
+        """This `share` of the usual residual of rows with these scores of one output."""
+        _, size, _, trend = residuals = self._residuals[output]
+        return self._kernels.sizes(raw, residuals, share) if trend else share * size
 
     @property
     def narrow(self) -> Objective:
         """The loss with just enough blur to have slopes."""
-        width = SEARCH_WIDTH * self._fade * np.array([own.size for own in self._residuals])
+        width = SEARCH_WIDTH * self._fade * np.array([own[1] for own in self._residuals])
         return self.objective.having(width=np.maximum(width, self._least_width))
 
     @property
@@ -238,32 +199,9 @@ class Blur:
         return None if self.rough.is_convex else self.narrow
 
 
-def of_rows(values: np.ndarray, rows: Any, output: int) -> Any:
+def of_rows(values: np.ndarray, rows: Index, output: int) -> np.ndarray:
     """One output's `values` for some rows, from an array that may have one row for all."""
-    return values[0, output] if len(values) == 1 else values[rows, output]
-
-
-def _dot(one: np.ndarray, other: np.ndarray) -> float:
-    """Without BLAS, whose threads would change the sum."""
-    return np.einsum("i,i", one, other)
-
-
-def _measure(raw: np.ndarray, errors: np.ndarray, least: float) -> _Residuals:
-    half = len(errors) // 2
-    middle = np.partition(errors, half)[half]
-    distance = np.abs(errors - middle)
-    # Ties, which may be most rows, do not decide what is an outlier.
-    last = len(errors) - 1 - int(CAPPED_SHARE * np.count_nonzero(distance > least))
-    np.minimum(distance, np.partition(distance, last)[last], out=distance)
-    size = max(distance.sum() / len(errors), least)
-    centre = raw.sum() / len(raw)
-    offsets = (raw - centre) / size
-    variance = offsets @ offsets / len(raw)
-    covariance = offsets @ distance / (size * len(raw))
-    if not covariance**2 > EVEN**2 * variance:
-        return _Residuals(middle, size, size, 0.0)
-    trend = covariance / variance
-    return _Residuals(middle, size, size - trend * centre, trend)
+    return values[:, output] if len(values) == 1 else values[:, output][rows]
 
 
 def rise(
