@@ -1,6 +1,9 @@
 """The three losses that the estimators start from."""
 
+import functools
+import importlib
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -56,30 +59,40 @@ class CrossEntropy(Loss):
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         if raw.ndim == 1:
-            return np.log1p(np.exp(-np.abs(raw))) + np.maximum(raw, 0) - y * raw
-        shifted = raw - raw.max(axis=1, keepdims=True)
-        return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(y)), y]
+            scores, values = np.array(raw, np.float64), np.empty(len(raw))
+            _kernels().softplus(scores, values)
+            scores *= y
+            values -= scores
+            return values
+        _, top, total = _exponentials(raw)
+        return np.log(total) + (top - raw[np.arange(len(y)), y])
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
         if raw.ndim == 1:
-            p = np.negative(
-                raw, dtype=np.float64
-            )  # In place from here on, as every round runs this.
-            np.exp(p, out=p)
-            p += 1
-            np.reciprocal(p, out=p)
-            hessian = 1 - p
-            hessian *= p
+            p, hessian = np.array(raw, np.float64), np.empty(len(raw))
+            _kernels().sigmoid(p, hessian)
             p -= y
             return p, hessian
-        p = np.subtract(raw, raw.max(axis=1, keepdims=True), dtype=np.float64)
-        np.exp(p, out=p)
-        p *= 1 / p.sum(axis=1, keepdims=True)
-        hessian = 1 - p
-        hessian *= p
-        hessian *= self.damping or class_damping(raw.shape[1])
-        p[np.arange(len(y)), y] -= 1
-        return p, hessian
+        gradient, _, total = _exponentials(raw)
+        hessian, labels = np.empty(gradient.shape), np.empty(len(raw), np.intp)
+        np.copyto(labels, y)
+        damping = float(self.damping or class_damping(raw.shape[1]))
+        _kernels().softmax_derivatives(gradient, total, labels, damping, hessian)
+        return gradient.T, hessian.T
+
+
+def _exponentials(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """``exp(raw - top)`` by class and row; each row's `top` score; and its total of the former."""
+    scores = np.array(raw.T, np.float64, order="C")
+    top, total = scores.max(axis=0), np.zeros(len(raw))
+    _kernels().exponentiate(scores, top, total)
+    return scores, top, total
+
+
+@functools.cache
+def _kernels() -> ModuleType:
+    """Loaded on first use, so that looking up a loss does not import numba."""
+    return importlib.import_module("plugboost.losses.kernels")
 
 
 def class_damping(n_classes: int | None) -> float:
