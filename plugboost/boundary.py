@@ -6,7 +6,7 @@ from types import TracebackType
 
 import numpy as np
 
-from plugboost.base.arrays import read_only
+from plugboost.base.arrays import all_finite, read_only
 from plugboost.base.checks import as_floats, check_names
 from plugboost.learners.contract import LeafProposal, Proposal
 from plugboost.learners.outputs import Joined
@@ -108,7 +108,7 @@ def _check_leaves(proposal: LeafProposal, shape: tuple[int, ...]) -> None:
         raise TypeError(
             f"its leaves must be integers of shape {shape}, not {leaves.dtype} of {leaves.shape}."
         )
-    if leaves.max() >= by_leaf[1] or (leaves.dtype.kind == "i" and leaves.min() < 0):
+    if int(leaves.max()) >= by_leaf[1] or (leaves.dtype.kind == "i" and leaves.min() < 0):
         raise ValueError(
             f"its leaves must be from 0 to {by_leaf[1] - 1:,}, the positions of its values, not "
             f"from {leaves.min():,} to {leaves.max():,}."
@@ -130,7 +130,7 @@ def search_checked(searcher: LineSearcher, line: Line) -> np.ndarray:
     """A line searcher's answer, as finite values in a shape that the proposal takes."""
     before = _footprint(line.proposal)
     values = line.checked(searcher.search(line))
-    if not np.isfinite(values).all():
+    if not all_finite(values):
         raise ValueError("its answer is NaN or infinite.")
     after = _footprint(line.proposal)
     # New leaf values replace the proposal's, so a searcher may have worked them out in place.

@@ -1,5 +1,6 @@
 """The state of a round: one fold's rows, their scores and derivatives, and its learners."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -115,7 +116,8 @@ class Fold:
             moved = self.raw + proposal.direction()
             shift = self.shared.shift(moved, learner, round, learning_rate)
         term = Term(self.learners[learner].view, proposal.step, proposal.scale, shift)
-        gain, held, blurred = 0.0, None, self.blurred_judge()
+        gain, held = 0.0, None
+        blurred = self.blurred_judge() if self.held is not None or judge == "train" else None
         if self.held is not None:
             held = self.held.moved_to(self.held.raw + self._on_held(learner, term), blurred)
             gain = self.held.progress - held.progress
@@ -126,7 +128,7 @@ class Fold:
             moved = term.shifted(self.raw + proposal.direction())
             gain = -self.objective.mean_after(self.targets, self.raw, 0.0, moved, self.team)
             gain += self.objective.mean_after(self.targets, self.raw, 0.0, self.raw, self.team)
-        return Trial(learner, proposal, term, -np.inf if np.isnan(gain) else gain, held)
+        return Trial(learner, proposal, term, -np.inf if math.isnan(gain) else gain, held)
 
     def accept(self, trial: Trial) -> None:
         """Add a round's step to the scores, and tell its learner."""

@@ -14,8 +14,13 @@ ONE = np.ones(1)  # For a kernel, in place of weights that are all equal.
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view through which a component cannot change the fit's memory, or the user's."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view
+
+
+def all_finite(values: np.ndarray) -> bool:
+    """Counting is quicker to start than ``all``, which tells on the short arrays of a round."""
+    return int(np.count_nonzero(np.isfinite(values))) == values.size
 
 
 def clip(values: np.ndarray, low: Any, high: Any) -> np.ndarray:

@@ -59,7 +59,8 @@ def check_number(
         limits += f" and at most {high:,}" if high < float("inf") else ""
         return f"{name} must be {'an integer' if integer else 'a number'} {limits}, not {value!r}."
 
-    kind = numbers.Integral if integer else numbers.Real
+    # An abstract class is slow to ask, so the usual one comes first.
+    kind = (int, numbers.Integral) if integer else (float, numbers.Real)
     if isinstance(value, bool) or not isinstance(value, kind):
         raise TypeError(problem())
     number: Any = value.item() if isinstance(value, np.generic) else value
@@ -69,6 +70,8 @@ def check_number(
 
 def as_floats(answer: object, what: str) -> np.ndarray:
     """A component's answer as float64. Text, None and complex numbers are not converted."""
+    if type(answer) is np.ndarray and answer.dtype == np.float64:
+        return answer
     try:
         array = np.asarray(answer)
         if array.dtype.kind == "O":  # As pandas gives for arithmetic on a column of mixed types.

@@ -4,8 +4,8 @@ import ast
 import copy
 import inspect
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from typing import Any, Self
 
 from plugboost.base.checks import check_keywords
@@ -25,7 +25,18 @@ class _InitSignature:
             return None
         if cls.__init__ is object.__init__:
             return inspect.Signature()
-        return inspect.signature(partial(cls.__init__, None))
+        return _unbound_signature(cls.__init__)
+
+
+@lru_cache(maxsize=256)  # A fit asks for the same few many times over, and each takes long to read.
+def _unbound_signature(method: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(partial(method, None))
+
+
+def _parameters(function: Callable[..., Any]) -> Iterable[inspect.Parameter]:
+    if inspect.ismethod(function) and inspect.isfunction(function.__func__):
+        return _unbound_signature(function.__func__).parameters.values()
+    return inspect.signature(function).parameters.values()
 
 
 class Translating:
@@ -88,12 +99,12 @@ class Component(Translating):
 
 def keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """The named parameters of a function or constructor."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = _parameters(function)
     return {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
 def takes_any_keyword(function: Callable[..., Any]) -> bool:
-    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
+    return any(p.kind is p.VAR_KEYWORD for p in _parameters(function))
 
 
 def parse(spec: str) -> tuple[str, dict[str, Any]]:
@@ -104,8 +115,10 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
     match = _SPEC.fullmatch(spec.strip())
     if match is None:
         raise ValueError(problem)
+    if match[2] is None:
+        return match[1], {}
     try:
-        call = ast.parse("f" + _LAMBDA.sub(r"\1__lambda__", match[2] or "()"), mode="eval").body
+        call = ast.parse("f" + _LAMBDA.sub(r"\1__lambda__", match[2]), mode="eval").body
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
             given = {k.arg: ast.literal_eval(k.value) for k in call.keywords if k.arg}
             if len(given) == len(call.keywords):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.arrays import Matrix, read_only
+from plugboost.base.arrays import Matrix, all_finite, read_only
 from plugboost.base.component import Component
 from plugboost.base.team import Team
 from plugboost.learners.step import Step
@@ -85,10 +85,10 @@ class Proposal:
         self.step, self.newton = step, newton
         self._direction = direction if direction.ndim == 2 else direction[:, None]
         self.shape = self._direction.shape
-        self.scale = np.ones(self.shape[1])
+        self.scale = np.array([1.0] * self.shape[1])
 
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self._direction).all())
+        return all_finite(self._direction)
 
     def direction(self, rows: Any = slice(None)) -> np.ndarray:
         """The change to these rows' raw scores, of shape ``(rows, outputs)``."""
@@ -142,10 +142,10 @@ class LeafProposal(Proposal):
         self.values = values if values.ndim == 2 else values[None]
         self.leaves = leaves if leaves.ndim == 2 else np.tile(leaves, (len(self.values), 1)).T
         self.shape = self.leaves.shape
-        self.scale = np.ones(len(self.values))
+        self.scale = np.array([1.0] * len(self.values))
 
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.values).all())
+        return all_finite(self.values)
 
     def direction(self, rows: Any = slice(None)) -> np.ndarray:
         return spread(self.values * self.scale[:, None], self.leaves[rows])

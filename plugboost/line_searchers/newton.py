@@ -32,16 +32,14 @@ class Newton(LineSearcher):
     trusted = 0.0  # The longest shrunken step that needs no check, in spreads.
 
     def search(self, line: Line) -> Values:
-        proposed = line.leafy.values if line.has_leaves else np.ones(line.raw.shape[1])
+        by_leaf = line.has_leaves
+        proposed = line.leafy.values if by_leaf else np.ones(line.raw.shape[1])
         values = proposed if line.proposal.newton else self._minimum(line)
-        spread = line.objective.calibration.spread
-        if not line.objective.link.in_units:  # On a logarithm's scale, a step above 1 is long.
-            spread = np.minimum(spread, 1.0)
-        if line.has_leaves:
-            size = np.abs(values) / spread[:, None]
+        if by_leaf:
+            size = np.abs(values) / line.objective.stride[:, None]
         else:
             longest = line.team.max(np.abs(line.direction).max(axis=0, initial=0))
-            size = np.abs(values) * longest / spread
+            size = np.abs(values) * longest / line.objective.stride
         if line.sample.round in EARLY_CHECKS or line.sample.round % CHECK_EVERY == 0:
             self.trusted = 0.0
         if size.max() * line.learning_rate > self.trusted:

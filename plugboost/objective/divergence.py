@@ -28,28 +28,41 @@ class Watchdog:
         self._margin = RUNAWAY * float(calibration.gradient_size @ scale)
         self._alarm: float | None = None
 
-    @np.errstate(all="ignore")
     def check(self, raw: np.ndarray, curve: float, round: int) -> None:
         """Look at the training scores, given the training curve's value, from the start on."""
-        objective, targets, team = self.objective, self.targets, self.team
-        if round in GRADIENT_ROUNDS and objective.scope == "row" and team.is_local:
-            rows = sample_rows(targets, "row", PROBE_ROWS)
-            sharp = objective.having(width=None)
-            checks.check_gradient(sharp, targets[rows], raw[rows], f"in round {round}")
+        if round in GRADIENT_ROUNDS and self.objective.scope == "row" and self.team.is_local:
+            self._check_gradient(raw, round)
         if self._alarm is None:
             self._alarm = curve + self._margin
         elif curve > self._alarm:
-            # The curve is from a sample, which may lack the outliers that the model has followed.
-            constant = at_constant(objective, targets, objective.calibration.start)
-            before = objective.mean(targets, constant, team)
-            after = objective.mean_after(targets, constant, before, raw, team)
-            if not after - before <= self._margin:
-                raise ValueError(
-                    f"The fit diverged: by round {round}, the loss {objective.name} on the "
-                    f"training rows rose from {before:.6g} to {after:.6g}. Check its gradient, "
-                    "lower learning_rate, raise row_sampling, or leave line_searcher unset."
-                )
+            self._check_rise(raw, round)
             self._alarm = curve + max(self._margin, abs(curve))
+
+    @np.errstate(all="ignore")
+    def _check_gradient(self, raw: np.ndarray, round: int) -> None:
+        rows, sharp = (
+            sample_rows(self.targets, "row", PROBE_ROWS),
+            self.objective.having(width=None),
+        )
+        checks.check_gradient(sharp, self.targets[rows], raw[rows], f"in round {round}")
+
+    def _check_rise(self, raw: np.ndarray, round: int) -> None:
+        """The curve is from a sample, which may lack the outliers that the model has followed."""
+        before, after = self._against_constant(raw)
+        if not after - before <= self._margin:
+            raise ValueError(
+                f"The fit diverged: by round {round}, the loss {self.objective.name} on the "
+                f"training rows rose from {before:.6g} to {after:.6g}. Check its gradient, "
+                "lower learning_rate, raise row_sampling, or leave line_searcher unset."
+            )
+
+    @np.errstate(all="ignore")
+    def _against_constant(self, raw: np.ndarray) -> tuple[float, float]:
+        """The loss on all training rows: of the best constant, and of these scores."""
+        objective, targets, team = self.objective, self.targets, self.team
+        constant = at_constant(objective, targets, objective.calibration.start)
+        before = objective.mean(targets, constant, team)
+        return before, objective.mean_after(targets, constant, before, raw, team)
 
     @np.errstate(all="ignore")
     def check_end(self, raw: np.ndarray, first: float, last: float) -> None:
@@ -57,12 +70,11 @@ class Watchdog:
         objective, targets, team = self.objective, self.targets, self.team
         if last < first:
             return
-        constant = at_constant(objective, targets, objective.calibration.start)
-        before = objective.mean(targets, constant, team)
-        after = objective.mean_after(targets, constant, before, raw, team)
+        before, after = self._against_constant(raw)
         if after < before or _is_constant(targets.y, team):  # That leaves nothing to gain.
             return
         rough = objective.calibration.roughness
+        constant = at_constant(objective, targets, objective.calibration.start)
         has_risen = not math.isclose(after, before, rel_tol=1e-6)
         has_risen = has_risen and not (rough and _is_constant(raw - constant, team))
         if has_risen and rough is not None:

@@ -4,13 +4,14 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from plugboost.base.arrays import all_finite
 from plugboost.base.checks import as_floats
 from plugboost.base.team import Team, chunks
-from plugboost.links import flat
 from plugboost.losses.contract import Loss
 from plugboost.objective.resolve import Formula, ResolvedLoss, is_pair, one_hot
 from plugboost.table.targets import Targets, refuse_rows
@@ -100,22 +101,28 @@ class Objective:
     """
 
     def __init__(self, loss: ResolvedLoss, calibration: Calibration | None = None) -> None:
-        zeros, ones = np.zeros(loss.n_outputs), np.ones(loss.n_outputs)
-        self.calibration = calibration or Calibration(
-            loss.traits.scope, zeros, ones, ones, ones, ones
-        )
+        self._chunked = calibration is not None
+        if calibration is None:
+            zeros, ones = np.zeros(loss.n_outputs), np.ones(loss.n_outputs)
+            calibration = Calibration(loss.traits.scope, zeros, ones, ones, ones, ones)
+        self.calibration, self.scope = calibration, calibration.scope
         self.loss, self.name, self.link = loss, loss.name, loss.link
-        self.scope, self._chunked = self.calibration.scope, calibration is not None
+
+    @cached_property
+    def stride(self) -> np.ndarray:
+        """What a step's length is measured in: the spread, but on a logarithm's scale 1 at most."""
+        spread = self.calibration.spread
+        return spread if self.link.in_units else np.minimum(spread, 1.0)
 
     def having(self, **findings: Any) -> "Objective":
         """The same loss, with these fields of its `Calibration` changed."""
         return Objective(self.loss, replace(self.calibration, **findings))
 
+    @np.errstate(all="ignore")
     def _call(self, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
-        scores = flat(raw).view()
-        scores.flags.writeable = False
-        with np.errstate(all="ignore"):
-            return formula(targets.y, scores, targets)
+        scores = raw[:, 0] if raw.shape[1] == 1 else raw.view()
+        scores.setflags(False)
+        return formula(targets.y, scores, targets)
 
     def values(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         """Each row's unweighted loss. Without a formula, the integral of the gradient."""
@@ -141,28 +148,27 @@ class Objective:
     def given(self, targets: Targets, raw: np.ndarray) -> tuple[np.ndarray, Any]:
         """The loss's own gradient, and its hessian as an array, a number or None."""
         assert self.loss.derivatives is not None
-        answer, shape = self._call(self.loss.derivatives, targets, raw), flat(raw).shape
+        answer = self._call(self.loss.derivatives, targets, raw)
+        shape = raw.shape[:1] if raw.shape[1] == 1 else raw.shape
         if not is_pair(answer, shape):
             raise ShapeError(
                 f"The loss {self.name} must give (gradient, hessian) of shape {shape}."
             )
-
-        def checked(what: str, part: Any) -> np.ndarray:
-            part = self._numbers(what, part)
-            if part.shape != shape:
-                raise ShapeError(
-                    f"The {what} of the loss {self.name} must have shape {shape}, not {part.shape}."
-                )
-            return part.reshape(raw.shape)
-
         gradient, hessian = answer
         if hessian is not None and not isinstance(hessian, float):
             hessian = self._numbers("hessian", hessian)
-            hessian = checked("hessian", hessian) if hessian.ndim else float(hessian)
-        return checked("gradient", gradient), hessian
+            hessian = self._shaped("hessian", hessian, shape) if hessian.ndim else float(hessian)
+        return self._shaped("gradient", self._numbers("gradient", gradient), shape), hessian
 
     def _numbers(self, what: str, answer: object) -> np.ndarray:
         return as_floats(answer, f"The {what} of the loss {self.name}")
+
+    def _shaped(self, what: str, part: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        if part.shape != shape:
+            raise ShapeError(
+                f"The {what} of the loss {self.name} must have shape {shape}, not {part.shape}."
+            )
+        return part if part.ndim == 2 else part[:, None]
 
     def step(self, raw: np.ndarray, output: int) -> float:
         """The step of finite differences."""
@@ -250,15 +256,18 @@ class Objective:
             hessian = self._safe(hessian, targets, when)
         if targets.weight is None:
             return gradient, hessian
-        return targets.weigh(gradient), targets.weigh(np.broadcast_to(hessian, raw.shape))
+        return targets.weigh(gradient), targets.weigh(
+            hessian if hessian.ndim == 2 else hessian[None]
+        )
 
     def _safe(self, hessian: np.ndarray, targets: Targets, when: str) -> np.ndarray:
-        low, high = hessian.min(), hessian.max()
-        if not (np.isfinite(low) and np.isfinite(high)):
+        cells = hessian.ravel("K")
+        low, high = cells.item(cells.argmin()), cells.item(cells.argmax())  # Or else a NaN.
+        if not (math.isfinite(low) and math.isfinite(high)):
             self.check_finite(hessian, "hessian", targets, when)
         if low > 0 and high - low <= 1e-6 * high:  # constant, but for numerical noise
             return self.calibration.factor * float(f"{high:.6g}")
-        if (self.calibration.factor != 1).any():
+        if set(self.calibration.factor.tolist()) != {1}:
             hessian = hessian * self.calibration.factor
         if low <= 0:
             usual = self.calibration.gradient_size / self.calibration.spread
@@ -266,7 +275,7 @@ class Objective:
         return hessian
 
     def check_finite(self, values: np.ndarray, what: str, targets: Targets, when: str) -> None:
-        if not np.isfinite(values).all():
+        if not all_finite(values):
             what = what if self.loss.derivatives else "value"
             problem = f"The loss {self.name} gave a NaN or infinite {what} {when}".strip()
             refuse_rows(~np.isfinite(values), targets.index, problem)
@@ -299,16 +308,10 @@ class Objective:
 
         A row counts by its weight, times any `factor`.
         """
-
-        def total(rows: slice) -> np.ndarray:
-            part = targets[rows]
-            with np.errstate(all="ignore"):
-                found = part.weigh(per_row(part, rows))
-                return (found if factor is None else (found.T * factor[rows]).T).sum(axis=0)
-
-        totals = sum(self.over(total, len(targets), team, targets.group))
+        parts = self.parts(len(targets), targets.group)
+        totals = sum(team.map(lambda rows: _total(per_row, targets, factor, rows), parts))
         weight = targets.total_weight if factor is None else targets.weigh(factor).sum()
-        return np.atleast_1d(team.ratio(totals, weight))
+        return np.array(team.ratio(totals, weight), ndmin=1)
 
     def mean(
         self, targets: Targets, raw: np.ndarray, team: Team, factor: np.ndarray | None = None
@@ -316,10 +319,10 @@ class Objective:
         """The `average` loss: infinite if a row is outside a `bounded` loss's domain."""
         if factor is None and (mean_formula := self._own_mean(targets, team)):
             return float(self._call(mean_formula, targets, raw))
-        (mean,) = self.average(
+        mean = self.average(
             lambda part, rows: self.values(part, raw[rows]), targets, team, factor
-        )
-        return math.inf if self.calibration.bounded and not math.isfinite(mean) else float(mean)
+        ).item()
+        return math.inf if self.calibration.bounded and not math.isfinite(mean) else mean
 
     def _own_mean(self, targets: Targets, team: Team) -> Formula | None:
         """The loss's own mean, if it has one and that covers these rows: it knows no others."""
@@ -364,6 +367,18 @@ class Objective:
         step = 1e-6 * np.abs(y) + 1e-300
         below, above = (self.given(targets, y + by)[0] for by in (-step, step))
         return np.where((below <= 0) & (above >= 0), y, anchor)
+
+
+@np.errstate(all="ignore")
+def _total(
+    per_row: Callable[[Targets, slice], np.ndarray],
+    targets: Targets,
+    factor: np.ndarray | None,
+    rows: slice,
+) -> np.ndarray:
+    part = targets[rows]
+    found = part.weigh(per_row(part, rows))
+    return np.add.reduce(found if factor is None else (found.T * factor[rows]).T)
 
 
 _ACROSS = (-0.75, -0.25, 0.25, 0.75)  # The middles of the four quarters of a blur.

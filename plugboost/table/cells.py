@@ -47,12 +47,17 @@ class Cells:
     @property
     def is_blank(self) -> bool:
         """Whether all rows are missing. The first row usually settles that."""
-        first = replace(self, values=self.values[:1])
-        return bool(first.missing[:1].all() and self.missing.all())
+        if len(self.values) and self.mask is None:
+            first = self.values[0]
+            if first >= 0 if self.kind == "category" else first == first:
+                return False
+        return bool(self.missing.all())
 
     @property
     def known(self) -> np.ndarray:
         """The values that are not missing."""
+        if self.kind == "number" and self.mask is None and self.values.dtype.kind != "f":
+            return self.values
         return self.values[~self.missing] if self.missing.any() else self.values
 
     @cached_property

@@ -37,9 +37,9 @@ class Source:
         self._cells: dict[int, Cells] = {}
         self._is_pandas = nw.dependencies.is_pandas_dataframe(X)
         if self._is_pandas or isinstance(self.table, nw.DataFrame):
-            labels = X.columns.tolist() if self._is_pandas else self.table.columns
-            self.matrix, self.labels = None, list(map(str, labels))
-            if len(set(self.labels)) < len(labels):
+            self._keys = X.columns.tolist() if self._is_pandas else self.table.columns
+            self.matrix, self.labels = None, list(map(str, self._keys))
+            if len(set(self.labels)) < len(self.labels):
                 twice = sorted({name for name in self.labels if self.labels.count(name) > 1})
                 raise ValueError(f"X has several columns with the same name: {twice}.")
         elif isinstance(X, Frame):
@@ -79,8 +79,9 @@ class Source:
         return self._cells[position]
 
     def _column(self, position: int) -> Any:
-        if self._is_pandas:
-            return self.table.iloc[:, position]
+        if self._is_pandas:  # A name is twice as quick, but pandas reads other keys in other ways.
+            key = self._keys[position]
+            return self.table[key] if type(key) is str else self.table.iloc[:, position]
         if self.labels is not None:
             return self.table.get_column(self.labels[position]).to_native()
         if sparse.issparse(self.table):

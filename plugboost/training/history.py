@@ -1,5 +1,6 @@
 """The curves of one run: losses and metrics on the training, held-out and watched rows."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -63,21 +64,18 @@ class History:
             self.watched["validation"] = [f.held for f in self._folds if f.held is not None]
         elif not self._outputs:
             self.watched["train"] = [self._train]
-        entry: dict[str, object] = {
-            "round": self._round,
-            "learner": fold.learners[kept[0].learner].name if kept else None,
-            "seconds": time.perf_counter() - self._began,
-            "train_loss": self._train.loss,
-        }
+        curves["round"].append(self._round)
+        curves["learner"].append(fold.learners[kept[0].learner].name if kept else None)
+        curves["seconds"].append(time.perf_counter() - self._began)
+        curves["train_loss"].append(self._train.loss)
         for name, parts in self.watched.items():
-            entry[f"{name}_loss"] = sum(part.loss for part in parts) / len(parts)
+            if name != "train":
+                curves[f"{name}_loss"].append(sum([part.loss for part in parts]) / len(parts))
             for scorer in self._scorers:
                 values = [scorer.score(part.targets, part.raw) for part in parts]
                 # A fold without a rare class has no AUC, and so no say.
-                known = [value for value in values if not np.isnan(value)] or values
-                entry[f"{name}_{scorer.name}"] = sum(known) / len(known)
-        for key, value in entry.items():
-            curves[key].append(value)
+                known = [value for value in values if not math.isnan(value)] or values
+                curves[f"{name}_{scorer.name}"].append(sum(known) / len(known))
         self._round += 1
 
     def criterion(self, name: str) -> float:
@@ -93,8 +91,9 @@ class History:
         for name, outputs in self._outputs.items():
             blurred = self._folds[0].blurred_judge()
             (scores,) = self.watched[name]
-            move = sum(on(t.learner, t.term) for on, t in zip(outputs, kept, strict=True))
-            self.watched[name] = [scores.moved_to(scores.raw + move / len(kept), blurred)]
+            first, *more = (on(t.learner, t.term) for on, t in zip(outputs, kept, strict=True))
+            move = sum(more, first) / len(kept) if more else first
+            self.watched[name] = [scores.moved_to(scores.raw + move, blurred)]
 
 
 def join_histories(old: Curves, new: Curves) -> Curves:

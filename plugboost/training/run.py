@@ -95,9 +95,11 @@ class Run:
             self._watchdog.check_end(self.raw, curve[0], curve[-1])
 
     def _review(self) -> None:
-        round, value = self.latest("round"), self.latest(self.followed)
-        self._watchdog.check(self.folds[0].raw, self.latest("train_loss"), int(round))
-        if self.watch.patience is not None and math.isnan(value):
+        round = int(self.latest("round"))
+        self._watchdog.check(self.folds[0].raw, self.latest("train_loss"), round)
+        if self.watch.patience is None:
+            return
+        if math.isnan(value := self.latest(self.followed)):
             raise ValueError(f"Cannot stop early on {self.followed}: it is NaN in round {round}.")
         self._criteria.append(progress := self._history.progress(self._where))
         value = self._sign * value if self.watch.scorers else self._history.criterion(self._where)
