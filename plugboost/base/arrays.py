@@ -14,7 +14,7 @@ ONE = np.ones(1)  # For a kernel, in place of weights that are all equal.
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view through which a component cannot change the fit's memory, or the user's."""
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -121,7 +121,7 @@ class Objective:
     @np.errstate(all="ignore")
     def _call(self, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
         scores = raw[:, 0] if raw.shape[1] == 1 else raw.view()
-        scores.setflags(False)
+        scores.setflags(write=False)
         return formula(targets.y, scores, targets)
 
     def values(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
