@@ -1,21 +1,24 @@
 """Compilation with numba, cached on disk where that is possible."""
 
+import gc
 import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, ccallback, event
+from numba.core.compiler_lock import global_compiler_lock
 
 if numba.config.DISABLE_JIT:
     raise ImportError("plugboost needs numba's compiler: unset NUMBA_DISABLE_JIT.")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_kernels: set[Any] = set()
+_ours: set[Any] = set()
+_routines: list[Any] = []
 
 
 class _ForgivingCache(caching.FunctionCache):
@@ -44,13 +47,60 @@ class _ForgivingCache(caching.FunctionCache):
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function, on its first call, to run without the GIL."""
+    compiled = _cached(numba.njit(**_OPTIONS)(_stamped(function)), function)
+    _ours.add(compiled)
+    return compiled
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. Needing no Python wrapper, it compiles sooner."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class Routine:
+    """A function of integers without a result, compiled by itself when first asked for.
+
+    numba optimises an `inner` function again within each of its callers, used or not. Kernels call
+    a routine by its `address`, so it is compiled once, and only for a fit that needs it.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._source = _stamped(function)
+
+    @cached_property
+    def address(self) -> int:
+        return int(self._compiled.address)
+
+    @cached_property
+    def function(self) -> Callable[..., None]:
+        """For Python to call. It runs without the GIL."""
+        return self._compiled.ctypes
+
+    @cached_property
+    def _compiled(self) -> Any:
+        signature = (numba.int64,) * self._source.__code__.co_argcount, numba.void
+        options = {"error_model": "numpy", "no_rewrites": True}
+        compiled = _cached(ccallback.CFunc(self._source, signature, {}, options), self._source)
+        with global_compiler_lock:
+            _compiling.enter()
+            try:
+                compiled.compile()
+            finally:
+                _compiling.leave()
+        _routines.append(compiled)  # Two threads may both get here, and both addresses must last.
+        return compiled
+
+
+def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
     # numba's cache notices a change to a kernel's own file, but not to the functions and records
     # that it uses, and stale code would misread memory. The cache goes by this name.
     function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent):x}"
-    compiled = numba.njit(**_OPTIONS)(function)
+    return function
+
+
+def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
     with suppress(RuntimeError):  # No folder is writable, so each process compiles afresh.
         compiled._cache = _ForgivingCache(function)
-    _kernels.add(compiled)
     return compiled
 
 
@@ -63,18 +113,28 @@ def _stamp(folder: Path) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob(pattern))))
 
 
-def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. Needing no Python wrapper, it compiles sooner."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+class _Compiling(event.Listener):
+    """Says why the user waits, and holds off the garbage collector, which would add a tenth."""
 
+    def __init__(self) -> None:
+        self._was_collecting: list[bool] = []  # numba's lock guards it.
 
-class _Notice(event.Listener):
+    def enter(self) -> None:
+        self._was_collecting.append(gc.isenabled())
+        gc.disable()
+
+    def leave(self) -> None:
+        if self._was_collecting.pop():
+            gc.enable()
+
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"] in _kernels:
+        if started.data["dispatcher"] in _ours:
             _explain_the_wait()
+            self.enter()
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if ended.data["dispatcher"] in _ours:
+            self.leave()
 
 
 @cache
@@ -83,4 +143,5 @@ def _explain_the_wait() -> None:
         print("plugboost: compiling for this machine, once (some seconds)...", file=sys.stderr)
 
 
-event.register("numba:compile", _Notice())
+_compiling = _Compiling()
+event.register("numba:compile", _compiling)

@@ -1,7 +1,7 @@
 """The histogram tree, prepared for one fold."""
 
 from collections.abc import Callable
-from queue import SimpleQueue
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from plugboost_trees.binning.binned import Binned, code_columns
 from plugboost_trees.binning.layout import CHUNK
 from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
-from plugboost_trees.growth.workspace import Grown, Workspace
+from plugboost_trees.growth.workspace import Workspace
 from plugboost_trees.monotone import TreeProposal
 from plugboost_trees.penalties import Penalties
 from plugboost_trees.predict.predictor import add_trees
@@ -87,7 +87,7 @@ class TreeProposer(pb.Proposer):
     def __init__(self, tree: Settings, data: pb.Data) -> None:
         self.data = data = inputs.checked_data(data)
         typical = _typical_share(data)
-        self.X, self.team, self.unit = data.X, data.team, data.unit * typical
+        self.X, self.team = data.X, data.team
         self.events = Events(data) if tree.guards_rare_events else None
         assert data.hessian_factor is not None
         self.penalties = [Penalties.of(tree, factor) for factor in data.hessian_factor.tolist()]
@@ -96,63 +96,27 @@ class TreeProposer(pb.Proposer):
         if team.sum(data.X.shape[0]) > MAX_ROWS:
             raise ValueError(f"The learner tree takes up to {MAX_ROWS:,} rows.")
         self.binned = Binned(data, tree.max_bins, tree.min_samples_leaf)
-        # With many outputs, a tree for each thread is quicker than all threads on each tree.
-        self.apart = team.size == 1 and len(data.unit) >= 2 * self.binned.n_threads
-        self.workspaces: SimpleQueue[Workspace] = SimpleQueue()
-        for _ in range(min(team.n_threads, len(data.unit)) if self.apart else 1):
-            workspace = Workspace(
-                tree, self.binned, team, 1 if self.apart else self.binned.n_threads, typical
-            )
-            self.workspaces.put(workspace)
-        self.routes = workspace.routes
-        self._latest: tuple[np.ndarray | None, tuple[int, ...], list[np.ndarray]] = None, (), []
+        self.workspace = Workspace(tree, self.binned, data, self.penalties, typical)
+        self.routes = self.workspace.routes
+        self._unguarded = [Rarity()] * len(data.unit)
+        self._turn = Lock()  # The workspace holds one round at a time.
+        self._latest: tuple[np.ndarray | None, tuple[int, ...]] = None, ()
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
         given = gradient, hessian
         gradient, hessian = inputs.checked_round(self.data, gradient, hessian, sample)
-        features = self.binned.features
-        features["allowed"] = (
-            1 if sample.columns is None else np.isin(features["column"], sample.columns)
-        )
-        if self.events is None:
-            rarities = [Rarity()] * len(self.unit)
-        else:
-            rarities = self.events.rarities(gradient, hessian)
-        leaves = np.empty(gradient.shape, np.uint8, order="F")
-
-        def grow(k: int) -> Grown:
-            workspace = self.workspaces.get()
-            try:
-                seed = int(sample.seed) + (k << 32)  # The kernels hash it.
-                return workspace.grow(
-                    gradient[:, k],
-                    hessian[:, k],
-                    self.unit[k],
-                    rarities[k],
-                    self.penalties[k],
-                    sample,
-                    seed,
-                    leaves[:, k],
-                )
-            finally:
-                self.workspaces.put(workspace)
-
-        outputs = range(gradient.shape[1])
-        grown = self.team.map(grow, outputs) if self.apart else [grow(k) for k in outputs]
-        if len(grown) == 1:
-            step, totals = grown[0].tree, grown[0].totals[:, None]
-        else:
-            step = Trees.stack([one.tree for one in grown])
-            totals = np.zeros((3, len(grown), step.sizes.max() + 1))
-            for k, one in enumerate(grown):
-                totals[:, k, : one.totals.shape[1]] = one.totals
-        proposal: TreeProposal
-        if self.routes(sample):
-            self._latest = step.splits, step.values.shape, [one.moves for one in grown]
-            proposal = _Routed(step, leaves, self.monotone, totals)
-        else:
-            penalties = np.array([[one.penalty] for one in grown])
-            proposal = self._walked(step, gradient, hessian, sample, penalties)
+        events = self.events
+        rarities = self._unguarded if events is None else events.rarities(gradient, hessian)
+        leaves = np.empty(gradient.shape, np.uint8, order="F") if self.routes(sample) else None
+        with self._turn:
+            self._latest = None, ()
+            step, totals = self.workspace.grow(gradient, hessian, rarities, sample, leaves)
+            if leaves is None:
+                penalties = self.workspace.works["leaf_penalty"][:, None]
+                proposal = self._walked(step, gradient, hessian, sample, penalties)
+            else:
+                self._latest = step.splits, step.values.shape
+                proposal = _Routed(step, leaves, self.monotone, totals)
         proposal.summed = given
         self._hold_penalties(proposal)
         return proposal
@@ -204,7 +168,8 @@ class TreeProposer(pb.Proposer):
         bins = code_columns(self.binned.coder, X, self.team)
 
         def output(step: pb.Step) -> np.ndarray:
-            splits, shape, moves = self._latest
+            with self._turn:
+                (splits, shape), moves = self._latest, self.workspace.moves()
             if (
                 not isinstance(step, Trees)
                 or step.splits is not splits

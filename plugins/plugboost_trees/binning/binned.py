@@ -9,10 +9,9 @@ import plugboost as pb
 from plugboost.jit import kernel
 from plugboost_trees.binning.coding import Coder
 from plugboost_trees.binning.edges import learn_coder
-from plugboost_trees.binning.layout import BLOCK, CHUNK, FEATURE, STRIDE
+from plugboost_trees.binning.layout import BLOCK, BLOCK_FEATURES, CHUNK, FEATURE, STRIDE
 from plugboost_trees.compiled.intrinsics import address, aligned, u8
-
-BLOCK_FEATURES = 32
+from plugboost_trees.compiled.lanes import LANES
 
 
 class Binned:
@@ -32,14 +31,21 @@ class Binned:
         own["column"], own["categorical"], own["n_edges"] = coder.features.T
         own["first"] = np.diff(coder.columns, prepend=-1) > 0
         own["monotone"], own["allowed"] = data.monotone[coder.columns], 1
-        self.features["cell"][1:] = np.cumsum(
-            coder.sizes + 2 if self.sparse else [STRIDE] * len(own)
+        own["n_cells"] = -(-(coder.sizes + 1 + coder.categorical) // LANES) * LANES
+        self.features["cell"][1:] = np.cumsum(own["n_cells"])
+        self.features["tally"][1:] = np.cumsum(
+            own["n_cells"] + LANES if self.sparse else [STRIDE] * len(own)
         )
-        self.n_cells = int(self.features["cell"][-1]) + 8
+        self.n_cells = int(self.features["cell"][-1]) + LANES
         # Threads meet at a cost that grows with their number, so small tables use fewer.
         threads = self.n_threads = int(
             np.clip((self.n_rows * len(own) / 10_000) ** 0.4, 1, data.team.n_threads)
         )
+        # With many outputs, a tree for each thread is quicker than all threads on each tree.
+        self.n_trees_at_once, n_outputs = 1, len(data.unit)
+        if data.team.size == 1 and n_outputs >= 2 * threads:
+            self.n_trees_at_once = min(data.team.n_threads, n_outputs)
+            threads = self.n_threads = 1
         n_wide = min(2 * threads, len(own)) if self.sparse else -(-len(own) // BLOCK_FEATURES)
         if not self.sparse and n_wide > 2 * threads:
             n_wide += -n_wide % threads
@@ -61,6 +67,13 @@ class Binned:
         self.blocks = self.arrays["blocks"] = np.repeat(self.wide, self.n_parts)
         self.blocks["data"] += bounds[:-1] - self.blocks["start"]
         self.blocks["start"], self.blocks["stop"] = bounds[:-1], bounds[1:]
+
+    def recode(self, feature: int, bins: np.ndarray) -> None:
+        """Give a dense feature's rows other bins, none above ``n_edges + 1``."""
+        self.arrays["columns"][feature] = bins
+        block = np.searchsorted(self.wide["stop"], feature, side="right")
+        start, width = self.wide[["start", "width"]][block]
+        self._by_row[block][feature - start :: width] = bins
 
     def _store_dense(self, data: pb.Data, spans: list[slice]) -> Any:
         columns = self.arrays["columns"] = code_columns(self.coder, data.X, data.team)
@@ -87,7 +100,7 @@ class Binned:
         zeros = code_columns(self.coder, np.zeros((1, data.X.shape[1])), data.team)
         self.features["zero"][:-1], self.features["entry"] = zeros[:, 0], X.indptr
         self.arrays |= {"entry_rows": X.indices.astype(np.int32, copy=False), "entry_bins": bins}
-        cells = np.repeat(self.features["cell"][:-1].astype(np.uint32), np.diff(X.indptr)) + bins
+        cells = np.repeat(self.features["tally"][:-1].astype(np.uint32), np.diff(X.indptr)) + bins
         X = type(X)((cells, X.indices, X.indptr), shape=X.shape)
         parts = data.team.map(lambda span: X[:, span].tocsr(), spans)
         stores = [(part.data, part.indptr.astype(np.int64)) for part in parts]

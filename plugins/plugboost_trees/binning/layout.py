@@ -2,14 +2,18 @@
 
 from plugboost_trees.compiled.intrinsics import record, records
 
-# Cells of a dense feature's histogram: 256, and a cache line to keep features out of one set.
+BLOCK_FEATURES = 32  # The most in a dense block.
+# Tallies of a dense feature: 256, and a cache line to keep features out of one set.
 STRIDE = 264
 # Rows in a task of binning, or of walking.
 CHUNK = 16_384
 
-# `cell` is the feature's first in a histogram. `zero` is the bin of a sparse column's zeros, and
-# `entry` its first in the arrays by column. `first` marks a column's first feature.
-FEATURE = record("column categorical n_edges cell zero entry monotone first allowed")
+# `cell` is the first of the feature's `n_cells` in a histogram, and `tally` its first tally. `zero`
+# is the bin of a sparse column's zeros, and `entry` its first in the arrays by column. `first`
+# marks a column's first feature. `search` is the routine that splits it, or 0 for the usual scan.
+FEATURE = record(
+    "column categorical n_edges cell n_cells tally zero entry monotone first allowed search"
+)
 
 # Features `start` to `stop` are stored and summed together. A dense block has a row's bins side
 # by side, `width` bytes a row. A sparse one is CSR, with the cells to add to as its `data`.

@@ -30,6 +30,8 @@ def _operation(result: Any, n_arguments: int, emit: Callable[..., Any]) -> Any:
         lambda _, a: typed,
         lambda _, a, b: typed,
         lambda _, a, b, c: typed,
+        lambda _, a, b, c, d: typed,
+        lambda _, a, b, c, d, e: typed,
     ]
     return intrinsic(forms[n_arguments])
 
@@ -80,6 +82,11 @@ def _swap_if(builder: Any, _: Any, at: Any, old: Any, new: Any) -> Any:
     )
 
 
+def _call_routine(builder: Any, _: Any, routine: Any, *arguments: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [_I64] * len(arguments))
+    builder.call(builder.inttoptr(routine, kind.as_pointer()), arguments)
+
+
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 prefetch = _operation(types.void, 1, _prefetch)
@@ -92,11 +99,36 @@ increment = _operation(
 )
 swap_if = _operation(types.boolean, 3, _swap_if)
 yield_thread = _operation(types.void, 0, lambda b, _: _call(b, _YIELD, _I32))
+# Call the `Routine` at an address, with three arguments or with four.
+call, call4 = _operation(types.void, 4, _call_routine), _operation(types.void, 5, _call_routine)
+
+
+def row_adder(most: int, stride: int) -> Any:
+    """``add(cells, bins, n, value)``, for ``cells[stride * j + bins[j]] += value`` with j below n.
+
+    It jumps into a run of `most` such additions, where a loop would spend a third of its time on
+    counting. `cells` and `bins` are the addresses of int64 and of bytes.
+    """
+
+    def emit(builder: Any, _: Any, cells: Any, bins: Any, n: Any, value: Any) -> None:
+        cells, bins = _word(builder, cells), builder.inttoptr(bins, _BYTES)
+        blocks = [builder.append_basic_block() for _ in range(most + 1)]
+        jump = builder.switch(n, blocks[0])
+        for j in range(most):
+            jump.add_case(j + 1, blocks[j + 1])
+            builder.position_at_end(blocks[j + 1])
+            bin = builder.zext(builder.load(builder.gep(bins, [_I64(j)])), _I64)
+            cell = builder.gep(builder.gep(cells, [bin]), [_I64(stride * j)])
+            builder.store(builder.add(builder.load(cell), value), cell)
+            builder.branch(blocks[j])
+        builder.position_at_end(blocks[0])
+
+    return _operation(types.void, 4, emit)
 
 
 @intrinsic
 def bits_of(_: Any, value: Any) -> Any:
-    """A float's bits. Positive floats order as these do, and integer maxima vectorise."""
+    """A float's bits."""
     return types.int64(types.float64), lambda c, builder, s, args: builder.bitcast(args[0], _I64)
 
 

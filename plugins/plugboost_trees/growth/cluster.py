@@ -83,11 +83,11 @@ class Expansion:
 
 
 class Grower:
-    """Grows the tree that a `WORK` record describes, as one process of a team."""
+    """Grows the trees that `WORK` records describe, as one process of a team."""
 
-    def __init__(self, record: np.ndarray, arrays: dict[str, np.ndarray], team: pb.Team) -> None:
-        w = record[0]
-        self.work, self.arrays, self.team = address(record), arrays, team
+    def __init__(self, works: np.ndarray, arrays: dict[str, np.ndarray], team: pb.Team) -> None:
+        w = works[0]
+        self.works, self.work, self.arrays, self.team = works, address(works), arrays, team
         self.max_leaves, self.max_depth = int(w["max_leaves"]), int(w["max_depth"])
         self.records, self.best = arrays["leaves"], arrays["best"]
         self.slots, self.counts = self.records["slot"], self.records["count"]
@@ -97,7 +97,6 @@ class Grower:
         self.histograms = arrays["histograms"].reshape(-1, w["n_cells"])
         self.n_slots, self.estimate_slot = int(w["n_slots"]), len(self.histograms) - 1
         self.max_posted = self.estimate_slot - self.n_slots
-        self.cells = _cells_to_send(arrays["features"], w["n_cells"])
         self.categorical = arrays["features"]["categorical"]
         self.free_slots: list[int] = []
         self.free_pairs: list[int] = []
@@ -106,24 +105,20 @@ class Grower:
         # just before it took more exchanges than trees of twice the least depth would.
         self.allowance, self.overdraft, self.hurried = 2 * math.log2(self.max_leaves), 0.0, False
 
-    def grow(self) -> int:
-        """Grow the tree, and return what `grow` would."""
-        stages.set_busy(self.work, 1)
-        try:
-            self._run(stages.MEASURE)
-            self._share(self.arrays["totals"][:3])
-            if not stages.choose_scales(self.work):
-                return 0
-            leaves = self._split_best_first(self._root())
-            # The kernels that finish a tree look for each leaf at its number.
-            n, indices = len(leaves), [leaf.index for leaf in leaves]
-            self.records[:n], self.spans[:, :n] = self.records[indices], self.spans[:, indices]
-            if self._run(stages.LABEL):
-                self._share(self.arrays["sums"][: 2 * n])
-            stages.finish(self.work)
-            return n
-        finally:
-            stages.set_busy(self.work, 0)
+    def grow(self, output: int) -> None:
+        """Grow an output's tree, as `grow` would."""
+        self.work = address(self.works[output:])
+        self._run(stages.MEASURE)
+        self._share(self.arrays["totals"][output, :3])
+        if not stages.choose_scales(self.work):
+            return
+        leaves = self._split_best_first(self._root())
+        # The kernels that finish a tree look for each leaf at its number.
+        n, indices = len(leaves), [leaf.index for leaf in leaves]
+        self.records[:n], self.spans[:, :n] = self.records[indices], self.spans[:, indices]
+        if self._run(stages.LABEL):
+            self._share(self.arrays["sums"][: 2 * n])
+        stages.finish(self.work)
 
     def _root(self) -> Node:
         self.free_slots = list(reversed(range(self.n_slots)))
@@ -263,11 +258,11 @@ class Grower:
         """The posted histograms, summed over all processes."""
         posted, self.n_posted = self.histograms[self.n_slots :][: self.n_posted], 0
         self.overdraft += 1
-        return self.team.sum(posted[:, self.cells])
+        return self.team.sum(posted)
 
     def _keep(self, node: Node, histogram: np.ndarray) -> None:
         self.slots[node.index] = node.slot = self.free_slots.pop()
-        self.histograms[node.slot, self.cells] = histogram
+        self.histograms[node.slot] = histogram
         self.counts[node.index] = histogram[COUNT]
 
     def _scan(self, node: Node, sibling: Node | None = None) -> None:
@@ -284,12 +279,3 @@ class Grower:
 
     def _run(self, stage: int, a: int = 0, b: int = 0, c: int = 0) -> int:
         return stages.run(self.work, stage, a, b, c)
-
-
-def _cells_to_send(features: np.ndarray, n_cells: int) -> np.ndarray | slice:
-    """The cells in use; or all, if picking those out would cost more than it saves."""
-    firsts, sizes = features["cell"][:-1], features["n_edges"][:-1] + 2
-    if 2 * sizes.sum() > n_cells:
-        return slice(None)
-    used = [np.arange(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
-    return np.concatenate([*used, [n_cells + TOTAL, n_cells + COUNT]])

@@ -4,42 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.jit import inner, kernel
+from plugboost.jit import Routine, inner
 from plugboost_trees.binning.layout import feature_at
-from plugboost_trees.compiled.intrinsics import f64, i32, i64, store
-from plugboost_trees.growth import threads
-from plugboost_trees.growth.histograms import spread
+from plugboost_trees.compiled.intrinsics import call, call4, f64, i32, i64
+from plugboost_trees.growth.histograms import FILL, MERGE, SCAN
 from plugboost_trees.growth.scoring import soft_threshold
 from plugboost_trees.growth.splitting import set_penalties, value_of
-from plugboost_trees.growth.state import candidate_at, leaf_at, work_at
-from plugboost_trees.growth.threads import run
+from plugboost_trees.growth.state import MEMORY, candidate_at, leaf_at, round_at, work_at
 from plugboost_trees.predict.replay import move_at
 from plugboost_trees.predict.walk import split_at
 
-FILL_SLICE = 1024  # Fewer rows than this are not worth a histogram of their own.
 KEY_FACTOR = 0x2545F4914F6CDD1D  # Odd and large, so that no two paths are likely to share a key.
+_MEMORY_WORDS = MEMORY.itemsize // 8
 
 
-@kernel
-def grow(work: int, thread: int) -> int:
-    """Grow the tree that a `WORK` record describes, and return its number of leaves.
+@Routine
+def grow(works: int, output: int, thread: int) -> None:
+    """Grow the tree that an output's `WORK` record describes, in a thread's memory.
 
-    That is 0 if the derivatives break their contract.
-
-    Thread 0 leads, and the others help. All jobs are posted from this one function: numba
-    compiles a callee again into each of its callers.
+    It has no leaves if the derivatives break their contract.
     """
-    w, leader = work_at(work, 0), thread * 0
-    if thread:
-        run(w, leader, leader, thread)
-        return 0
-    store(w.signals + threads.BUSY, 1)
-    run(w, np.int64(threads.MEASURE), w.n_shards, leader)
+    w = work_at(works, output)
+    begin(w, thread)
+    run(w, w.measure, w.n_shards)
     add_magnitudes(w)
     if not choose_scales(w):
-        store(w.signals + threads.BUSY, 0)
-        return 0
-    run(w, np.int64(threads.QUANTISE), w.n_shards, leader)
+        return
+    run(w, w.quantise, w.n_shards)
     plant(w, add_counts(w))
     _reset(w)
     small, large = np.int64(0), np.int64(-1)
@@ -51,11 +42,11 @@ def grow(work: int, thread: int) -> int:
             w.n_free -= 1
             leaf_at(w.leaves, w.small).slot = i64(w.free)[w.n_free]
             w.n_slices = count_slices(w)
-            if w.n_slices == 1:
-                run(w, np.int64(threads.FILL_AND_SCAN), w.n_blocks, leader)
-            else:
-                run(w, np.int64(threads.FILL), w.n_wide * w.n_slices, leader)
-                run(w, np.int64(threads.MERGE_AND_SCAN), w.n_blocks, leader)
+            if w.n_slices > 1:
+                w.steps = FILL
+                run(w, w.sum_block, w.n_wide * w.n_slices)
+            w.steps = (MERGE if w.n_slices > 1 else FILL) | SCAN
+            run(w, w.sum_block, w.n_blocks)
             keep_best(w)
             _rank(w)
         old, new = i64(w.ranking)[1], w.n_leaves
@@ -65,10 +56,7 @@ def grow(work: int, thread: int) -> int:
         left, right = leaf_at(w.leaves, old), leaf_at(w.leaves, new)
         count, n_left = left.count, 0
         if not w.sampled or (new + 1 < w.max_leaves and left.depth + 1 < w.max_depth):
-            w.small, w.left, w.right = old, old, new
-            spread(w)
-            run(w, np.int64(threads.PARTITION), w.n_shards, leader)
-            n_left = add_counts(w)
+            n_left = deal(w, old, old, new)
         record_split(w, old, old, old, new)
         divide(w, old, old, new)
         left.count = left.n_own = n_left
@@ -77,14 +65,38 @@ def grow(work: int, thread: int) -> int:
         leaf_at(w.leaves, large).slot = left.slot
         if w.n_leaves == w.max_leaves:
             break
-    if w.leaf_ids:
-        run(w, np.int64(threads.LABEL), w.n_shards, leader)
-    if needs_exact_sums(w):
-        run(w, np.int64(threads.TOTAL), w.n_shards, leader)
-        add_runs(w)
+    find_leaves(w)
     finish(w)
-    store(w.signals + threads.BUSY, 0)
-    return w.n_leaves
+
+
+@inner
+def run(w: Any, routine: int, n_tasks: int) -> None:
+    """See a job done, by all of the tree's threads."""
+    call4(w.share, w.signals, routine, w.address, n_tasks)
+
+
+@inner
+def begin(w: Any, thread: int) -> None:
+    """Take up a thread's memory, and the output's share of the round."""
+    for word in range(_MEMORY_WORDS):
+        i64(w.address)[word] = i64(w.memories)[_MEMORY_WORDS * thread + word]
+    now, k = round_at(w.this_round, 0), w.output
+    w.gradient, hessian = now.gradient + k * now.gradient_step, now.hessian + k * now.hessian_step
+    w.hessian, w.constant = 0 if now.constant else hessian, f64(hessian)[0] if now.constant else 0.0
+    w.sampled, w.n_sampled, w.n_runs = now.sampled, now.n_sampled, -(-now.n_sampled // w.run)
+    w.leaf_ids = now.leaf_ids + k * w.n_rows if now.leaf_ids else 0
+    w.label, w.fill, w.round, w.n_leaves = now.label, now.fill, now.round, 0
+    w.seed = now.seed + (k << 32)  # It is hashed before use.
+
+
+@inner
+def deal(w: Any, node: int, left: int, right: int) -> int:
+    """Deal a node's rows to its children, and return how many go left."""
+    w.small, w.left, w.right = node, left, right
+    if w.sparse:
+        call(w.spread, w.address, node, 0)
+    run(w, w.partition, w.n_shards)
+    return add_counts(w)
 
 
 @inner
@@ -92,7 +104,7 @@ def add_magnitudes(w: Any) -> None:
     """Leave in `w.totals` the sum of the absolute gradients, that of the hessians, and the rows."""
     totals = f64(w.totals)
     totals[0], totals[1], totals[2] = 0.0, 0.0, w.n_sampled
-    for part in range(-(-w.n_sampled // w.run)):
+    for part in range(w.n_runs):
         totals[0] += f64(w.sums)[8 * part]
         totals[1] += f64(w.sums)[8 * part + 1] if w.hessian else 0.0
 
@@ -150,7 +162,7 @@ def _reset(w: Any) -> None:
 @inner
 def count_slices(w: Any) -> int:
     """Among how many threads to share the rows of the leaf `w.small`."""
-    return min(max(leaf_at(w.leaves, w.small).n_own // FILL_SLICE, 1), w.n_parts, w.n_shards)
+    return min(max(leaf_at(w.leaves, w.small).n_own // w.slice_rows, 1), min(w.n_parts, w.n_shards))
 
 
 @inner
@@ -159,10 +171,8 @@ def keep_best(w: Any) -> None:
     for side in range(2 if w.large >= 0 else 1):
         number, winner = w.large if side else w.small, side
         for block in range(w.n_blocks):
-            if (
-                candidate_at(w.candidates, 2 * block + side).gain
-                > candidate_at(w.candidates, winner).gain
-            ):
+            score = candidate_at(w.candidates, 2 * block + side).score
+            if score > candidate_at(w.candidates, winner).score:
                 winner = 2 * block + side
         for word in range(16):
             i64(w.best)[16 * number + word] = i64(w.candidates)[16 * winner + word]
@@ -238,24 +248,27 @@ def divide(w: Any, node: int, left_node: int, right_node: int) -> None:
 
 
 @inner
-def needs_exact_sums(w: Any) -> bool:
-    """Whether rounding could show in a leaf's value, which must then come from exact sums."""
-    coarse = w.hessian != 0
-    for number in range(w.n_leaves):
+def find_leaves(w: Any) -> None:
+    """Write the rows' leaves, if they are wanted.
+
+    Where rounding could show in a leaf's value, also set `w.exact`, and leave at the start of
+    `w.sums` each leaf's exact gradient and hessian.
+    """
+    coarse, n, sums = w.hessian != 0, w.n_leaves, f64(w.sums)
+    for number in range(n):
         total = leaf_at(w.leaves, number).total
-        coarse |= np.float64(total >> w.bits) ** 2 < 1e14 * (total & ((1 << w.bits) - 1))
+        g = np.float64(total >> w.bits)
+        coarse |= g * g < 1e14 * (total & ((1 << w.bits) - 1))
     w.exact = coarse and w.leaf_ids != 0
-    return w.exact != 0
-
-
-@inner
-def add_runs(w: Any) -> None:
-    """Leave at the start of `w.sums` each leaf's exact gradient and hessian."""
-    n, n_runs, sums = w.n_leaves, -(-w.n_sampled // w.run), f64(w.sums)
-    for i in range(2 * n):
-        sums[i] = sums[i] if n_runs else 0.0
-        for part in range(1, n_runs):
-            sums[i] += sums[2 * n * part + i]
+    if w.leaf_ids:
+        run(w, w.label, w.n_shards)
+    if w.exact:
+        run(w, w.total_leaves, w.n_shards)
+        for i in range(2 * n):
+            exact = 0.0
+            for part in range(w.n_runs):
+                exact += sums[2 * n * part + i]
+            sums[i] = exact
 
 
 @inner

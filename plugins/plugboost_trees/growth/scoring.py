@@ -4,8 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.jit import inner
-from plugboost_trees.compiled.intrinsics import bits_of, f64, i64
+from plugboost.jit import Routine, inner
+from plugboost_trees.compiled.intrinsics import call
+from plugboost_trees.compiled.lanes import (
+    LANES,
+    as_floats,
+    floats,
+    ints,
+    ints_at,
+    larger,
+    largest,
+    put_floats,
+    put_ints,
+    smaller,
+    total,
+    zero_unless,
+)
+from plugboost_trees.growth.state import trial_at, work_at
+
+# An integer below 2**52, written into the low bits of that float, adds itself to it. AVX2 has no
+# other way to turn int64 into floats. A gradient has a sign, so it is first raised by `_OFFSET`.
+_POWER = 2.0**52
+_POWER_BITS = int(np.float64(_POWER).view(np.int64))
+# In scratch memory, where the scores of a category's splits go and how they are asked for.
+SCORES, TRIAL = 8 * 512, -128
 
 
 @inner
@@ -15,43 +37,86 @@ def soft_threshold(gradient: float, l1: float) -> float:
 
 
 @inner
-def score_splits(
-    w: Any, leaf: Any, lefts: int, n: int, least: float, l2: float, direction: int
-) -> float:
-    """Score `n` splits, given each one's left cell; write the scores after those; return the best.
+def unpack(cells: Any, bits: int) -> Any:
+    """Lanes of cells as their gradients and their hessians."""
+    sign = 1 << (63 - bits)  # Flipping it makes the gradient positive, by adding as much.
+    gradients = as_floats((cells >> bits) ^ (_POWER_BITS | sign)) - (_POWER + sign)
+    return gradients, as_floats((cells & ((1 << bits) - 1)) ^ _POWER_BITS) - _POWER
 
-    A score is twice the fall in the loss's quadratic model, or 0 if a side has under `least`.
+
+@Routine
+def score_freely(work: int, trial: int, lefts: int) -> None:
+    """Score the splits that a `TRIAL` describes, given each one's left cell.
+
+    A score is twice the fall in the loss's quadratic model, or 0 if a side is too light.
     """
-    sums, scores = i64(lefts), f64(lefts + 8 * 512)
-    bits, total, best = w.bits, leaf.total, 0
-    mask = (1 << bits) - 1
-    g, h = np.float64(total >> bits), np.float64(total & mask)
-    if not w.constrained:
-        for i in range(n):
-            g_left, h_left = np.float64(sums[i] >> bits), np.float64(sums[i] & mask)
-            g_right, a, b = g - g_left, h_left + l2, h - h_left + l2
-            score = (g_left * g_left * b + g_right * g_right * a) / (a * b)
-            scores[i] = kept = score if (h_left >= least) & (h - h_left >= least) else 0.0
-            best = max(best, bits_of(kept))
-    else:  # By bounds on the values, or by an L1 penalty.
-        low, high, l1 = leaf.low, leaf.high, w.reg_alpha * w.gradient_scale
-        # Scores are measured from the leaf's own value, which the bounds may keep from its best.
-        lift = _lift(soft_threshold(g, l1), h + l2, low, high)
-        for i in range(n):
-            g_left, h_left = np.float64(sums[i] >> bits), np.float64(sums[i] & mask)
-            g_right, a, b = g - g_left, h_left + l2, h - h_left + l2
-            g_left, g_right = soft_threshold(g_left, l1), soft_threshold(g_right, l1)
-            u, v = min(max(-g_left / a, low), high), min(max(-g_right / b, low), high)
-            score = -u * (2 * g_left + a * u) - v * (2 * g_right + b * v) + lift
-            allowed = (h_left >= least) & (h - h_left >= least) & ((v - u) * direction >= 0)
-            scores[i] = kept = score if allowed & (score > 0) else 0.0
-            best = max(best, bits_of(kept))
-    sums[511] = best
-    return f64(lefts)[511]
+    bits, t = work_at(work, 0).bits, trial_at(trial, 0)
+    g, h, l2, least, scores, moved = t.gradient, t.hessian, t.l2, t.least, t.scores, t.moved
+    top = floats(0.0)
+    for at in range(0, 8 * t.n, 8 * LANES):
+        g_left, h_left = unpack(ints_at(lefts + at) + moved, bits)
+        g_right, h_right = g - g_left, h - h_left
+        a, b = h_left + l2, h_right + l2
+        score = (g_left * g_left * b + g_right * g_right * a) / (a * b)
+        score = zero_unless(smaller(h_left, h_right) >= least, score)
+        put_floats(scores + at, score)
+        top = larger(score, top)
+    t.top = largest(top)
+
+
+@Routine
+def score_within_limits(work: int, trial: int, lefts: int) -> None:
+    """`score_freely`, under bounds on the values or an L1 penalty."""
+    w, t = work_at(work, 0), trial_at(trial, 0)
+    g, h, l2, least, scores, moved = t.gradient, t.hessian, t.l2, t.least, t.scores, t.moved
+    bits, low, high, l1 = w.bits, t.low, t.high, w.reg_alpha * w.gradient_scale
+    # Scores are measured from the leaf's own value, which the bounds may keep from its best.
+    step = -soft_threshold(g, l1) / (h + l2)
+    off = min(max(step, low), high) - step
+    lift, direction, top = (h + l2) * off * off, t.direction, floats(0.0)
+    for at in range(0, 8 * t.n, 8 * LANES):
+        g_left, h_left = unpack(ints_at(lefts + at) + moved, bits)
+        g_right, h_right = g - g_left, h - h_left
+        a, b = h_left + l2, h_right + l2
+        g_left = smaller(larger(g_left, -l1), l1) - g_left  # Thresholded, and negated.
+        g_right = smaller(larger(g_right, -l1), l1) - g_right
+        u, v = smaller(larger(g_left / a, low), high), smaller(larger(g_right / b, low), high)
+        score = u * (2 * g_left - a * u) + v * (2 * g_right - b * v) + lift
+        allowed = (smaller(h_left, h_right) >= least) & ((v - u) * direction >= 0)
+        score = zero_unless(allowed, larger(score, 0))
+        put_floats(scores + at, score)
+        top = larger(score, top)
+    t.top = largest(top)
 
 
 @inner
-def _lift(g: float, h: float, low: float, high: float) -> float:
-    """What the bounds cost an unsplit leaf."""
-    off = min(max(-g / h, low), high) + g / h
-    return h * off * off
+def score_splits(
+    w: Any, leaf: Any, lefts: int, n: int, least: float, l2: float, direction: int
+) -> float:
+    """Score `n` splits, up to 512, whose left cells start the scratch memory; return the best.
+
+    The scores go to ``lefts + SCORES``.
+    """
+    t = trial_at(lefts + TRIAL, 0)
+    describe(w, leaf, t)
+    t.n, t.least, t.l2, t.direction, t.scores, t.moved = n, least, l2, direction, lefts + SCORES, 0
+    put_ints(lefts + 8 * n, ints(0))  # The last lanes must hold no split.
+    call(w.score, w.address, lefts + TRIAL, lefts)
+    return t.top
+
+
+@inner
+def describe(w: Any, leaf: Any, t: Any) -> None:
+    """Tell a `TRIAL` about the leaf that it splits."""
+    t.gradient, t.hessian = leaf.total >> w.bits, leaf.total & ((1 << w.bits) - 1)
+    t.low, t.high = leaf.low, leaf.high
+
+
+@inner
+def score_apart(cells: int, n: int, bits: int) -> float:
+    """The score of a leaf for each of `n` cells, which no split of them in two can beat."""
+    score = floats(0.0)
+    for at in range(0, 8 * n, 8 * LANES):
+        gradients, hessians = unpack(ints_at(cells + at), bits)
+        score = score + gradients * gradients / (hessians + 1e-30)
+    return total(score) * (1 + 1e-9)

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.jit import inner
+from plugboost.jit import Routine, inner
 from plugboost_trees.binning.layout import block_at, feature_at
-from plugboost_trees.compiled.intrinsics import f64, i64
+from plugboost_trees.compiled.intrinsics import call, f64, i64
+from plugboost_trees.compiled.lanes import LANES, any_of, floats_at, ints, put_ints
 from plugboost_trees.growth.categories import split_levels
-from plugboost_trees.growth.scoring import score_splits, soft_threshold
+from plugboost_trees.growth.scoring import describe, score_apart, soft_threshold
+from plugboost_trees.growth.state import candidate_at, leaf_at, trial_at, work_at
 
 # Where events are rare, a leaf is shrunk as if it also held the rows that expect this many events,
 # and a split must score this many times what one at random would.
@@ -16,6 +18,9 @@ PRIOR_EVENTS = 5.0
 SIGNIFICANCE = 3.0
 # A leaf of exactly `min_child_weight` must pass, whether its hessians were rounded or counted.
 ROUNDED_SLACK, COUNTED_SLACK = 1e-4, 1e-12
+# A thread's scratch memory, in bytes: a `TRIAL`, two lists of scores, and room for a search.
+_SCORES, _OTHER_SCORES, _ROOM = 128, 128 + 2048, 128 + 4096 + 128
+SCRATCH_BYTES = _ROOM + 8 * 1536
 
 
 @inner
@@ -57,69 +62,132 @@ def value_of(w: Any, leaf: Any, total: int, l2: float) -> float:
     return min(max(-g / ((total & ((1 << w.bits) - 1)) + l2), leaf.low), leaf.high)
 
 
-@inner
-def scan(w: Any, block: int, leaf: Any, number: int, best: Any, scratch: int) -> None:
-    """Find the `best` split among a block's features for the leaf with this `number`."""
-    b, mask = block_at(w.blocks, block), (1 << w.bits) - 1
-    g, h = np.float64(leaf.total >> w.bits), np.float64(leaf.total & mask)
+@Routine
+def scan(work: int, block: int, side: int, scratch: int) -> None:
+    """Find the best split among a block's features, for the leaf `w.large` if `side`."""
+    w, t = work_at(work, 0), trial_at(scratch, 0)
+    t.leaf, t.best = w.large if side else w.small, 2 * block + side
+    b, leaf, best = (
+        block_at(w.blocks, block),
+        leaf_at(w.leaves, t.leaf),
+        candidate_at(w.candidates, t.best),
+    )
+    describe(w, leaf, t)
     # Rows are counted by their share of the leaf's hessian: exactly, if that is constant.
-    row, unit = min(h / max(leaf.count, 1), w.heaviest_row), w.unit * w.hessian_scale
-    least = max((w.min_rows - 0.5) * row, w.min_hessian * unit, 0.5)
+    t.row = min(t.hessian / max(leaf.count, 1), w.heaviest_row)
+    least = max((w.min_rows - 0.5) * t.row, w.min_hessian * w.unit * w.hessian_scale)
     slack = ROUNDED_SLACK if w.hessian else COUNTED_SLACK
-    least = max(least, w.min_child_weight * w.hessian_scale * (1 - slack))
-    penalty, g = w.penalty * w.hessian_scale, soft_threshold(g, w.reg_alpha * w.gradient_scale)
-    base = g * g / (h + penalty) * (1 + 1e-12)
-    best.gain, best.feature, needed = 0.0, -1, w.min_gain
-    if h < 2 * least or leaf.depth >= w.max_depth:
+    t.least = max(max(least, 0.5), w.min_child_weight * w.hessian_scale * (1 - slack))
+    t.l2, g = (
+        w.penalty * w.hessian_scale,
+        soft_threshold(t.gradient, w.reg_alpha * w.gradient_scale),
+    )
+    base = g * g / (t.hessian + t.l2) * (1 + 1e-12)
+    best.gain, best.score, best.feature = 0.0, base + w.min_gain, -1
+    if t.hessian < 2 * t.least or leaf.depth >= w.max_depth:
         return
-    lefts, scores = i64(scratch), f64(scratch + 8 * 512)
-    certain = np.int64(draw(w.seed, number, -1) * w.n_columns)  # so that some column is tried
+    histogram, t.scores, scanned = w.histograms + 8 * leaf.slot * w.n_cells, scratch + _SCORES, -1
+    certain = np.int64(draw(w.seed, leaf.key, np.int64(-1)) * w.n_columns)  # so that some is tried
     for feature in range(b.start, b.stop):
         f = feature_at(w.features, feature)
-        chance = draw(w.seed, number, f.column) if w.max_features < 1 else 0.0
+        chance = draw(w.seed, leaf.key, f.column) if w.max_features < 1 else 0.0
         if not f.allowed or (chance >= w.max_features and f.column != certain):
             continue
-        cells = i64(w.histograms + 8 * (leaf.slot * w.n_cells + f.cell))
-        if f.categorical:
-            top = split_levels(w, f, leaf, cells, row, least, base + needed, best, scratch)
-            if top > base + needed:
-                best.gain = needed = top - base
-                best.feature = feature
+        if f.search:
+            call(f.search, work, scratch, feature)
             continue
-        running, half = 0, f.n_edges + 1
-        for i in range(half):
-            running += cells[i + 1]
-            lefts[i] = running
-        n = half if cells[0] == 0 else 2 * half
-        for i in range(n - half):  # The same again, with missing values on the left.
-            lefts[half + i] = lefts[i] + cells[0]
-        top = score_splits(w, leaf, scratch, n, least, penalty, f.monotone)
-        if not top - base > needed:
-            continue
-        choice = _choose(w, scratch, half, top, draw(w.seed + 1, number, f.column))
-        if scores[choice] - base <= needed:
-            continue
-        best.gain, best.feature, best.bin = scores[choice] - base, feature, choice % half
-        needed, best.left = best.gain, lefts[choice]
-        # Missing values, if training met none here, go with the majority.
-        best.missing_right = choice < half if n > half else 2 * (best.left & mask) < h
+        lefts = histogram + 8 * f.cell
+        missing = leaf.total - i64(lefts)[f.n_edges]
+        t.n, t.direction = f.n_cells, f.monotone
+        for missing_left in range(2 if missing else 1):
+            t.moved = missing * missing_left
+            call(w.score, work, scratch, lefts)
+            if t.top > best.score:  # Keep these scores, and write the next to the other list.
+                best.score, best.feature, best.left, scanned = t.top, feature, t.moved, feature
+                t.scores = 2 * scratch + _SCORES + _OTHER_SCORES - t.scores
+    if best.feature < 0:
+        return
+    best.gain = best.score - base
+    if best.feature == scanned:
+        f, scores = (
+            feature_at(w.features, scanned),
+            2 * scratch + _SCORES + _OTHER_SCORES - t.scores,
+        )
+        lefts = histogram + 8 * f.cell
+        _settle(w, f, leaf, best, lefts, _best_bin(lefts, scores, f.n_edges, best.score), best.left)
 
 
 @inner
-def _choose(w: Any, scratch: int, half: int, top: float, chance: float) -> int:
-    """The best split, centred in any run of empty bins; or one at a random threshold."""
-    lefts, scores = i64(scratch), f64(scratch + 8 * 512)
+def _best_bin(lefts: int, scores: int, n_edges: int, top: float) -> int:
+    """The split with the `top` score, centred in any run of empty bins."""
     first = 0
-    while scores[first] != top:
+    while not any_of(floats_at(scores + 8 * first) >= top):
+        first += LANES
+    while f64(scores)[first] != top:
         first += 1
-    start, last = first - first % half, first
-    if w.random_thresholds:
-        first, last = start, start + half - 1
-        while scores[first] == 0:
-            first += 1
-        while scores[last] == 0:
-            last -= 1
-        return first + int(chance * (last - first + 1))
-    while last + 1 < start + half and lefts[last + 1] == lefts[first]:
+    last = first
+    while last < n_edges and i64(lefts)[last + 1] == i64(lefts)[first]:
         last += 1
-    return last if last == start + half - 1 else (first + last) >> 1
+    return last if last == n_edges else (first + last) >> 1
+
+
+@inner
+def _settle(w: Any, f: Any, leaf: Any, best: Any, lefts: int, bin: int, moved: int) -> None:
+    """Split a number after `bin`. `moved` is the cell of its missing values, if they go left."""
+    best.bin, best.left, mask = bin, i64(lefts)[bin] + moved, (1 << w.bits) - 1
+    if i64(lefts)[f.n_edges] != leaf.total:
+        best.missing_right = not moved
+    else:  # Missing values, if training met none here, go with the majority.
+        best.missing_right = 2 * (best.left & mask) < leaf.total & mask
+
+
+@Routine
+def search_at_random(work: int, scratch: int, feature: int) -> None:
+    """Try one threshold of a number, drawn from those that leave both sides heavy enough."""
+    w, t = work_at(work, 0), trial_at(scratch, 0)
+    f, leaf = feature_at(w.features, feature), leaf_at(w.leaves, t.leaf)
+    best, lefts = (
+        candidate_at(w.candidates, t.best),
+        w.histograms + 8 * (leaf.slot * w.n_cells + f.cell),
+    )
+    missing, mask = leaf.total - i64(lefts)[f.n_edges], (1 << w.bits) - 1
+    least, chance = np.int64(np.ceil(t.least)), draw(w.seed + 1, leaf.key, f.column)
+    kept = t.scores
+    t.n, t.direction, t.scores = 1, f.monotone, scratch + _ROOM + 8 * LANES
+    for missing_left in range(2 if missing else 1):
+        moved = missing * missing_left
+        # Running hessians only rise, so both ends are found by bisection.
+        low, high = least - (moved & mask), (leaf.total & mask) - least - (moved & mask) + 1
+        first, stop, n = 0, 0, f.n_edges + 1
+        while n > 1:
+            half = n >> 1
+            first += half * (i64(lefts)[first + half - 1] & mask < low)
+            stop += half * (i64(lefts)[stop + half - 1] & mask < high)
+            n -= half
+        first += i64(lefts)[first] & mask < low
+        stop += i64(lefts)[stop] & mask < high
+        if first < stop:
+            bin, t.moved = first + np.int64(chance * (stop - first)), moved
+            put_ints(scratch + _ROOM, ints(i64(lefts)[bin]))
+            call(w.score, work, scratch, scratch + _ROOM)
+            if t.top > best.score:
+                best.score, best.feature = t.top, feature
+                _settle(w, f, leaf, best, lefts, bin, moved)
+    t.scores = kept
+
+
+@Routine
+def search_levels(work: int, scratch: int, feature: int) -> None:
+    """Try the sets of a category's levels, unless none could be the best."""
+    w, t = work_at(work, 0), trial_at(scratch, 0)
+    f, leaf = feature_at(w.features, feature), leaf_at(w.leaves, t.leaf)
+    best, cells = (
+        candidate_at(w.candidates, t.best),
+        w.histograms + 8 * (leaf.slot * w.n_cells + f.cell),
+    )
+    if w.constrained or score_apart(cells, f.n_cells, w.bits) > best.score:
+        top = split_levels(
+            w, f, leaf, i64(cells), t.row, t.least, best.score, best, scratch + _ROOM
+        )
+        if top > best.score:
+            best.score, best.feature = top, feature

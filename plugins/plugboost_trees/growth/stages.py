@@ -4,18 +4,17 @@ import numpy as np
 
 from plugboost.jit import kernel
 from plugboost_trees.binning.layout import feature_at
-from plugboost_trees.compiled.intrinsics import i64, store
-from plugboost_trees.growth import grow, histograms, threads
+from plugboost_trees.compiled.intrinsics import i64
+from plugboost_trees.growth import grow, histograms
 from plugboost_trees.growth.state import candidate_at, leaf_at, work_at
 
-SERVE, MEASURE, QUANTISE, PARTITION, FILL, SCAN, LABEL = range(7)
+MEASURE, QUANTISE, PARTITION, FILL, SCAN, LABEL = range(6)
 
 
 @kernel
 def run(work: int, stage: int, a: int, b: int, c: int) -> int:
-    """Take a stage that threads share. As in `grow`, all jobs are posted from one function.
+    """Take a stage that threads share.
 
-    - `SERVE`: help as thread `a`, until the leader rests.
     - `MEASURE`: leave this process's magnitudes in `w.totals`.
     - `QUANTISE`: pack the derivatives, and return this process's total cell.
     - `PARTITION`: deal the rows of the node `a` to the nodes `b` and `c`.
@@ -24,44 +23,31 @@ def run(work: int, stage: int, a: int, b: int, c: int) -> int:
       parent's, which `b` holds, and find the best split of `b` too.
     - `LABEL`: write the rows' leaves, and return whether `w.sums` has their exact sums.
     """
-    w, leader = work_at(work, 0), stage * 0
-    if stage == SERVE:
-        threads.run(w, leader, leader, a)
-    elif stage == MEASURE:
-        threads.run(w, np.int64(threads.MEASURE), w.n_shards, leader)
+    w = work_at(work, 0)
+    if stage == MEASURE:
+        grow.begin(w, a)
+        grow.run(w, w.measure, w.n_shards)
         grow.add_magnitudes(w)
     elif stage == QUANTISE:
-        threads.run(w, np.int64(threads.QUANTISE), w.n_shards, leader)
+        grow.run(w, w.quantise, w.n_shards)
         return grow.add_counts(w)
     elif stage == PARTITION:
-        w.small, w.left, w.right = a, b, c
-        histograms.spread(w)
-        threads.run(w, np.int64(threads.PARTITION), w.n_shards, leader)
-        leaf_at(w.leaves, b).n_own = n_left = grow.add_counts(w)
+        leaf_at(w.leaves, b).n_own = n_left = grow.deal(w, a, b, c)
         leaf_at(w.leaves, c).n_own = leaf_at(w.leaves, a).n_own - n_left
     elif stage == FILL:
-        w.small, w.large = a, -1
+        w.small, w.steps = a, histograms.FILL
         w.n_slices = grow.count_slices(w)
-        threads.run(w, np.int64(threads.FILL), w.n_wide * w.n_slices, leader)
-        threads.run(w, np.int64(threads.MERGE), w.n_blocks, leader)
+        grow.run(w, w.sum_block, w.n_wide * w.n_slices)
+        w.steps = histograms.MERGE
+        grow.run(w, w.sum_block, w.n_blocks if w.n_slices > 1 else 0)
     elif stage == SCAN:
-        w.small, w.large = a, b
-        threads.run(w, np.int64(threads.SCAN), w.n_blocks, leader)
+        w.small, w.large, w.steps = a, b, histograms.SCAN
+        grow.run(w, w.sum_block, w.n_blocks)
         grow.keep_best(w)
     else:
-        if w.leaf_ids:
-            threads.run(w, np.int64(threads.LABEL), w.n_shards, leader)
-        if grow.needs_exact_sums(w):
-            threads.run(w, np.int64(threads.TOTAL), w.n_shards, leader)
-            grow.add_runs(w)
+        grow.find_leaves(w)
         return w.exact
     return 0
-
-
-@kernel
-def set_busy(work: int, busy: int) -> None:
-    """Helpers stay at hand while the leader is busy."""
-    store(work_at(work, 0).signals + threads.BUSY, busy)
 
 
 @kernel
@@ -111,15 +97,17 @@ def estimate(work: int, node: int, child_node: int) -> None:
         known = i64(w.histograms + 8 * (parent.slot * w.n_cells + f.cell))
         guessed = i64(w.histograms + 8 * (child.slot * w.n_cells + f.cell))
         running = before = 0  # Running sums are scaled, so that roundings do not add up.
-        for i in range(f.n_edges + 2):
+        cut = known[best.bin] if feature == best.feature else 0
+        for i in range(f.n_cells):
             if feature != best.feature:
-                running += known[i]
+                running = running + known[i] if f.categorical else known[i]
                 g, h = running >> bits, running & mask
                 scaled = (np.int64(share * g + shift * h) << bits) + np.int64(share * h + 0.5)
-                guessed[i], before = scaled - before, scaled
+                scaled = child.total if running == parent.total else scaled
+                guessed[i], before = scaled - before, scaled if f.categorical else 0
             elif f.categorical:
-                goes_right = (best.mask[(i >> 5) & 7] >> (i & 31)) & 1
+                goes_right = (best.mask[i >> 5] >> (i & 31)) & 1
                 guessed[i] = known[i] if goes_right == child.is_right else 0
             else:
-                goes_right = i > best.bin + 1 if i else best.missing_right
-                guessed[i] = known[i] if goes_right == child.is_right else 0
+                left = known[i] if i <= best.bin else cut
+                guessed[i] = known[i] - left if child.is_right else left

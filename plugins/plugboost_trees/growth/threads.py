@@ -1,4 +1,4 @@
-"""Threads that share one tree's work without returning to Python.
+"""Threads that share a tree's work, or a round's trees, without returning to Python.
 
 A tree is some hundred jobs of a few microseconds, too short to put a thread to sleep between.
 The leader posts a job's tasks and works on them itself; helpers spin, and claim what they can.
@@ -6,123 +6,114 @@ The leader waits only for tasks already claimed, so a helper that is late or abs
 busy machine, delays nothing.
 """
 
+from concurrent.futures import Future
 from typing import Any
 
-from plugboost.jit import inner
-from plugboost_trees.binning.layout import block_at, feature_at
-from plugboost_trees.compiled.intrinsics import i64, increment, load, store, swap_if, yield_thread
-from plugboost_trees.growth import histograms
-from plugboost_trees.growth.splitting import scan
-from plugboost_trees.growth.state import candidate_at, leaf_at
+import numpy as np
 
-MEASURE, QUANTISE, PARTITION, LABEL, TOTAL = range(5)
-FILL, FILL_AND_SCAN, MERGE, MERGE_AND_SCAN, SCAN = range(5, 10)
+import plugboost as pb
+from plugboost.jit import Routine, inner
+from plugboost_trees.compiled.intrinsics import (
+    address,
+    aligned,
+    call,
+    i64,
+    load,
+    store,
+    swap_if,
+    yield_thread,
+)
 
-# Byte offsets in `w.signals`, a cache line apart. A task's ticket holds the job's number until
-# a thread claims it, so a helper that slept through a job cannot claim a task of the next.
-POSTED, N_TASKS, BUSY, DONE, TICKETS = 0, 8, 16, 64, 128
-SCRATCH_BYTES = 8 * 1536
+# Byte offsets in the signals. The job is on one cache line, and each task's ticket on its own.
+# A ticket holds the last job that finished the task, negated while a thread is at work on it. So a
+# helper that slept through a job cannot claim a task of it, nor one of the next with its routine.
+POSTED, N_TASKS, ROUTINE, WORK, N_THREADS, BUSY, N_JOBS, TICKETS = 0, 8, 16, 24, 32, 64, 128, 192
 SPINS = 2000
 
 
-@inner
-def run(w: Any, job: int, n_tasks: int, thread: int) -> None:
-    """As the leader (thread 0), see a job done. As a helper, serve until the leader rests."""
-    signals, number, idle = w.signals, 0, 0
-    if not thread:
-        w.job, number = job, load(signals + POSTED) + 1
-        store(signals + DONE, 0)
-        for task in range(n_tasks):
-            store(signals + TICKETS + 64 * task, number)
-        if n_tasks > 1:
-            store(signals + N_TASKS, n_tasks)
-            store(signals + POSTED, number)
-    while True:
-        while thread and load(signals + POSTED) == number:
+@Routine
+def run_alone(signals: int, routine: int, work: int, n_tasks: int) -> None:
+    """Call ``routine(work, task, thread)`` for each task."""
+    for task in range(n_tasks):
+        call(routine, work, task, 0)
+
+
+@Routine
+def run_together(signals: int, routine: int, work: int, n_tasks: int) -> None:
+    """`run_alone`, with whichever helpers are at hand."""
+    if n_tasks == 1:
+        call(routine, work, 0, 0)
+        return
+    job = i64(signals + N_JOBS)[0] = i64(signals + N_JOBS)[0] + 1
+    store(signals + POSTED, 0)
+    store(signals + N_TASKS, n_tasks)
+    store(signals + ROUTINE, routine)
+    store(signals + WORK, work)
+    store(signals + POSTED, job)
+    _claim(signals, job, routine, work, n_tasks, job * 0)
+    idle = 0
+    for task in range(n_tasks):
+        while load(signals + TICKETS + 64 * task) != job:
             idle += 1
             if idle > SPINS:
-                if not load(signals + BUSY) and idle > SPINS + w.linger:
-                    return
                 yield_thread()
-        if thread:
-            number, idle = load(signals + POSTED), 0
+
+
+@Routine
+def _serve(signals: int, thread: int, linger: int) -> None:
+    """Help until the leader has rested for `linger` yields."""
+    served = idle = 0
+    while idle <= SPINS + linger or load(signals + BUSY):
+        job, idle = load(signals + POSTED), idle + 1
+        if job > served:
+            routine, work = load(signals + ROUTINE), load(signals + WORK)
             n_tasks = load(signals + N_TASKS)
-        # Each thread begins with its own share, whose data its cache may still hold.
-        first = thread * n_tasks // w.n_threads
-        for turn in range(n_tasks):
-            task = (first + turn) % n_tasks
-            ticket = signals + TICKETS + 64 * task
-            if load(ticket) == number and swap_if(ticket, number, 0):
-                _do(w, task, w.scratch + SCRATCH_BYTES * thread)
-                increment(signals + DONE)
-        if not thread:
-            while load(signals + DONE) < n_tasks:
-                idle += 1
-                if idle > SPINS:
-                    yield_thread()
-            return
+            if load(signals + POSTED) == job:  # Else those three may be partly the next job's.
+                _claim(signals, job, routine, work, n_tasks, thread)
+                served, idle = job, 0
+        elif idle > SPINS:
+            yield_thread()
 
 
 @inner
-def _do(w: Any, task: int, scratch: int) -> None:
-    job = w.job
-    if job == MEASURE:
-        histograms.measure(w, task)
-    elif job == QUANTISE:
-        histograms.quantise(w, task)
-    elif job == LABEL:
-        histograms.label(w, task)
-    elif job == TOTAL:
-        histograms.total_leaves(w, task)
-    elif job == PARTITION:
-        histograms.partition(w, task)
-    else:
-        small = leaf_at(w.leaves, w.small)
-        histogram = w.histograms + 8 * w.n_cells * small.slot
-        if job <= FILL_AND_SCAN:
-            part = task // w.n_wide if job == FILL else 0
-            block = (
-                block_at(w.wide_blocks, task % w.n_wide)
-                if job == FILL
-                else block_at(w.blocks, task)
-            )
-            own = w.partials + 8 * w.n_cells * (part - 1) if part else histogram
-            histograms.clear(w, block, own)
-            for shard in range(
-                w.n_shards * part // w.n_slices, w.n_shards * (part + 1) // w.n_slices
-            ):
-                span = histograms.span_of(w, shard, w.small)
-                histograms.fill(w, block, span.start, span.stop, own, scratch)
-        if job == FILL:
-            return
-        _complete(w, task, small, histogram)
-        if job == MERGE:
-            return
-        for side in range(2 if w.large >= 0 else 1):
-            leaf = leaf_at(w.leaves, w.large if side else w.small)
-            best = candidate_at(w.candidates, 2 * task + side)
-            scan(w, task, leaf, leaf.key, best, scratch)
+def _claim(signals: int, job: int, routine: int, work: int, n_tasks: int, thread: int) -> None:
+    """Do the tasks that are left, from this thread's own share, whose data its cache may hold."""
+    task = thread * n_tasks // load(signals + N_THREADS)
+    for _ in range(n_tasks):
+        ticket = signals + TICKETS + 64 * task
+        before = load(ticket)
+        if 0 <= before < job and swap_if(ticket, before, -job):
+            call(routine, work, task, thread)
+            store(ticket, job)
+        task = task + 1 if task + 1 < n_tasks else 0
 
 
-@inner
-def _complete(w: Any, block: int, small: Any, histogram: int) -> None:
-    """Add up the slices' histograms; then get the larger sibling's by taking from the parent's."""
-    b, job = block_at(w.blocks, block), w.job
-    for feature in range(b.start, b.stop):
-        f = feature_at(w.features, feature)
-        cells, n = i64(histogram + 8 * f.cell), f.n_edges + 2
-        for part in range(w.n_slices - 1 if job != SCAN else 0):
-            other = i64(w.partials + 8 * (w.n_cells * part + f.cell))
-            for i in range(n):
-                cells[i] += other[i]
-        if job == MERGE:
-            continue
-        if w.sparse:  # The zeros are whatever the stored entries leave over.
-            rest = small.total
-            for i in range(n):
-                rest -= cells[i]
-            cells[f.zero] += rest
-        if w.large >= 0:
-            parent = i64(w.histograms + 8 * (w.n_cells * leaf_at(w.leaves, w.large).slot + f.cell))
-            for i in range(n):
-                parent[i] -= cells[i]
+class Crew:
+    """A leader's helpers, which stay at hand within a `with` block.
+
+    Attributes:
+        run: The routine that sees a job done; its first argument is `signals`.
+    """
+
+    def __init__(self, team: pb.Team, n_threads: int, max_tasks: int, linger: int) -> None:
+        self._team, self._linger = team, linger
+        self._words = aligned((TICKETS + 64 * max_tasks) // 8, np.int64)
+        self._words[N_THREADS // 8] = n_threads
+        self._helpers: list[Future[Any] | None] = [None] * (n_threads - 1)
+        self.signals = address(self._words)
+        self.run = run_together if self._helpers else run_alone
+        if self._helpers:  # Helpers would otherwise compile it, deaf to Ctrl-C.
+            self._serve = _serve.function
+
+    def __enter__(self) -> None:
+        self._words[BUSY // 8] = 1
+        for thread, helper in enumerate(self._helpers):
+            if helper is None or helper.done():
+                self._helpers[thread] = self._team.submit(self._help, thread + 1)
+
+    def __exit__(self, *_: object) -> None:
+        self._words[BUSY // 8] = 0
+
+    def _help(self, thread: int) -> None:
+        """A method, so that the signals outlive a helper that is still spinning."""
+        self._serve(self.signals, thread, self._linger)
