@@ -180,5 +180,5 @@ def total_leaves(work: int, shard: int, thread: int) -> None:
             g, h = gradient[row], hessian[row]
             banks[at], banks[at + 1] = banks[at] + g, banks[at + 1] + h
         for i in range(width):
-            at = BANKS * (i & ~1) + (i & 1)
-            f64(w.sums)[width * run + i] = banks[at] + banks[at + 2] + banks[at + 4] + banks[at + 6]
+            j = BANKS * (i & ~1) + (i & 1)
+            f64(w.sums)[width * run + i] = banks[j] + banks[j + 2] + banks[j + 4] + banks[j + 6]

@@ -152,7 +152,8 @@ class Workspace:
         self._round[0] = (
             address(gradient), gradient.strides[1], address(hessian), hessian.strides[1],
             constant,
-            0 if sampled is None else address(sampled), len(gradient if sampled is None else sampled),
+            0 if sampled is None else address(sampled),
+            len(gradient if sampled is None else sampled),
             0 if leaves is None else address(leaves),
             (rows.label if sampled is None else rows.label_by_replay).address,
             self._allow(sample.columns), sample.seed, sample.round,
