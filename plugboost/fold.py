@@ -81,6 +81,10 @@ class Fold:
         """The raw scores of the model that this fold started from."""
         return self.model.scores(rows, self.objective.link, self.team.n_threads)
 
+    def amend(self, change: np.ndarray) -> None:
+        """Before the first round: correct the scores of the model that this fold started from."""
+        self._raw += change
+
     def watch(self, X: Matrix) -> Callable[[int, Term], np.ndarray]:
         """A function from a learner's position and its term to the term's output on `X`."""
         output = cache(lambda learner: self.learners[learner].watch(X))

@@ -30,6 +30,8 @@ class Data:
         team: Threads, and sums across a cluster.
         hessian_factor: For each output, what the loss's own hessian is multiplied by in those
             that a learner gets; None for 1. A loss without curvature counts as having 1.
+        copies: When called, finds for each row the position of its first copy, as a join or
+            oversampling makes them; or gives None if there are none.
     """
 
     X: Matrix
@@ -42,6 +44,7 @@ class Data:
     seed: int
     team: Team
     hessian_factor: np.ndarray | None = None
+    copies: Callable[[], np.ndarray | None] = lambda: None
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +188,14 @@ class Proposer:
         ``proposal.direction()``. A warm start first reports the learner's earlier steps in order,
         each as a plain `Proposal`: keep state from those three alone, and it goes on where it was.
         """
+
+    def cross_fitted(self, step: Step) -> np.ndarray | None:
+        """For a learner that keeps each training row's own target from that row: a step's output.
+
+        Its proposals' directions are then this, and not ``step.predict(X)``, which is for new
+        rows. A warm start asks about earlier steps; answer None for those fitted on other rows.
+        """
+        return None
 
     def watch(self, X: Matrix) -> Callable[[Any], np.ndarray]:
         """A function from a step to its output on `X`. Override it to prepare `X` only once."""

@@ -35,14 +35,14 @@ def _share_of_repeats(hashes: np.ndarray) -> float:
     return np.count_nonzero(ordered[1:] == ordered[:-1]) / max(len(hashes), 1)
 
 
-def find_copies(rows: Rows) -> np.ndarray | None:
+def find_copies(rows: Rows, few: float = FEW_COPIES) -> np.ndarray | None:
     """For each row, the position of its first copy, which may be itself. None if there are few."""
     glance = slice(None, None, rows.X.shape[1] // GLANCE_COLUMNS + 1)
-    if _share_of_repeats(_row_hashes(rows, glance)) <= FEW_COPIES:
+    if _share_of_repeats(_row_hashes(rows, glance)) <= few:
         return None
     hashes = _row_hashes(rows)
     _, firsts, kind, counts = np.unique(hashes, True, True, True)
-    if len(firsts) >= (1 - FEW_COPIES) * len(rows):
+    if len(firsts) >= (1 - few) * len(rows):
         return None
     distinct = rows[firsts]
     factor = _common_factor(distinct, counts)
@@ -52,7 +52,7 @@ def find_copies(rows: Rows) -> np.ndarray | None:
     order, within = _by_kind(kind, counts)
     places, first = np.arange(len(rows)), np.empty(len(rows), np.intp)
     first[order] = order[places - within % np.repeat(size, counts)]
-    return first if np.mean(first != places) > FEW_COPIES else None
+    return first if np.mean(first != places) > few else None
 
 
 def once_over(rows: Rows) -> Rows:

@@ -101,7 +101,8 @@ class _InspectedLearner(Learner, Proposer):
         self.proposer.accepted(proposal)
 
     def keeps_state(self) -> bool:
-        return type(self.proposers[0]).accepted is not Proposer.accepted
+        kind = type(self.proposers[0])
+        return (kind.accepted, kind.cross_fitted) != (Proposer.accepted, Proposer.cross_fitted)
 
     def _arrays(self, gradient: np.ndarray, hessian: np.ndarray) -> dict[str, np.ndarray]:
         X = self.data.X
@@ -119,10 +120,14 @@ class _InspectedLearner(Learner, Proposer):
         expect(proposal.shape == gradient.shape, f"The {what}: {shapes}.")
         direction, step, X = proposal.direction(), proposal.step, self.data.X
         expect_finite("The direction", direction)
+        output = direction
+        if (own := self.proposer.cross_fitted(step)) is not None:
+            expect_close("cross_fitted(step)", own * proposal.scale, direction, TOLERANCE)
+            output = step.predict(X).reshape(direction.shape) * proposal.scale
         for what, found, expected in [
-            ("step.predict(X)", step.predict(X), direction),
-            ("step.predict of one row", step.predict(X[:1]), direction[:1]),
-            ("watch(X)(step)", self.proposer.watch(X)(step), direction),
+            ("step.predict(X)", step.predict(X), output),
+            ("step.predict of one row", step.predict(X[:1]), output[:1]),
+            ("watch(X)(step)", self.proposer.watch(X)(step), output),
         ]:
             found = np.reshape(found, (len(expected), -1)) * proposal.scale
             expect_close(f"{what}, against the proposed direction,", found, expected, TOLERANCE)
@@ -130,13 +135,15 @@ class _InspectedLearner(Learner, Proposer):
             self._check_leaves(proposal)
         if sample.round == 0:
             self._check_first(direction, gradient, hessian, sample)
-        self.seen.append((step, X, direction / proposal.scale))
+        self.seen.append((step, X, output / proposal.scale))
         return proposal
 
     def _check_leaves(self, proposal: LeafProposal) -> None:
         values = np.random.default_rng(0).normal(size=proposal.values.shape)
         expected = np.take_along_axis(values.T, proposal.leaves.astype(np.intp), axis=0)
-        found = proposal.step.with_values(values).predict(self.data.X).reshape(expected.shape)
+        step = proposal.step.with_values(values)
+        found = self.proposer.cross_fitted(step)
+        found = step.predict(self.data.X).reshape(expected.shape) if found is None else found
         expect_close(
             "step.with_values(values), against each row's leaf,", found, expected, TOLERANCE
         )

@@ -1,6 +1,7 @@
 """An estimator's parameters, resolved and checked against the table before any training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from plugboost.base.team import Team
 from plugboost.learners.contract import Data, Learner
 from plugboost.learners.estimator import as_learner, learner_name
 from plugboost.objective.resolve import ResolvedLoss
+from plugboost.table.copies import find_copies
 from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_keys, as_list
 from plugboost.table.view import VALUE, View
@@ -121,4 +123,5 @@ def view_for(
     X, weight = view(rows.X), rows.targets.weight
     X = read_only(X) if isinstance(X, np.ndarray) else X
     weight = None if weight is None else read_only(weight)
-    return view, Data(X, levels, monotone, weight, read_only(unit), *derivatives, plan.seed, team)
+    data = Data(X, levels, monotone, weight, read_only(unit), *derivatives, plan.seed, team)
+    return view, replace(data, copies=partial(find_copies, rows, few=0))

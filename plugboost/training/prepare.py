@@ -86,7 +86,7 @@ def _prepare(
     first = Fold(objective, rows, replace(model, rounds=()), team) if model.rounds else fold
     for position, member in enumerate(plan.members):
         own = replace(plan, seed=spawn_seed(plan.seed, "learner", position))
-        fold.learners.append(_prepare_learner(member, own, rows, first, resumed))
+        fold.learners.append(_prepare_learner(member, own, rows, first, resumed, fold))
     return fold
 
 
@@ -121,7 +121,7 @@ def _shared(
 
 
 def _prepare_learner(
-    member: Member, plan: Plan, rows: Rows, first: Fold, resumed: Resumed | None
+    member: Member, plan: Plan, rows: Rows, first: Fold, resumed: Resumed | None, fold: Fold
 ) -> PreparedLearner:
     calibration, (gradient, hessian) = first.objective.calibration, first.derivatives(0)
     view, data = view_for(member, plan, rows, calibration.unit, (gradient, hessian), first.team)
@@ -133,10 +133,10 @@ def _prepare_learner(
             proposer = member.learner.prepare(own)
             if not isinstance(proposer, Proposer):
                 raise TypeError(f"prepare must return a plugboost.Proposer, not {proposer!r}.")
-            if resumed is not None and type(proposer).accepted is not Proposer.accepted:
+            if resumed is not None and _looks_back(type(proposer)):
                 for name, terms in zip(resumed.learners, resumed.model.rounds, strict=True):
                     for term in terms if name == member.name else ():
-                        _report(proposer, outputs, term, rows)
+                        _report(proposer, outputs, term, rows, fold)
             parts.append((proposer, outputs))
     is_whole = len(parts[0][1]) == plan.loss.n_outputs
     earlier = None if resumed is None else resumed.state.searchers.get(member.name)
@@ -155,12 +155,19 @@ def _find_searcher(spec: object, earlier: LineSearcher | None, line: Line) -> Li
     return registry.build("line searcher", spec or automatic(line), LineSearcher, earlier)
 
 
-def _report(proposer: Proposer, outputs: np.ndarray, term: Term, rows: Rows) -> None:
+def _looks_back(kind: type[Proposer]) -> bool:
+    return (kind.accepted, kind.cross_fitted) != (Proposer.accepted, Proposer.cross_fitted)
+
+
+def _report(proposer: Proposer, outputs: np.ndarray, term: Term, rows: Rows, fold: Fold) -> None:
     """Tell a proposer of its step in an earlier fit, at the scale that it was kept."""
     for part in placed_parts(term.step, len(term.scale)):
         if np.array_equal(part.outputs, outputs):
             step, ones = part.step, np.ones(len(outputs))
             output = as_scores(step.predict(term.view(rows.X)), step, len(rows), ones)
+            if (own := proposer.cross_fitted(step)) is not None:
+                fold.amend(part.widen(own - output) * term.scale)
+                output = own
             proposal = Proposal(step, output)
             proposal.shrink(term.scale[outputs])
             proposer.accepted(proposal)
