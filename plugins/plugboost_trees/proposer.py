@@ -19,11 +19,9 @@ from plugboost_trees.predict.predictor import add_trees
 from plugboost_trees.predict.replay import add_leaf_values
 from plugboost_trees.rarity import Events, Rarity
 from plugboost_trees.settings import Settings
+from plugboost_trees.weights import typical_share
 
 MAX_ROWS = 10**9  # More would overflow the fixed-point sums.
-HUGE_WEIGHT = 100  # In median weights.
-# If a larger share of the rows have one, as a whole class may, the others are meant to be slight.
-FEW_ROWS = 0.25
 
 
 class _Routed(TreeProposal):
@@ -66,27 +64,10 @@ def _count_leaves(leaves: Any, shape: tuple[int, ...]) -> int:
     return int(np.max(leaves)) + 1
 
 
-def _typical_share(data: pb.Data) -> float:
-    """What share of the mean weight an ordinary row has, if a few huge weights make the mean.
-
-    Leaf sizes and penalties are counted in average rows, so without this the rest could not split.
-    """
-    if data.weight is None:
-        return 1.0
-    glance = np.concatenate(data.team.gather(data.weight[:: len(data.weight) // 1000 + 1]))
-    huge = HUGE_WEIGHT * np.median(glance)
-    if np.mean(glance > huge) > FEW_ROWS:
-        return 1.0
-    capped, total = data.team.sum(
-        np.array([np.minimum(data.weight, huge).sum(), data.weight.sum()])
-    )
-    return min(2 * float(capped / total), 1.0)
-
-
 class TreeProposer(pb.Proposer):
     def __init__(self, tree: Settings, data: pb.Data) -> None:
         self.data = data = inputs.checked_data(data)
-        typical = _typical_share(data)
+        typical = typical_share(data)
         self.X, self.team = data.X, data.team
         self.events = Events(data) if tree.guards_rare_events else None
         assert data.hessian_factor is not None

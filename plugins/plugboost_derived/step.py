@@ -1,0 +1,148 @@
+"""The step of both learners: trees on some of the table's columns, and on derived ones."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import plugboost as pb
+from plugboost_derived.arithmetic import Arithmetic
+from plugboost_derived.derivation import Derivation
+from plugboost_derived.statistics import Statistics
+from plugboost_trees import Trees
+
+KINDS: dict[str, type[Derivation]] = {kind.kind: kind for kind in (Arithmetic, Statistics)}
+BLOCK_CELLS = 2**18  # Derived values that are held at once: 2 MB, which stays in the cache.
+MIN_BLOCK_ROWS = 2048  # Trees are quickest on at least this many rows.
+
+
+@dataclass(eq=False)
+class Columns:
+    """What the trees see: the table's `kept` columns as they are, and then the `derived` ones."""
+
+    kept: np.ndarray
+    derived: Derivation
+
+    @property
+    def parents(self) -> np.ndarray:
+        return np.vstack([np.column_stack([self.kept, self.kept]), self.derived.parents])
+
+    def __len__(self) -> int:
+        return len(self.kept) + len(self.derived.parents)
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        X, out = by_column(X), np.empty((len(self), len(X)))
+        X.take(self.kept, axis=0, out=out[: len(self.kept)], mode="clip")
+        self.derived.write(X, out[len(self.kept) :])
+        return out.T
+
+    def levels(self, of_table: np.ndarray) -> np.ndarray:
+        """Each column's number of levels, or 0 for a number."""
+        return np.pad(of_table[self.kept], (0, len(self.derived.parents)))
+
+    def only(self, columns: np.ndarray) -> "Columns":
+        is_kept = columns < len(self.kept)
+        derived = self.derived.only(columns[~is_kept] - len(self.kept))
+        return Columns(self.kept[columns[is_kept]], derived)
+
+
+def by_column(X: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(X.T, np.float64)
+
+
+@dataclass(eq=False)
+class DerivedTrees(pb.Step):
+    """``trees.predict(columns(X))``. All steps of one learner and fold share their `columns`."""
+
+    columns: Columns
+    trees: Trees
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        size = max(BLOCK_CELLS // len(self.columns), MIN_BLOCK_ROWS)
+        if len(X) <= size:
+            return self.trees.predict(self.columns(X))
+        return np.vstack([self.predict(X[i : i + size]) for i in range(0, len(X), size)])
+
+    def with_values(self, values: np.ndarray) -> "DerivedTrees":
+        return DerivedTrees(self.columns, self.trees.with_values(values))
+
+    @classmethod
+    def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
+        groups = defaultdict(list)
+        for step, scale in zip(steps, scales, strict=True):
+            groups[step.columns].append((step.trees, scale))
+        return [
+            _pruned(columns, forest)
+            for columns, group in groups.items()
+            for forest in Trees.pack(*zip(*group, strict=True))
+        ]
+
+    def contributions(self, X: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The trees' Shapley values. Two parents share one by how far each moves its column."""
+        parents, n_kept = self.columns.parents, len(self.columns.kept)
+        # All that is derived from the same columns plays as one.
+        players = np.sort(sources[parents], axis=1) @ [sources.max() + 1, 1]
+        own, base = self.trees.contributions(self.columns(X), players)
+        moved = np.nan_to_num(np.abs(self.columns.derived.effects(by_column(X))), posinf=0)
+        first = np.full(own.shape[:2], 0.5)
+        total = moved.sum(axis=0).T
+        np.divide(moved[0].T, total, out=first[:, n_kept:], where=total > 0)
+        values = np.zeros((X.shape[1], len(X), own.shape[2]))
+        for column, (a, b) in enumerate(parents.tolist()):
+            share = own[:, column] * first[:, column, None]
+            values[a] += share
+            values[b] += own[:, column] - share
+        return values.transpose(1, 0, 2), base
+
+    def importances(self, n_columns: int) -> np.ndarray:
+        halves = np.repeat(self.trees.importances(len(self.columns)) / 2, 2)
+        return np.bincount(self.columns.parents.ravel(), halves, n_columns)
+
+    def reads(self) -> np.ndarray:
+        return np.unique(self.columns.parents[self.trees.reads()])
+
+    def reads_levels(self, column: int) -> np.ndarray | None:
+        codes = self.columns.derived.levels_read(column)
+        for position in np.flatnonzero(self.columns.kept == column).tolist():
+            if (own := self.trees.reads_levels(position)) is None:
+                return None
+            codes = np.union1d(codes, own)
+        return codes
+
+    def to_onnx(self, graph: "pb.Graph", X: str) -> str:
+        kept = [graph.columns(X, self.columns.kept)] if len(self.columns.kept) else []
+        seen = graph.op("Concat", *kept, *self.columns.derived.to_onnx(graph, X), axis=1)
+        return self.trees.to_onnx(graph, seen)
+
+    def to_data(self) -> dict[str, Any]:
+        derived = self.columns.derived
+        columns = {"kept": self.columns.kept, "kind": derived.kind} | derived.to_data()
+        return {"columns": pb.Shared(self.columns, columns), "trees": self.trees.to_data()}
+
+    @classmethod
+    def from_data(cls, record: "pb.Record") -> "DerivedTrees":
+        columns = record.part("columns", _read_columns)
+        own = replace(record.record("trees"), levels=columns.levels(record.levels))
+        return cls(columns, Trees.from_data(own))
+
+
+def _read_columns(record: "pb.Record") -> Columns:
+    kind = record.get("kind", str)
+    pb.check_names([kind], KINDS, "kind of derived columns")
+    kept = record.indices("kept", record.n_columns).astype(np.intp)
+    columns = Columns(kept, KINDS[kind].from_data(record))
+    record.check(len(columns), "trees on derived columns have no columns")
+    return columns
+
+
+def _pruned(columns: Columns, trees: Any) -> pb.Step:
+    """The same function, without the columns that no split reads."""
+    splits = trees.splits.copy()
+    used, position = np.unique(splits["feature"], return_inverse=True)
+    if used.max(initial=-1) < len(columns.kept):  # Plain trees will do.
+        splits["feature"] = columns.kept[splits["feature"]]
+        return replace(trees, splits=splits)
+    splits["feature"] = position
+    return DerivedTrees(columns.only(used), replace(trees, splits=splits))

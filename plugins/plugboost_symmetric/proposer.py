@@ -1,0 +1,133 @@
+"""Symmetric trees, prepared for one fold."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import plugboost as pb
+from plugboost_symmetric import growth
+from plugboost_symmetric.step import SymmetricTrees
+from plugboost_trees import Bins, Events, typical_share
+
+if TYPE_CHECKING:
+    from plugboost_symmetric.learner import Symmetric
+
+MAX_CELLS = 2**21  # Of histograms: 16 MB. In a wider table, each tree draws the columns that fit.
+MAX_TARGETS = 6  # With more outputs, splits are chosen on this many random mixtures of them.
+PRIOR_EVENTS = 5.0  # Where events are rare, a leaf is shrunk by the rows that expect this many.
+LEAST_L2 = 0.01  # Average rows. A leaf may be empty, so some penalty must remain.
+N_DRAWS = 4099  # A prime, so that no column meets the same draws level after level.
+
+
+class SymmetricProposer(pb.Proposer):
+    def __init__(self, learner: "Symmetric", data: pb.Data) -> None:
+        self.learner, self.events = learner, Events(data)
+        self.bins = bins = Bins(data, learner.max_bins)
+        self.codes, self.unit = bins.of(data.X), data.unit * typical_share(data)
+        self.features = np.zeros(len(bins.tables), growth.FEATURE)
+        self.features["size"] = [len(table) + 2 for table in bins.tables] - bins.categorical
+        self.features["categorical"] = bins.categorical
+        self.features["missing"] = ~self.codes.all(axis=1) & ~bins.categorical
+        self.places = np.tile(np.arange(256, dtype=np.uint8), (len(self.features), 1))
+        self.rooms = min(len(data.unit), MAX_TARGETS) * self.features["size"] << learner.depth
+        self.histograms = np.empty(min(self.rooms.sum(), MAX_CELLS))
+        self.rows = np.arange(len(data.X), dtype=np.uint32)
+        self.draws = np.random.default_rng(data.seed).normal(size=2 * N_DRAWS) * learner.noise
+        self._latest: tuple[Any, ...] = None, (), ()
+
+    def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
+        rng, depth = np.random.default_rng(sample.seed), self.learner.depth
+        rows = self.rows if sample.rows is None else sample.rows.astype(np.uint32)
+        taken: Any = slice(None) if sample.rows is None else sample.rows
+        g, h = (np.divide(part.T, self.unit[:, None], order="C") for part in (gradient, hessian))
+        l2 = np.full(len(g), max(self.learner.l2, LEAST_L2))
+        for output, rarity in enumerate(self.events.rarities(gradient, hessian)):
+            if rarity.rows_per_event:
+                l2[output] += PRIOR_EVENTS * rarity.rows_per_event * h[output, taken].mean()
+        targets = _targets(g, h, l2, self.unit, rng)
+        chance = (np.square(targets[0][:, taken]).sum(axis=1) / targets[1][:, taken].sum(1)).sum()
+        allowed = self._allowed(sample, rng)
+        tried = rng.random((depth, len(allowed)))
+        tried = tried <= np.maximum(
+            tried.min(1, keepdims=True, initial=1), self.learner.max_features
+        )
+        if self.bins.categorical.any():
+            growth.order_levels(self.codes, self.features, allowed, rows, *targets[:2], self.places)
+        leaves, splits = np.zeros(len(self.rows), np.uint8), np.zeros(depth, growth.SPLIT)
+        right, noise = np.zeros((depth, 256), np.uint8), self.draws[sample.seed % N_DRAWS :]
+        depth = growth.grow(
+            self.codes, self.features, allowed, tried, self.places, rows, *targets, chance,
+            noise[:N_DRAWS], self.histograms, leaves, splits, right,
+        )  # fmt: skip
+        own = leaves[taken].astype(np.intp)
+        G, H = (np.array([np.bincount(own, v[taken], 1 << depth) for v in part]) for part in (g, h))
+        values = -G / (H + l2[:, None])
+        step = self._step(splits[:depth], right, values, H.sum(axis=0))
+        self._latest = step.features, splits["feature"][:depth].tolist(), right
+        totals = G * self.unit[:, None], H * self.unit[:, None]
+        by_output = np.broadcast_to(leaves[:, None], gradient.shape)
+        proposal = pb.LeafProposal(step, by_output, values, newton=True, totals=totals)
+        proposal.summed, proposal.shrinkage = (gradient, hessian), H / (H + l2[:, None])
+        return proposal
+
+    def _allowed(self, sample: pb.Sample, rng: np.random.Generator) -> np.ndarray:
+        """The features of this round's columns, or as many of them as the histograms hold."""
+        allowed = np.arange(len(self.features))
+        if sample.columns is not None:
+            allowed = allowed[sample.columns]
+        if self.rooms[allowed].sum() > MAX_CELLS:
+            allowed = rng.permutation(allowed)
+            allowed = np.sort(allowed[np.cumsum(self.rooms[allowed]) <= MAX_CELLS])
+        return allowed
+
+    def _step(
+        self, splits: np.ndarray, right: np.ndarray, values: np.ndarray, weights: np.ndarray
+    ) -> SymmetricTrees:
+        thresholds, n_levels = np.full(len(splits), np.inf), np.zeros(len(splits), np.int32)
+        levels = [np.zeros(0, np.int32)]
+        for i, (feature, cut, _, _) in enumerate(splits.tolist()):
+            table = self.bins.tables[feature]
+            if self.bins.categorical[feature]:
+                levels.append(table[right[i, 1 : len(table) + 1] > 0].astype(np.int32))
+                n_levels[i] = len(levels[-1])
+            elif cut <= len(table):
+                thresholds[i] = table[cut - 1]
+        return SymmetricTrees(
+            np.array([len(splits)], np.int32),
+            splits["feature"].astype(np.int32),
+            thresholds,
+            splits["missing_right"] > 0,
+            n_levels,
+            splits["gain"] * self.unit.mean() / 2,
+            np.concatenate(levels),
+            values.T.copy(),
+            (weights / weights.sum()).astype(np.float32),
+        )
+
+    def watch(self, X: Any) -> Callable[[Any], np.ndarray]:
+        codes = self.bins.of(X)
+
+        def output(step: SymmetricTrees) -> np.ndarray:
+            latest, features, right = self._latest
+            if step.features is not latest:
+                return step.predict(X)
+            leaves = np.zeros(len(X), np.uint8)
+            for level, feature in enumerate(features):
+                growth.route(codes[feature], right[level], level, leaves)
+            return step.values.take(leaves, axis=0)
+
+        return output
+
+
+def _targets(
+    g: np.ndarray, h: np.ndarray, l2: np.ndarray, unit: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The gradients, hessians and penalties that splits are chosen on, all in one unit."""
+    if len(g) == 1:
+        return g, h, l2
+    g = g * np.sqrt(unit / unit.mean())[:, None]
+    if len(g) <= MAX_TARGETS:
+        return g, h, l2
+    mixed = np.einsum("jk,ki->ji", rng.normal(size=(MAX_TARGETS, len(g))) / MAX_TARGETS**0.5, g)
+    return mixed, np.tile(h.mean(axis=0), (MAX_TARGETS, 1)), np.full(MAX_TARGETS, l2.mean())
