@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -113,17 +113,37 @@ class Ensemble:
             for (view, kind), terms in groups.items()
         ]
 
+    @cached_property
+    def merged(self) -> list[tuple[View, Sequence[Step]]]:
+        """`packed` across folds and learners, where their views are alike: for prediction."""
+        alike: dict[tuple[object, ...], View] = {}
+        groups: dict[View, dict[type[Step], list[Step]]] = defaultdict(lambda: defaultdict(list))
+        for view, steps in self.packed:
+            by_kind = groups[alike.setdefault(_content(view), view)]
+            for step in steps:
+                by_kind[type(step)].append(step)
+
+        def merge(kind: type[Step], steps: list[Step]) -> Sequence[Step]:
+            ones = [np.ones(len(self.start))] * len(steps)
+            return kind.pack(steps, ones) if kind.packs_any and len(steps) > 1 else steps
+
+        return [
+            (view, [step for group in by_kind.items() for step in merge(*group)])
+            for view, by_kind in groups.items()
+        ]
+
     def predict(self, X: Matrix, n_jobs: int | None = 1) -> np.ndarray:
         """Raw scores, without the offset, for the matrix that the schema made of a table."""
-        packed = self.packed
+        merged = self.merged
         raw = np.empty((X.shape[0], len(self.start)), order="F")
         raw[:] = self.constant
 
         def add(rows: slice) -> None:
-            for view, steps in packed:
+            scores = raw[rows]
+            for view, steps in merged:
                 seen = view(X[rows])
                 for step in steps:
-                    raw[rows] += step.predict(seen)
+                    scores += step.predict(seen)
 
         blocks = [slice(first, first + BLOCK_ROWS) for first in range(0, len(raw), BLOCK_ROWS)]
         if len(blocks) == 1:
@@ -155,4 +175,10 @@ class Ensemble:
             yield raw.copy()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: value for k, value in vars(self).items() if k not in ("packed", "constant")}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+def _content(view: View) -> tuple[object, ...]:
+    """What is equal for views that do the same."""
+    values = (getattr(view, each.name) for each in fields(view))
+    return type(view), *(v.tobytes() if isinstance(v, np.ndarray) else v for v in values)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import Lasso, LinearRegression, PoissonRegressor, Ridge
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -250,3 +251,30 @@ def test_a_model_with_a_link_is_not_taken_for_linear():
 def test_bad_keywords_are_named(spec):
     with pytest.raises(ValueError, match=spec.partition("(")[2].partition("=")[0]):
         fit(spec, *plane())
+
+
+@pytest.mark.parametrize("shape", ["gaussian", "laplace"])
+@pytest.mark.parametrize("n_levels", [2, 40])
+def test_a_kernel_predicts_its_formula_in_any_batch(shape, n_levels):
+    X, y = plane()
+    X[::9, 1] = np.nan
+    table = pd.DataFrame(X).assign(level=(np.arange(len(y)) % n_levels).astype(str))
+    learner = f"kernel(shape='{shape}', n_landmarks=45)"
+    model = fit(learner, table, y, loss="normal", n_estimators=2)
+    matrix, ((_, (step,)),) = model.read(table)[0] * [3, 1, 1, 1], model.ensemble_.packed
+    basis = step.basis
+    squared = cdist(basis.inputs.features(matrix) @ basis.embedding, basis.points, "sqeuclidean")
+    exponent = np.sqrt(squared + 1e-3) if shape == "laplace" else squared
+    expected = np.exp(-exponent.clip(max=30)) @ step.coef + step.intercept
+    found = step.predict(matrix)
+    np.testing.assert_allclose(found, expected, atol=1e-11)
+    np.testing.assert_array_equal(found[:9], np.vstack([step.predict(x[None]) for x in matrix[:9]]))
+
+
+def test_a_curve_is_numpys_interpolation():
+    X, y = plane()
+    (step,) = fit("spline", X[:, :1], np.sin(y)).ensemble_.packed[0][1]
+    knots, values = step.basis.knots[:-1], step.coef[:, 0]
+    x = np.concatenate([knots, 2 * X[:, 1], [np.inf, -np.inf, np.nan]])
+    expected = np.append(np.interp(x[:-1], knots, values[:-1]), values[-1])
+    np.testing.assert_allclose(step.basis.times(x[:, None], step.coef)[:, 0], expected, atol=1e-12)

@@ -188,7 +188,7 @@ def test_a_category_with_more_levels_than_bins_is_learned():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_replay_and_walk_agree_on_thresholds_and_beyond_a_byte_of_them(dtype):
+def test_masks_and_walk_agree_on_thresholds_and_beyond_a_byte_of_them(dtype):
     steps = []
     for seed in range(14):
         X, y, levels = messy(6000, seed, n_levels=400)
@@ -237,3 +237,21 @@ def test_leaf_values_may_come_in_any_memory_order():
         for searcher in ("none", Transposed())
     )
     np.testing.assert_array_equal(other, plain)
+
+
+@pytest.mark.parametrize("n_leaves", [1, 2, 33, 256])
+def test_masks_and_walk_agree_for_several_outputs_and_a_last_short_block(n_leaves):
+    X, y, levels = messy(3000, 0, n_levels=60)
+    rng, steps = np.random.default_rng(n_leaves), []
+    for size in (2, n_leaves) * 8:
+        gradient, hessian = y[:, None] + rng.normal(size=(len(y), 2)), np.ones((len(y), 2))
+        tree = Tree(max(size, 2), min_samples_leaf=2 if size > 1 else len(y))
+        proposer = prepare(tree, X, levels, gradient, hessian, pb.Team(1))
+        steps.append(proposer.propose(gradient, hessian, pb.Sample()).step)
+    (forest,) = Trees.pack(steps, [np.array([0.5, -2])] * len(steps))
+    assert n_leaves - 1 in forest.sizes
+    odd = rng.choice([np.nan, np.inf, -np.inf, -1, 0.5, 1e9], X.shape)
+    X = np.where(rng.random(X.shape) < 0.1, odd, X)[:1100]
+    walked = np.vstack([forest.predict(part) for part in np.split(X, 110)])
+    np.testing.assert_array_equal(forest.predict(X), walked)
+    np.testing.assert_array_equal(forest.predict(np.asfortranarray(X)[::-1]), walked[::-1])

@@ -19,7 +19,13 @@ class Step:
 
     `contributions`, `importances`, `reads`, `reads_levels` and `to_onnx` are asked of what `pack`
     returns.
+
+    Attributes:
+        packs_any: Whether `pack` also takes steps of several folds and learners together, if they
+            see the same columns. Prediction then needs fewer steps.
     """
+
+    packs_any = False
 
     def predict(self, X: Matrix) -> np.ndarray:
         """Raw scores of shape ``(rows, outputs)``. May be called from several threads."""

@@ -1,11 +1,13 @@
 """What a smooth step is built on: a fixed set of functions, which stores and exports itself."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 import plugboost as pb
+from plugboost_smooth.blas import serial_blas
 
 BLOCK_ROWS = 2048
 LARGEST = np.finfo(np.float64).max / 2  # Differences of values up to this do not overflow.
@@ -33,9 +35,9 @@ class Basis:
         """A dense or CSR matrix with a row for each of `X` and a column for each function."""
         raise NotImplementedError
 
-    def times(self, X: Any, coef: np.ndarray) -> np.ndarray:
-        """``features(X) @ coef``."""
-        return self.features(X) @ coef
+    def product(self, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
+        """The function from `X` to ``features(X) @ coef``, in a new array."""
+        return serial_blas()(lambda X: self.features(X) @ coef)
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
         """The columns on which ``features(X) @ coef`` depends."""

@@ -1,8 +1,8 @@
 """A basis of one curve for each number and one value for each level of a category."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -52,17 +52,17 @@ class Curves(Basis):
     def source(self) -> np.ndarray:
         return np.repeat(self.columns, np.diff(self.starts))
 
-    def _locate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """By column and row: the feature at or below each cell, and the share of the next."""
         from plugboost_smooth import compiled
 
-        shares = np.array(dense(X[:, self.columns]).T, np.float64, order="C")
+        shares = np.ascontiguousarray(dense(X[:, self.columns]).T, np.float64)
         slots = np.empty(shares.shape, np.uint32)
         compiled.locate(shares, self.is_category, self.knots, self.starts, slots)
         return slots, shares
 
     def features(self, X: Any, dtype: Any = np.float64) -> Any:
-        slots, shares = self._locate(X)
+        slots, shares = self.locate(X)
         indices = np.empty((*slots.T.shape, 2), np.int32)
         values = np.empty(indices.shape, dtype)
         indices[:, :, 0], indices[:, :, 1] = slots.T, (slots + (shares > 0)).T
@@ -73,13 +73,17 @@ class Curves(Basis):
         matrix.eliminate_zeros()
         return matrix
 
+    def product(self, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
+        return partial(self.times, coef=np.ascontiguousarray(coef, np.float64))
+
     def times(self, X: Any, coef: np.ndarray) -> np.ndarray:
+        """``features(X) @ coef``."""
         from plugboost_smooth import compiled
 
         if coef.ndim != 2 or len(coef) != len(self.knots):
             raise ValueError(f"{len(self.knots)} features cannot take the shape {coef.shape}.")
         out = np.zeros((X.shape[0], coef.shape[1]))
-        compiled.interpolate(*self._locate(X), np.ascontiguousarray(coef, np.float64), out)
+        compiled.interpolate(*self.locate(X), np.ascontiguousarray(coef, np.float64), out)
         return out
 
     def reads(self, coef: np.ndarray) -> np.ndarray:

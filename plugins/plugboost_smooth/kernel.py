@@ -105,7 +105,7 @@ def _inputs(rows: FoldRows, evidence: Evidence) -> tuple[Curves, np.ndarray]:
         columns = np.sort(order[np.cumsum(widths[order]) <= MAX_INPUTS])
     inputs = Curves.at(columns, data.levels, [knots[i] for i in columns])
     coordinates, axis = np.zeros((inputs.n_features, widths[columns].sum())), 0
-    for column, first in zip(columns, inputs.starts, strict=False):
+    for column, first in zip(columns.tolist(), inputs.starts, strict=False):
         own = knots[column]
         block = coordinates[first : first + len(own) + 1, axis : axis + widths[column]]
         if data.levels[column]:

@@ -1,5 +1,6 @@
 """A basis of one bump around each of some points, the landmarks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -7,12 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 import plugboost as pb
-from plugboost_smooth.basis import Basis, blocks, plus_product
+from plugboost_smooth.basis import Basis, plus_product
 from plugboost_smooth.curves import Curves
 
 SHAPES = ("gaussian", "laplace")
 MAX_LANDMARKS = 8192
-CACHED_CELLS = 2**15  # So many similarities stay in a core's own cache until they are summed.
 
 
 def lift_rows(Z: np.ndarray) -> np.ndarray:
@@ -58,21 +58,38 @@ class Landmarks(Basis):
         return len(self.points)
 
     @cached_property
-    def _lifted(self) -> np.ndarray:
-        return lift_points(self.points)
+    def _tiles(self) -> tuple[np.ndarray, np.ndarray]:
+        """The embedding and the lifted points, as compiled code takes them, and trusts them."""
+        from plugboost_smooth.lanes import tiled
+
+        if self.embedding.shape != (self.inputs.n_features, self.points.shape[1]):
+            raise ValueError("A kernel's inputs, embedding and points do not fit together.")
+        return tiled(self.embedding.T), tiled(lift_points(self.points).T)
+
+    def _places(self, X: Any) -> np.ndarray:
+        """The rows' coordinates, and zeros up to a whole number of tiles."""
+        from plugboost_smooth import compiled
+
+        embedding = self._tiles[0]
+        Z = np.zeros((X.shape[0], len(embedding) * embedding.shape[2]))
+        compiled.embed(*self.inputs.locate(X), embedding, Z)
+        return Z
 
     def features(self, X: Any, dtype: Any = np.float64) -> np.ndarray:
-        rows = lift_rows(self.inputs.times(X, self.embedding).astype(dtype))
-        return similarity(rows, self._lifted.astype(dtype), self.shape)
+        rows = lift_rows(self._places(X)[:, : self.points.shape[1]].astype(dtype))
+        return similarity(rows, lift_points(self.points).astype(dtype), self.shape)
 
-    def times(self, X: Any, coef: np.ndarray) -> np.ndarray:
-        rows = lift_rows(self.inputs.times(X, self.embedding))
-        out = np.empty((len(rows), coef.shape[1]))
-        # BLAS copies the points for each product, which takes some dozens of rows to pay for.
-        size = max(CACHED_CELLS // max(len(self.points), 1), 4 * rows.shape[1], 64)
-        for some in blocks(len(rows), size):
-            out[some] = similarity(rows[some], self._lifted, self.shape) @ coef
-        return out
+    def product(self, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
+        from plugboost_smooth import compiled, lanes
+
+        points, tiles, is_laplace = self._tiles[1], lanes.tiled(coef), self.shape == "laplace"
+
+        def times(X: Any) -> np.ndarray:
+            Z, out = self._places(X), np.zeros((X.shape[0], coef.shape[1]))
+            compiled.add_bumps(Z, points, tiles, is_laplace, out)
+            return out
+
+        return times
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
         return self.inputs.reads(self.embedding)
@@ -94,7 +111,7 @@ class Landmarks(Basis):
         return graph.op("MatMul", features, coef)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lifted"}
+        return {name: value for name, value in vars(self).items() if name != "_tiles"}
 
     def to_data(self) -> dict[str, Any]:
         data = {"embedding": self.embedding, "points": self.points, "shape": self.shape}

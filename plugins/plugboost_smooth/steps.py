@@ -1,8 +1,9 @@
 """The step that all smooth learners make: coefficients on a fixed basis."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from plugboost_smooth.landmarks import Landmarks
 from plugboost_smooth.lines import Lines
 from plugboost_smooth.shapley import additive
 
-BLOCK_CELLS = 2**20  # Of a wide table, whose features would else take several times its memory.
+BLOCK_CELLS = 2**16  # Of the table. What is made of so many stays in a core's own cache.
+MIN_BLOCK_ROWS = 256  # Each block reads all coefficients, however few cells it stores.
 BASES: dict[str, type[Basis]] = {basis.kind: basis for basis in (Curves, Lines, Landmarks)}
 
 
@@ -36,11 +38,21 @@ class Expansion(pb.Step):
     coef: np.ndarray
     intercept: np.ndarray
 
-    @serial_blas()
     def predict(self, X: Any) -> np.ndarray:
-        size = min(BLOCK_ROWS, max(BLOCK_CELLS // X.shape[1], 1))
-        parts = [self.basis.times(X[rows], self.coef) for rows in blocks(X.shape[0], size)]
-        return np.concatenate(parts) + (self.intercept - self.mean @ self.coef)
+        times, constant = self._function
+        size = min(BLOCK_ROWS, max(BLOCK_CELLS // X.shape[1], MIN_BLOCK_ROWS))
+        if X.shape[0] <= size:
+            return times(X) + constant
+        return np.concatenate([times(X[rows]) for rows in blocks(X.shape[0], size)]) + constant
+
+    @cached_property
+    @serial_blas()
+    def _function(self) -> tuple[Callable[[Any], np.ndarray], np.ndarray]:
+        constant = self.intercept - self.mean @ self.coef  # First, as it checks the shapes.
+        return self.basis.product(self.coef), constant
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_function"}
 
     @classmethod
     def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:

@@ -56,6 +56,7 @@ class Trees(pb.Step):
     weights: np.ndarray
     levels: np.ndarray
     n_outputs: int
+    packs_any = True
 
     @classmethod
     def single(cls, splits: np.ndarray, values: Any, weights: Any, levels: Any = ()) -> "Trees":

@@ -1,18 +1,22 @@
-"""Prediction for `Trees`: by replay where that pays, and else by walking. Both add in one order."""
+"""Prediction for `Trees`: by masks where that pays, and else by walking. Both add in one order."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from plugboost_trees.binning.coding import MAX_EDGES, Coder, layout
+from plugboost_trees.binning.coding import layout
 from plugboost_trees.compiled.intrinsics import address, aligned
 from plugboost_trees.format import Trees
 from plugboost_trees.inputs import checked_matrix
-from plugboost_trees.predict import replay, soundness
+from plugboost_trees.predict import masks, replay, soundness
+from plugboost_trees.predict.program import Program
 from plugboost_trees.predict.walk import FOREST, walk, walk_sparse
 
-MIN_REPLAY_ROWS, MIN_REPLAY_TREES = 64, 8
+# Fewer rows or trees are walked sooner than masks are made for them.
+MIN_MASKED_ROWS, MIN_MASKED_TREES = 32, 8
+# Rows times trees. So few walks take under a millisecond, and spare a first try some compiling.
+MIN_MASKED_WALKS = 25_000
 
 
 class Predictor:
@@ -25,8 +29,8 @@ class Predictor:
         self.sizes, self.n_outputs = trees.sizes, trees.n_outputs
         self.firsts, first_levels = _starts(trees.sizes), _starts(trees.splits["n_levels"])
         self.width = int(trees.splits["feature"].max(initial=-1)) + 1
-        self.suits_replay = (
-            len(self.sizes) >= MIN_REPLAY_TREES and 0 < self.sizes.max() < replay.MAX_LEAVES
+        self.suits_masks = (
+            len(self.sizes) >= MIN_MASKED_TREES and 0 < self.sizes.max() < masks.MAX_LEAVES
         )
         self._arrays = (
             self.splits,
@@ -42,15 +46,10 @@ class Predictor:
     def predict(self, X: Any) -> np.ndarray:
         X = self.checked(X)
         scores = np.zeros((X.shape[0], self.n_outputs), order="F")
-        if not (self.suits_replay and len(scores) >= MIN_REPLAY_ROWS and isinstance(X, np.ndarray)):
+        is_long = len(scores) >= max(MIN_MASKED_ROWS, MIN_MASKED_WALKS / len(self.sizes))
+        if not (self.suits_masks and is_long and isinstance(X, np.ndarray)):
             return self._walk(X, scores)
-        coder, moves, trees = self._program
-        stride = replay.BLOCK + 64  # Not a power of two, or all features would share cache sets.
-        bins = aligned(len(coder.tables) * stride, np.uint8).reshape(-1, stride)
-        for first in range(0, len(X), replay.BLOCK):
-            rows = slice(first, first + replay.BLOCK)
-            coder.code(X[rows], bins)
-            add_trees(trees, moves, self.values, bins, scores[rows])
+        self._program.add_scores(X, scores)
         return scores
 
     def leaves(self, X: Any) -> np.ndarray:
@@ -75,35 +74,8 @@ class Predictor:
         return out
 
     @cached_property
-    def _program(self) -> tuple[Coder, np.ndarray, np.ndarray]:
-        """The splits as moves on bins whose edges are the trees' own thresholds and levels."""
-        splits, n_levels = self.splits, self.splits["n_levels"]
-        # One entry for each threshold and each level of each split.
-        owner = np.repeat(np.arange(len(splits)), np.maximum(n_levels, 1))
-        is_level, value = n_levels[owner] > 0, splits["threshold"][owner]
-        value[is_level] = self.levels
-        coder, feature, rank = _features(splits["feature"][owner], is_level, value)
-        opens = np.append(True, (np.diff(owner) != 0) | (np.diff(feature) != 0))
-        split, moves = owner[opens], np.zeros(opens.sum(), replay.MOVE)
-        tree = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        leftmost = self._leftmost(splits["left"], tree)
-        moves["feature"], moves["categorical"] = feature[opens], is_level[opens]
-        moves["leaf"], moves["new"] = leftmost[split], self._leftmost(splits["right"], tree)[split]
-        moves["shift"] = moves["mask"][:, 0] = splits["missing_right"][split]
-        moves["above"] = rank[opens] + 1 - moves["shift"]
-        where, bins = np.cumsum(opens)[is_level] - 1, rank[is_level] + 1
-        np.bitwise_or.at(moves["mask"], (where, bins >> 5), (1 << (bins & 31)).astype(np.uint32))
-        first_moves = np.searchsorted(split, self.firsts)
-        roots = np.append(leftmost, 0)[self.firsts[:-1]] * (self.sizes > 0)
-        first_values = self.firsts[:-1] + np.arange(len(self.sizes))
-        columns = [first_moves[:-1], np.diff(first_moves), roots, first_values, self.outputs]
-        return coder, moves, np.column_stack(columns).astype(np.int64)
-
-    def _leftmost(self, children: np.ndarray, tree: np.ndarray) -> np.ndarray:
-        nodes = children.copy()
-        while len(deeper := np.flatnonzero(nodes >= 0)):
-            nodes[deeper] = self.splits["left"][self.firsts[tree[deeper]] + nodes[deeper]]
-        return ~nodes
+    def _program(self) -> Program:
+        return Program(self.trees)
 
 
 def _starts(counts: np.ndarray) -> np.ndarray:
@@ -111,23 +83,6 @@ def _starts(counts: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=starts[1:])
     return starts
-
-
-def _features(column: np.ndarray, is_level: np.ndarray, value: np.ndarray) -> Any:
-    """A coder that tells all these values apart, and each value's feature and rank in it."""
-    feature, rank = np.empty((2, len(value)), dtype=np.int64)
-    columns, categorical = [], []
-    tables: list[np.ndarray] = []
-    key = 2 * column.astype(np.int64) + is_level
-    order = np.argsort(key, kind="stable")
-    for entries in np.split(order, np.flatnonzero(np.diff(key[order])) + 1):
-        distinct, position = np.unique(value[entries], return_inverse=True)
-        feature[entries], rank[entries] = len(tables) + position // MAX_EDGES, position % MAX_EDGES
-        for first in range(0, len(distinct), MAX_EDGES):
-            columns.append(column[entries[0]])
-            categorical.append(is_level[entries[0]])
-            tables.append(distinct[first : first + MAX_EDGES])
-    return Coder(columns, categorical, tables), feature, rank
 
 
 def add_trees(
