@@ -135,6 +135,15 @@ def test_leaf_search_gives_each_leaf_its_median(name):
         assert np.abs(y - predicted)[own].mean() <= best + 1e-3
 
 
+@pytest.mark.parametrize("origin", [0, 1e9, -1e12])
+def test_a_sweep_tells_apart_what_float32_would_merge(origin):
+    X, y = numbers()
+    X = X + origin
+    for tree in trees_of(boost("lightgbm", X, y, n_estimators=2)):
+        assert len(tree.splits) > 5
+        np.testing.assert_array_equal(Sweeper(X).leaves(tree), tree.leaves(X)[:, 0])
+
+
 @both
 def test_sweeping_agrees_with_walking(name):
     X, y = frame(2500)

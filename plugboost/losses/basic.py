@@ -74,7 +74,7 @@ class CrossEntropy(Loss):
             p -= y
             return p, hessian
         gradient, _, total = _exponentials(raw)
-        hessian, labels = np.empty(gradient.shape), np.empty(len(raw), np.intp)
+        hessian, labels = np.empty_like(gradient), np.empty(len(raw), np.intp)
         np.copyto(labels, y)
         damping = float(self.damping or class_damping(raw.shape[1]))
         _kernels().softmax_derivatives(gradient, total, labels, damping, hessian)

@@ -85,7 +85,8 @@ class LightGBMProposer(BorrowedProposer):
             if not booster.update(fobj=lambda *_: (gradient, hessian)):
                 text = booster.model_to_string(start_iteration=before, num_iteration=1)
                 tree = read_tree(next(tree_fields(text)))
-                tree.splits["threshold"][tree.splits["threshold"] >= HUGE] = np.inf
+                threshold = tree.splits["threshold"]
+                threshold[threshold >= HUGE] = np.inf
                 tree.splits["gain"] *= units.gradient / units.hessian * units.gradient / 2
                 return tree if self.ranked is None else self.ranked.restore(tree)
         total = hessian.sum(dtype=np.float64) + l2
@@ -110,6 +111,9 @@ class LightGBMProposer(BorrowedProposer):
             dataset = dataset.subset(np.asarray(sample.rows).tolist())
         if sample.rows is not None or sample.columns is not None:
             self._key = None
+        elif self._booster is None:
+            # A booster that lasts may as well time both its ways to sum. They agree to the bit.
+            params["force_col_wise"] = False
         # The seed of binning is already spent; LightGBM refuses to see it change.
         params.setdefault("data_random_seed", 1)
         self._booster = lightgbm.Booster(params, dataset)

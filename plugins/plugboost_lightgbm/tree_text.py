@@ -1,5 +1,7 @@
 """One tree in LightGBM's text format, in which a line is ``name=numbers``."""
 
+import bisect
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,7 +20,7 @@ MAX_COUNT = 2**30  # Counts are int32, and rounding must not take their sum beyo
 
 def fields_of(block: str) -> dict[str, str]:
     """Each line's name and what follows its first ``=``."""
-    return dict(line.partition("=")[::2] for line in block.split("\n"))
+    return dict([line.partition("=")[::2] for line in block.split("\n")])
 
 
 def tree_fields(model: str) -> Iterator[dict[str, str]]:
@@ -33,34 +35,37 @@ def numbers(fields: Mapping[str, str], name: str, dtype: Any = np.float64) -> np
 
 def read_tree(fields: Mapping[str, str]) -> Trees:
     """A tree. Where a split takes zero for missing, it must be given NaN in place of zero."""
-    kind, threshold = numbers(fields, "decision_type", np.int32), numbers(fields, "threshold")
-    splits = np.zeros(len(kind), SPLIT)
-    splits["feature"] = numbers(fields, "split_feature", np.int32)
-    splits["gain"] = numbers(fields, "split_gain")
-    splits["left"] = numbers(fields, "left_child", int)
-    splits["right"] = numbers(fields, "right_child", int)
-    # All that is read as zero goes to zero's side.
-    beside_zero = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
-    splits["threshold"] = np.where(np.abs(threshold) <= ZERO, beside_zero, threshold)
-    # Where training had no missing value, LightGBM reads one as zero.
-    has_default = kind & (ZERO_IS_MISSING | NAN_IS_MISSING)
-    splits["missing_right"] = np.where(has_default, ~kind & DEFAULT_LEFT, threshold < 0)
+    # In plain Python, which is quicker than numpy on the few dozen splits of a usual tree.
+    names = "decision_type", "split_feature", "left_child", "right_child"
+    wholes = (map(int, fields[name].split()) for name in names)
+    floats = (map(float, fields[name].split()) for name in ("threshold", "split_gain"))
+    sets, rows = _sets(fields) if int(fields["num_cat"]) else [], []
     levels: list[int] = []
-    if int(fields["num_cat"]):
-        is_set, bounds = kind & CATEGORICAL > 0, numbers(fields, "cat_boundaries", int) * WORD_BITS
-        words = numbers(fields, "cat_threshold", "<u4")
-        bits = np.unpackbits(words.view(np.uint8), bitorder="little")
-        for position in np.flatnonzero(is_set):
-            number = int(threshold[position])
-            own = np.flatnonzero(bits[bounds[number] : bounds[number + 1]])
-            levels += own.tolist()
-            splits["n_levels"][position] = len(own)
-        # Its set goes left and all else right, NaN included. Ours goes right.
-        splits["threshold"][is_set], splits["missing_right"][is_set] = np.inf, True
-        swap_sides(splits, is_set)
-    values = numbers(fields, "leaf_value")
-    weights = numbers(fields, "leaf_count") if len(splits) else np.ones(1)
-    return Trees.single(splits, values, np.maximum(weights, 1e-30), levels)
+    for kind, feature, left, right, threshold, gain in zip(*wholes, *floats, strict=True):
+        if kind & CATEGORICAL:  # Its set goes left and all else right, NaN too. Ours goes right.
+            levels += (own := sets[int(threshold)])
+            rows.append((np.inf, gain, feature, right, left, len(own), False))
+            continue
+        # Where training had no missing value, LightGBM reads one as zero.
+        has_default = kind & (ZERO_IS_MISSING | NAN_IS_MISSING)
+        missing_right = not kind & DEFAULT_LEFT if has_default else threshold < 0
+        if -ZERO <= threshold <= ZERO:  # All that is read as zero goes to zero's side.
+            threshold = math.nextafter(-ZERO, -1) if threshold < 0 else ZERO
+        rows.append((threshold, gain, feature, left, right, 0, missing_right))
+    values = list(map(float, fields["leaf_value"].split()))
+    counts = fields["leaf_count"].split() if rows else ["1"]
+    weights = [max(float(count), 1e-30) for count in counts]
+    return Trees.single(np.array(rows, SPLIT), values, weights, levels)
+
+
+def _sets(fields: Mapping[str, str]) -> list[list[int]]:
+    """The codes in each of a tree's sets."""
+    bounds = [int(bound) * WORD_BITS for bound in fields["cat_boundaries"].split()]
+    words = numbers(fields, "cat_threshold", "<u4")
+    codes = np.unpackbits(words.view(np.uint8), bitorder="little").nonzero()[0].tolist()
+    ends = [bisect.bisect_left(codes, bound) for bound in bounds]
+    spans = zip(bounds, ends, ends[1:], strict=False)
+    return [[code - bound for code in codes[first:last]] for bound, first, last in spans]
 
 
 def write_tree(tree: Trees, zero_is_missing: np.ndarray) -> str:

@@ -1,6 +1,6 @@
 """Growing one XGBoost tree a round from our gradients, and reading it back."""
 
-import json
+from typing import Any
 
 import numpy as np
 import xgboost
@@ -21,9 +21,12 @@ from plugboost_trees.borrowed import (
 )
 from plugboost_xgboost import keywords
 from plugboost_xgboost.indicators import Indicators
-from plugboost_xgboost.tree_json import read_trees
+from plugboost_xgboost.tree_json import last_tree, read_trees
 
 SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
+# A tree can only be read with all others of its booster, and a new booster costs as much as
+# writing out about sixty trees. So each grows this many.
+TREES_A_BOOSTER = 12
 
 
 class XGBoostProposer(BorrowedProposer):
@@ -51,9 +54,11 @@ class XGBoostProposer(BorrowedProposer):
             options["weight"] = data.weight / 2.0 ** round(np.log2(self.mean_weight))
         # Binning calls back into Python, where XGBoost would swallow a KeyboardInterrupt.
         self.matrix = on_new_thread(lambda: xgboost.QuantileDMatrix(self.table.X, **options))
-        self.booster = fork_safe(xgboost.Booster, self.params, [self.matrix])
         del self.table.X
-        self.n_trees, self._told = 0, self.params
+        fork_safe(self._start, self.params)
+
+    def _start(self, params: dict[str, Any]) -> None:
+        self.booster, self.n_trees, self._told = xgboost.Booster(params, [self.matrix]), 0, params
 
     def grow(
         self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample, units: Units, l2: float
@@ -78,12 +83,13 @@ class XGBoostProposer(BorrowedProposer):
             padded = np.zeros((2, self.data.X.shape[0]), np.float32)
             padded[0, sample.rows], padded[1, sample.rows] = gradient, hessian
             gradient, hessian = padded
-        changed = {name: value for name, value in params.items() if self._told.get(name) != value}
-        self.booster.set_param(changed)
+        if self.n_trees == TREES_A_BOOSTER:
+            self._start(params)
+        if params != self._told:
+            self.booster.set_param({k: v for k, v in params.items() if self._told.get(k) != v})
         self.booster.boost(self.matrix, self.n_trees, grad=gradient, hess=hessian)
         self.n_trees, self._told = self.n_trees + 1, params
-        model = json.loads(self.booster[self.n_trees - 1].save_raw("json"))
-        (tree,) = read_trees(model["learner"]["gradient_booster"]["model"]["trees"][0])
+        (tree,) = read_trees(last_tree(self.booster.save_raw("ubj")))
         tree.splits["gain"] *= units.gradient / units.hessian * units.gradient / 2
         tree.weights *= units.hessian
         return self.table.restore(tree)

@@ -1,6 +1,7 @@
 """Rounds of another library's trees: checks, scaling, and the training rows' leaves."""
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,20 +17,21 @@ from plugboost_trees.monotone import TreeProposal
 
 
 class Sweeper:
-    """``tree.leaves(X)[:, 0]``, several times sooner, for the price of a column-major copy."""
+    """``tree.leaves(X)[:, 0]``, several times sooner, for the price of a copy in float32."""
 
     def __init__(self, X: Any) -> None:
         self._X, self._columns = inputs.checked_matrix(X), None
         if isinstance(self._X, np.ndarray):
-            self._columns = np.ascontiguousarray(self._X.T).view()
+            with np.errstate(over="ignore"):
+                self._columns = np.ascontiguousarray(self._X.T, np.float32).view()
             self._columns.flags.writeable = False  # One compiled version then serves all arrays.
 
     def leaves(self, tree: Trees) -> np.ndarray:
-        from plugboost_trees.predict import sweep  # Here, since it imports numba.
+        from plugboost_trees.borrowed import sweep  # Here, since it imports numba.
 
-        if self._columns is None or len(tree.splits) > sweep.MAX_SPLITS:
+        if self._columns is None:
             return tree.leaves(self._X)[:, 0]
-        return sweep.leaves(tree, self._columns)
+        return sweep.leaves(tree, self._X, self._columns)
 
 
 class CheckedProposer(pb.Proposer):
@@ -118,7 +120,7 @@ class BorrowedProposer(CheckedProposer):
 
     def _propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
         steps, columns = [], []
-        for output, unit in enumerate(self.data.unit):
+        for output, unit in enumerate(self.data.unit.tolist()):
             own = _reseeded(sample, "output", output)
             step, column = self._boost(gradient[:, output], hessian[:, output], own, unit)
             steps.append(step)
@@ -127,7 +129,8 @@ class BorrowedProposer(CheckedProposer):
         by_row = columns[0][:, None] if len(columns) == 1 else np.array(columns).T
         if self.learner.rounds > 1:
             return pb.Proposal(step, by_row)
-        proposal = TreeProposal(step, by_row, self.data.monotone)
+        values = step.values[None] if len(steps) == 1 else None
+        proposal = TreeProposal(step, by_row, self.data.monotone, values)
         proposal.newton = self.learner.learning_rate == 1
         return proposal
 
@@ -145,9 +148,11 @@ class BorrowedProposer(CheckedProposer):
             own = _reseeded(sample, "tree", round)
             l2 = self.learner.l2 * unit / h_unit
             tree = self.grow(g32, h32, own, Units(g_unit, h_unit, self.penalty), l2)
-            values = tree.values * (self.learner.learning_rate * g_unit / h_unit)
-            trees.append(replace(tree, values=values + (0.0 if round else start)))
-            leaves = self.sweeper.leaves(tree)
+            values, leaves = tree.values, self.sweeper.leaves(tree)
+            if (factor := self.learner.learning_rate * g_unit / h_unit) != 1 or start:
+                values = values * factor
+                tree = replace(tree, values=values + (0.0 if round else start))
+            trees.append(tree)
             if self.learner.rounds == 1:
                 return trees[0], leaves
             g, scores = g + h * values[leaves[rows]], scores + trees[-1].values[leaves]
@@ -172,8 +177,8 @@ def _for_library(values: np.ndarray) -> tuple[np.ndarray, float]:
         return np.full(len(values), one[0]), unit
     total = float(np.abs(values).sum())
     mean = total / len(values)
-    unit = 1.0 if mean == 0 or 2**-7 < mean < 2**30 else 2.0 ** round(np.log2(mean))
-    large = 3 * 2.0 ** np.ceil(np.log2(total or 1.0))
+    unit = 1.0 if mean == 0 or 2**-7 < mean < 2**30 else 2.0 ** round(math.log2(mean))
+    large = 3 * 2.0 ** math.ceil(math.log2(total or 1.0))
     rounded = values + large
     rounded -= large
     return (rounded if unit == 1 else rounded / unit).astype(np.float32), unit
