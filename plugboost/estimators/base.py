@@ -34,6 +34,7 @@ from plugboost.table.schema import Schema
 from plugboost.table.sharing import shared_sample
 from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
+from plugboost.table.times import find_times
 from plugboost.training.background import summarise
 from plugboost.training.balance import balance, has_level
 from plugboost.training.baseline import find_baseline
@@ -194,10 +195,11 @@ class BaseBoosting(CallbackSupport, Model):
         if self.line_searcher is not None:
             registry.build("line searcher", self.line_searcher, LineSearcher)
         init = self.init_estimator
+        members = read_members(learners, is_tree, schema, monotone, rows, loss.n_outputs)
         return Plan(
             schema,
             loss,
-            read_members(learners, is_tree, schema, monotone, rows, loss.n_outputs),
+            members,
             loss.traits.default_init_estimator if init is None else init,
             self.line_searcher,
             registry.build("sampler", self.component("sampler"), Sampler),
@@ -206,6 +208,7 @@ class BaseBoosting(CallbackSupport, Model):
             self.col_sampling,
             seed=team.gather(self._seed())[0],
             rows_change=rows_change,
+            times=find_times(schema, rows, team) if len(members) > 1 else None,
         )
 
     def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> object:

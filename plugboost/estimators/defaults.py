@@ -39,7 +39,7 @@ def _members(n_rows: int, kinds: Collection[str] = KINDS) -> dict[int, str]:
         kernels = {1: "kernel", 2: "kernel(shape='laplace', n_landmarks=256)"}
         greedy = tree(48 * growth, f"l2=5, max_features={min(0.3 * growth**0.5, 0.6):.2g}")
         trees = {4: extra_random, 5: greedy, 6: tree(4, "l2=1")}
-    mix = {0: "spline", **kernels, 3: "linear(reach=0, fence=1, damping=0.03)", **trees}
+    mix = {0: "spline", **kernels, 3: "linear(reach=0, fence=1, damping=0.03, horizon=2)", **trees}
     return {i: f"plugboost:{spec}" for i, spec in mix.items() if spec.partition("(")[0] in kinds}
 
 

@@ -32,6 +32,7 @@ class Data:
             that a learner gets; None for 1. A loss without curvature counts as having 1.
         copies: When called, finds for each row the position of its first copy, as a join or
             oversampling makes them; or gives None if there are none.
+        times: In a mix, for each column, whether it measures time. Otherwise None.
     """
 
     X: Matrix
@@ -45,6 +46,7 @@ class Data:
     team: Team
     hessian_factor: np.ndarray | None = None
     copies: Callable[[], np.ndarray | None] = lambda: None
+    times: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,7 @@ class Plan:
     Attributes:
         monotone: For each feature, 1, -1 or 0.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
+        times: For a mix, whether each feature measures time.
     """
 
     schema: Schema
@@ -48,6 +49,7 @@ class Plan:
     col_sampling: float
     seed: int
     rows_change: bool
+    times: np.ndarray | None = None
 
     @property
     def blurs_kinks(self) -> bool:
@@ -124,4 +126,5 @@ def view_for(
     X = read_only(X) if isinstance(X, np.ndarray) else X
     weight = None if weight is None else read_only(weight)
     data = Data(X, levels, monotone, weight, read_only(unit), *derivatives, plan.seed, team)
-    return view, replace(data, copies=partial(find_copies, rows, few=0))
+    times = None if plan.times is None else plan.times[view.source] & (view.level == VALUE)
+    return view, replace(data, copies=partial(find_copies, rows, few=0), times=times)

@@ -8,12 +8,14 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_smooth.basis import LARGEST, blocks, dense
+from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
 from plugboost_smooth.evidence import Evidence, shrink_levels
 from plugboost_smooth.knots import round_out
 from plugboost_smooth.lines import Lines
 from plugboost_smooth.projection import Projection
 from plugboost_smooth.rows import SAMPLE_ROWS, FoldRows
+from plugboost_smooth.trend import Trending, find_trend
 
 SURVEY_ROWS = 16_384
 # A column that is mostly zero is searched for slips from this share of nonzero values on, which
@@ -35,12 +37,15 @@ class Linear(pb.Learner):
             The line then turns flat at the last value before it.
         damping: A further penalty on each slope, as a share of its column's own sum of squares.
             Without it, columns that move together get large slopes that cancel only while they do.
+        horizon: In place of `reach`, for a clear trend in time. In a mix such a trend is fitted
+            without the learning rate, so that no other learner takes a share of it.
     """
 
     l2: float = 1e-4
     reach: float | None = None
     fence: float = 100.0
     damping: float = 0.0
+    horizon: float | None = None
     takes = frozenset({"missing", "infinity", "categories", "weights", "sparse", "cluster"})
     flexible = False
 
@@ -48,24 +53,34 @@ class Linear(pb.Learner):
         pb.check_number("l2", self.l2, 0)
         pb.check_number("fence", self.fence, 0, above=True)
         pb.check_number("damping", self.damping, 0)
-        if self.reach is not None:
-            pb.check_number("reach", self.reach, 0)
+        for name in "reach", "horizon":
+            if getattr(self, name) is not None:
+                pb.check_number(name, getattr(self, name), 0)
 
+    @serial_blas()
     def prepare(self, data: pb.Data) -> pb.Proposer:
         rows = FoldRows(data)
         evidence, columns = Evidence(rows), np.flatnonzero(data.levels)
         found = [evidence.levels(column) for column in columns.tolist()]
         categories = Curves.at(columns, data.levels, [codes for codes, _, _ in found])
-        basis, mass = self._lines(rows, categories)
+        reach = np.full(len(data.levels), np.inf if self.reach is None else self.reach, float)
+        if (trend := find_trend(rows, evidence)) is not None and self.horizon is not None:
+            reach[trend.column] = self.horizon
+        basis, mass = self._lines(rows, categories, reach)
         penalty = np.concatenate(
             [self.l2 * rows.count + self.damping * np.append(mass, np.zeros(len(basis.gapped)))]
             + [np.full(len(codes) + 1, shrink_levels(share)) for codes, _, share in found]
         )
         matrix = sparse.diags_array(penalty, format="csr")
-        return Projection(rows, basis, matrix, np.float64)
+        lines = Projection(rows, basis, matrix, np.float64)
+        if trend is None:
+            return lines
+        feature = basis.numbers.tolist().index(trend.column)
+        line = basis.standardise(data.X[:, trend.column].astype(np.float64), feature)
+        return Trending(lines, trend, feature, line, data.team)
 
     @np.errstate(over="ignore")  # A bound that overflows is no bound.
-    def _lines(self, rows: FoldRows, categories: Curves) -> tuple[Lines, np.ndarray]:
+    def _lines(self, rows: FoldRows, categories: Curves, reach: np.ndarray) -> tuple[Lines, np.ndarray]:
         """The basis, and about each of its numbers' sum of squares."""
         data, weight, n_rows = rows.data, rows.capped, rows.count
         missing, nonzero, size, least, most = _survey(data, weight)
@@ -90,9 +105,8 @@ class Linear(pb.Learner):
             least, most = round_out(least, most)
             centre[full], scale = (least + most)[full] / 2, (most - least) / 4
             low, high = np.where(low > -LARGEST, least, low), np.where(high < LARGEST, most, high)
-        if self.reach is not None:
-            low = np.maximum(low, least - self.reach * (most - least))
-            high = np.minimum(high, most + self.reach * (most - least))
+        beyond = reach * np.where(most > least, most - least, 1)
+        low, high = np.maximum(low, least - beyond), np.minimum(high, most + beyond)
         is_flat = least >= most  # Its feature is 0, so the value need not be stored.
         centre[is_flat], scale[is_flat], low[is_flat], high[is_flat] = 0, 1, 0, 0
         at = np.concatenate([full, np.flatnonzero(is_number & ~is_full)])

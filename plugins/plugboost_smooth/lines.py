@@ -47,12 +47,12 @@ class Lines(Basis):
         parts: list[Any]
         if sparse.issparse(X):
             full, thin = X[:, self.numbers[: self.n_full]], X[:, self.numbers[self.n_full :]]
-            thin.data = self._standardise(thin.data, thin.indices + self.n_full)
+            thin.data = self.standardise(thin.data, thin.indices + self.n_full)
             flags = X[:, self.gapped]
             flags.data = ~np.isfinite(flags.data)
-            parts = [self._standardise(full.toarray(), slice(self.n_full)), thin, flags]
+            parts = [self.standardise(full.toarray(), slice(self.n_full)), thin, flags]
         else:
-            numbers = self._standardise(X[:, self.numbers], slice(None))
+            numbers = self.standardise(X[:, self.numbers], slice(None))
             parts = [numbers, ~np.isfinite(X[:, self.gapped])]
         if len(self.categories.columns):
             parts.append(self.categories.features(X))
@@ -60,7 +60,7 @@ class Lines(Basis):
             return np.hstack(parts, dtype=dtype)
         return sparse.hstack([sparse.csr_array(part, dtype=dtype) for part in parts], format="csr")
 
-    def _standardise(self, x: np.ndarray, at: Any) -> np.ndarray:
+    def standardise(self, x: np.ndarray, at: Any) -> np.ndarray:
         shifted = np.clip(x, self.low[at], self.high[at]) - self.centre[at]
         return np.where(np.isfinite(x), shifted, 0.0) / self.scale[at]
 
