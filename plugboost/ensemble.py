@@ -68,21 +68,25 @@ class Ensemble:
         if len(ensembles) == 1:
             return ensembles[0]
 
-        def share(term: Any) -> Any:
-            if getattr(term, "shift", None) is not None:
-                term = replace(term, shift=term.shift / len(ensembles))
-            return replace(term, scale=term.scale / len(ensembles))
-
-        def merge(parts: Sequence[Sequence[Any]]) -> list[Any]:
-            return [share(term) for part in parts for term in part]
-
-        rounds = zip(*(ensemble.rounds for ensemble in ensembles), strict=True)
+        shares = [ensemble.times(1 / len(ensembles)) for ensemble in ensembles]
+        rounds = zip(*(share.rounds for share in shares), strict=True)
         return cls(
             np.mean([ensemble.start for ensemble in ensembles], axis=0),
-            merge([ensemble.init for ensemble in ensembles]),
-            [merge(parts) for parts in rounds],
-            merge([ensemble.table_init for ensemble in ensembles]),
+            [term for share in shares for term in share.init],
+            [[term for terms in parts for term in terms] for parts in rounds],
+            [term for share in shares for term in share.table_init],
         )
+
+    def times(self, factor: float) -> "Ensemble":
+        """The ensemble whose raw scores are this one's, times `factor`."""
+
+        def scaled(terms: Sequence[Term]) -> list[Term]:
+            shifts = [None if term.shift is None else term.shift * factor for term in terms]
+            pairs = zip(terms, shifts, strict=True)
+            return [Term(term.view, term.step, term.scale * factor, shift) for term, shift in pairs]
+
+        table = [replace(term, scale=term.scale * factor) for term in self.table_init]
+        return Ensemble(self.start * factor, scaled(self.init), [*map(scaled, self.rounds)], table)
 
     def knowing(self, known: np.ndarray) -> "Ensemble":
         """The same function of a table whose schema has grown: see `View.knowing`."""

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ from plugboost.line_searchers.contract import LineSearcher
 from plugboost.loop import Schedule
 from plugboost.metrics.pooled import pooled
 from plugboost.metrics.scorer import Scorer, read_metrics
+from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss, check_targets, is_ordered, resolve_loss
 from plugboost.samplers import Sampler
 from plugboost.selectors import Cycle, Replay, Selector
@@ -41,7 +42,7 @@ from plugboost.training.baseline import find_baseline
 from plugboost.training.history import join_histories
 from plugboost.training.monotone import read_monotone
 from plugboost.training.plan import Plan, check_offset, read_members
-from plugboost.training.progress import progress_bar
+from plugboost.training.progress import Progress
 from plugboost.training.run import Round, Run, Watch
 from plugboost.training.stopping import why_no_round
 
@@ -65,6 +66,7 @@ class Job:
     watch: Watch
     team: Team
     resumes: bool
+    progress: Progress = field(default_factory=Progress)
 
     def started_selector(self) -> Selector:
         with boundary.Blame("selector", self.selector):
@@ -121,8 +123,10 @@ class BaseBoosting(CallbackSupport, Model):
         """`fit` on this process's rows, as one of a `team`: an executor runs it on each worker."""
         if not team.is_local:
             self.check_cluster()
-        job = self._read(team, X, y, eval_set, sample_weight)
-        self._with_callbacks(partial(self._train, job), X, y, sample_weight)
+        with Progress(type(self).__name__, self.verbose and team.leads) as progress:
+            job = replace(self._read(team, X, y, eval_set, sample_weight), progress=progress)
+            progress.stage("preparing")
+            self._with_callbacks(partial(self._train, job), X, y, sample_weight)
         return self
 
     def check_cluster(self) -> None:
@@ -292,20 +296,25 @@ class BaseBoosting(CallbackSupport, Model):
         """What the fit's end added to each output's start, to meet the total under a log link."""
         return 0 * self.ensemble_.start if self._balance is None else self._balance
 
-    def _finished(self, job: Job, run: Run, fitted: Fitted) -> Fitted:
-        """The final attributes, with what only the whole model's training scores can tell."""
-        fitted = self._balanced(job, run, fitted)
+    def _finished(
+        self, job: Job, objective: Objective, fitted: Fitted, run: Run | None = None
+    ) -> Fitted:
+        """The final attributes, with what only the whole model's training scores can tell.
+
+        The `run` that made the model may still have those scores.
+        """
+        fitted = self._balanced(job, objective, fitted, run)
         baseline = find_baseline(job.plan.loss, fitted["ensemble_"], job.rows, job.team)
         return fitted | {"baseline_hazard_": baseline}
 
-    def _balanced(self, job: Job, run: Run, fitted: Fitted) -> Fitted:
+    def _balanced(self, job: Job, objective: Objective, fitted: Fitted, run: Run | None) -> Fitted:
         """Under a log link, the attributes with the start that gives the right level."""
-        objective, model, rows = run.folds[0].objective, fitted["ensemble_"], job.rows
+        model, rows = fitted["ensemble_"], job.rows
         chosen = self._is_chosen(job)
         mirrors = all(member.learner.mirrors_library for member in job.plan.members)
         if not has_level(objective) or not model.rounds or (mirrors and not chosen):
             return fitted
-        if (raw := run.raw) is None or run.folds[0].targets is not rows.targets:
+        if run is None or (raw := run.raw) is None or run.folds[0].targets is not rows.targets:
             raw = model.scores(rows, objective.link, job.team.n_threads)
         shift = balance(objective, rows.targets, raw, job.team, chosen)
         return fitted | {"ensemble_": replace(model, start=model.start + shift), "_balance": shift}
@@ -314,6 +323,7 @@ class BaseBoosting(CallbackSupport, Model):
         self, job: Job, run: Run, selector: Selector, report: Report, more: Callable[[Run], Fitted]
     ) -> Fitted:
         """Boost, and give the fitted attributes with `more`. After Ctrl-C, take them on."""
+        job.progress.stage("boosting")
         try:
             self._boost(job, run, selector, self._rate, self.n_estimators, report)
         except KeyboardInterrupt:
@@ -326,14 +336,18 @@ class BaseBoosting(CallbackSupport, Model):
 
         Returns the fitted attributes: its model, with the history of the `first` run.
         """
-        by_round = dict(enumerate(chosen, run.first))
-        replay = Replay({round: each.learner for round, each in by_round.items()})
-        self._boost(job, run, replay, lambda i: by_round[i].learning_rate, run.first + len(chosen))
-        final, history = self._finished(job, run, self._fitted(job, run)), dict(first["history_"])
+        self._repeat(job, run, chosen, "refitting")
+        final, history = self._fitted(job, run), dict(first["history_"])
         for key, curve in final["history_"].items():
             if key.startswith("eval"):  # An eval_set's curves describe the model that is kept.
                 history[key] = curve + [np.nan] * (len(history["round"]) - len(curve))
         return first | final | {"history_": history}
+
+    def _repeat(self, job: Job, run: Run, chosen: Sequence[Round], stage: str) -> None:
+        by_round = dict(enumerate(chosen, run.first))
+        replay = Replay({round: each.learner for round, each in by_round.items()})
+        job.progress.stage(stage)
+        self._boost(job, run, replay, lambda i: by_round[i].learning_rate, run.first + len(chosen))
 
     def _boost(
         self,
@@ -345,14 +359,13 @@ class BaseBoosting(CallbackSupport, Model):
         report: Report | None = None,
     ) -> None:
         """Run the loop, with the progress bar. A run that does not `report` is a replay."""
-        title = type(self).__name__ if report else "refit"
-        with progress_bar(title, n_rounds - run.first, self.verbose and job.team.leads) as advance:
 
-            def after_round() -> bool:
-                advance(run.followed, run.latest(run.followed))
-                return report is not None and report(lambda: self._fitted(job, run))
+        def after_round() -> bool:
+            if job.progress.shown:
+                job.progress.advance(run.followed, run.latest(run.followed), run.n_left(n_rounds))
+            return report is not None and report(lambda: self._fitted(job, run))
 
-            run.boost(selector, schedule, n_rounds, after_round)
+        run.boost(selector, schedule, n_rounds, after_round)
 
     @contextmanager
     def _keeping(self, fitted: Callable[[], Fitted]) -> Iterator[None]:

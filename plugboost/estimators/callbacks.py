@@ -24,6 +24,10 @@ class CallbackSupport(CallbackSupportMixin):
     def _callbacks(self) -> list[object]:
         return getattr(self, "_skl_callbacks", [])
 
+    def _most_rounds(self) -> int | None:
+        """None if that is not known before the fit."""
+        return self.n_estimators
+
     def _with_callbacks(self, train: Callable[[Report], None], X: Any, y: Any, weight: Any) -> None:
         """Call `train` with the function that it should report each round to."""
         if self._callbacks():
@@ -33,7 +37,7 @@ class CallbackSupport(CallbackSupportMixin):
 
     @with_callbacks
     def _run_task(self, train: Callable[[Report], None], X: Any, y: Any, weight: Any) -> None:
-        context = self._init_callback_context(max_subtasks=self.n_estimators)
+        context = self._init_callback_context(max_subtasks=self._most_rounds())
         # Callbacks hand the metadata on to scorers, so it may hold nothing but their arguments.
         metadata = None if weight is None else {"sample_weight": weight}
         given = {"estimator": self, "X": X, "y": y, "metadata": metadata}

@@ -1,35 +1,27 @@
 """The estimators that need no tuning: a mix, boosted on several folds in step and averaged."""
 
-import copy
 import numbers
-import time
 import warnings
-from dataclasses import replace
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from plugboost.base.checks import check_number
-from plugboost.base.seeds import spawn_seed
+from plugboost.base.checks import check_names, check_number
 from plugboost.base.team import Team
 from plugboost.estimators import defaults
-from plugboost.estimators.base import BaseBoosting, Job
+from plugboost.estimators.base import Job
 from plugboost.estimators.callbacks import Report
+from plugboost.estimators.on_folds import OnFolds
 from plugboost.estimators.params import AdaptiveMix
 from plugboost.estimators.tasks import Classification, Regression, extends
-from plugboost.fold import Fold
 from plugboost.loop import Schedule
 from plugboost.objective.outliers import MISTYPED_JUMP, find_mistyped
 from plugboost.table.rows import Rows
-from plugboost.table.splits import Split
-from plugboost.training.prepare import prepare_fold
-from plugboost.training.run import Run
-
-THREADED_SCORES = 3_000  # Smaller folds would only queue for the GIL.
-PREPARING_SHARE = 0.25  # Of a time limit. After it, no further fold is begun.
+from plugboost.training.folds import Folds
 
 
-class BoostingCV(BaseBoosting):
+class BoostingCV(OnFolds):
     """Boosts a mix on folds, chooses learners and rounds on out-of-fold loss, and averages.
 
     Parameters that are not listed are those of `Boosting`. An ``eval_set`` is only monitored.
@@ -39,7 +31,9 @@ class BoostingCV(BaseBoosting):
     Args:
         base_estimator: By default a mix of trees, ``linear``, ``spline`` and ``kernel``, less
             those that cannot take this table, or be prepared within `time_limit`.
-        n_estimators: The most rounds.
+        effort: ``"high"`` boosts several mixes, more slowly and on more folds, and takes their mean
+            with the weights that do best out of fold. It takes up to ten times as long.
+        n_estimators: The most rounds of a mix.
         early_stopping_rounds: Stop after this many rounds without a new best out of fold. With
             None, all rounds are run. Either way the model is that of the best round.
         cv: A number of folds, a scikit-learn splitter, or a list of ``(train, test)`` positions.
@@ -51,11 +45,15 @@ class BoostingCV(BaseBoosting):
         n_folds_: How many folds the model averages; 1 if it was refitted on all rows.
     """
 
+    effort = "normal"  # For pickles from before there was a choice.
+    _oof: np.ndarray | None = None  # The raw scores behind `oof_prediction_`.
+
     def __init__(
         self,
         loss: Any = None,
         base_estimator: Any = None,
         *,
+        effort: str = "normal",
         cv: Any = None,
         time_limit: float | None = None,
         n_estimators: int = 2000,
@@ -78,6 +76,7 @@ class BoostingCV(BaseBoosting):
     ) -> None:
         self.loss = loss
         self.base_estimator = base_estimator
+        self.effort = effort
         self.cv = cv
         self.time_limit = time_limit
         self.n_estimators = n_estimators
@@ -100,6 +99,7 @@ class BoostingCV(BaseBoosting):
 
     def _check_numbers(self) -> None:
         super()._check_numbers()
+        check_names([self.effort], ["normal", "high"], "effort")
         if self.time_limit is not None:
             check_number("time_limit", self.time_limit, 0, above=True)
         if isinstance(self.cv, numbers.Real):
@@ -112,18 +112,13 @@ class BoostingCV(BaseBoosting):
         return mix.members(defaults.mix_for(rows, bool(monotone.all()), self.time_limit, team))
 
     def _train(self, job: Job, report: Report) -> None:
-        job = self._without_mistyped(self._without_copies(job, self.cv))
-        run, named, refits = self._run_on_folds(job)
-        job = job if named.all() else replace(job, rows=job.rows[np.flatnonzero(named)])
-        count = {"n_folds_": len(run.folds)}
-        fitted = self._choose(job, run, job.started_selector(), report, lambda _: count)
-        with self._keeping(lambda: fitted):
-            if refits:
-                chosen = run.rounds
-                del run  # Its folds' memory is free for the refit.
-                fitted = self._replay(job, self._run_on_all(job), chosen, fitted) | {"n_folds_": 1}
-            else:
-                fitted = self._finished(job, run, fitted)
+        read, job = job.rows, self._without_mistyped(self._without_copies(job, self.cv))
+        folds = Folds(job.rows, job.splitting.folds(self.cv, self.effort == "high"), job.team)
+        recipes = [defaults.Recipe(job.plan.members)]
+        if self.effort == "high":
+            is_default = isinstance(self.component("base_estimator"), AdaptiveMix)
+            recipes = defaults.stack_for(job.plan, job.rows, is_default, job.team)
+        self._train_on(job, read, folds, recipes, report)
 
     def _without_mistyped(self, job: Job) -> Job:
         """Leave out a lone target that is out of all proportion, and say so.
@@ -143,53 +138,40 @@ class BoostingCV(BaseBoosting):
             )
         return self._with_rows(job, job.rows[np.flatnonzero(~mistyped)])
 
-    def _run_on_folds(self, job: Job) -> tuple[Run, np.ndarray, bool]:
-        """The run, which rows its splits name, and whether some of those are only held out."""
-        splits = job.splitting.folds(self.cv)
-        prepared, (named, trained) = self._folds(job, splits), np.zeros((2, len(job.rows)), bool)
-        for position, (train, held) in enumerate(splits):
-            named[train] = named[held] = True
-            trained[train] |= position in prepared
-        folds, refits = [*prepared.values()], bool(job.team.sum((named != trained).any()))
-        # A refit shares the time, by the rows that each part learns from.
-        n_trained = job.team.sum(sum(len(fold.targets) for fold in folds))
-        share = n_trained / (n_trained + job.team.sum(named.sum())) if refits else 1.0
-        deadline = self.time_limit and job.watch.began + share * self.time_limit
-        patience = self.early_stopping_rounds or self.n_estimators + 1
-        watch = replace(job.watch, patience=patience, deadline=deadline, out_of_fold=True)
-        team = copy.copy(job.team)
-        # Workers must make their sums in one order.
-        if not team.is_local or folds[0].raw.size < THREADED_SCORES:
-            team.n_threads = 1
-        return Run(folds, watch, team), named, refits
-
-    def _run_on_all(self, job: Job) -> Run:
-        rows = job.rows.expand_counts() if job.team.is_local else job.rows
-        fold = prepare_fold(replace(job.plan, rows_change=True), rows, None, job.team)
-        return Run([fold], replace(job.watch, patience=None), job.team)
-
     def _is_chosen(self, job: Job) -> bool:
         return True
 
-    def _folds(self, job: Job, splits: list[Split]) -> dict[int, Fold]:
-        """By the position of their split. When time is short, the later ones are left out."""
-        rows, team, alone = job.rows, job.team, job.team.is_local
-        # Threads gain more from a fold each than from sharing small sums.
-        own_team = Team(1) if alone and len(splits) >= min(team.n_threads, 3) else team
+    def _most_rounds(self) -> int | None:
+        return self.n_estimators if self.effort == "normal" else None
 
-        def prepare(position: int) -> Fold | None:
-            spent = time.perf_counter() - job.watch.began
-            if position and alone and spent > PREPARING_SHARE * (self.time_limit or np.inf):
-                return None
-            plan = replace(
-                job.plan, rows_change=True, seed=spawn_seed(job.plan.seed, "fold", position)
+    @property
+    def oof_prediction_(self) -> np.ndarray:
+        """For each row given to `fit`, the prediction of the folds that held it out; else NaN.
+
+        It is in the units of ``predict_proba`` in a classifier, and otherwise of ``predict``.
+        """
+        self.check_fitted()
+        if self._oof is None:
+            raise AttributeError(
+                "This model has no oof_prediction_. A model file leaves it out, and so does a fit "
+                "on a cluster, whose rows stay on the workers."
             )
-            train, held = (rows[p].expand_counts() if alone else rows[p] for p in splits[position])
-            return prepare_fold(plan, train, held, own_team)
+        is_known = ~np.isnan(self._oof).any(axis=1)
+        method = "predict_proba" if is_classifier(self) else "predict"
+        known = self._convert(method, self._oof[is_known])
+        predictions = np.full((len(is_known), *known.shape[1:]), np.nan)
+        predictions[is_known] = known
+        return predictions
 
-        places = range(len(splits))
-        folds = team.map(prepare, places) if alone else map(prepare, places)
-        return {place: fold for place, fold in enumerate(folds) if fold is not None}
+    def __getstate__(self) -> dict[str, Any]:
+        """What a model file stores of a model inside another: nothing that describes a row."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_oof"}
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """Pickles and copies do keep the out-of-fold scores."""
+        build, arguments, _, *rest = super().__reduce_ex__(protocol)
+        own = {"_oof": self._oof} if "_oof" in vars(self) else {}
+        return build, arguments, self.__getstate__() | own, *rest
 
 
 class BoostingRegressorCV(Regression, BoostingCV):

@@ -1,6 +1,8 @@
 """The one file of the core that names plugins: what the estimators use unless told otherwise."""
 
+import math
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 from scipy import sparse
@@ -9,8 +11,10 @@ from plugboost.base.team import Team
 from plugboost.estimators.params import AdaptiveMix
 from plugboost.table.rows import Rows
 from plugboost.table.view import MAX_DENSE_CELLS
+from plugboost.training.plan import Member, Plan
 
 SMOOTH_CELLS_A_SECOND = 2_000_000  # About how fast the smooth learners are prepared.
+NETWORK_ROUNDS = 80
 KINDS = ("tree", "linear", "spline", "kernel")
 
 
@@ -53,6 +57,37 @@ def mix_for(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team
     if not team.is_local or (sparse.issparse(rows.X) and n_rows * width > MAX_DENSE_CELLS // 10):
         return _members(n_rows, ["tree", "linear"])
     return _members(n_rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """One mix of a stack.
+
+    Attributes:
+        pace: What the learning rate is multiplied by.
+        replaces: Whether each step replaces the one before, as a network's does. Such steps are
+            taken whole, and only their sum is kept.
+    """
+
+    members: list[Member]
+    pace: float = 1.0
+    replaces: bool = False
+
+    @property
+    def max_rounds(self) -> int | None:
+        return NETWORK_ROUNDS if self.replaces else None
+
+    def rate(self, learning_rate: float) -> float:
+        return 1.0 if self.replaces else learning_rate * self.pace
+
+    def patience(self, rounds: int | None) -> int | None:
+        return rounds and math.ceil(rounds / self.pace)
+
+
+def stack_for(plan: Plan, rows: Rows, is_default: bool, team: Team) -> list[Recipe]:
+    """The mixes of ``effort="high"``, the likeliest first."""
+    alone = [Recipe([member], 0.5) for member in plan.members if plan.members[1:]]
+    return [Recipe(plan.members, 0.5), *alone]
 
 
 PLAIN = {

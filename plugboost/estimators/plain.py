@@ -128,6 +128,7 @@ class Boosting(WarmStart):
         def remembered(run: Run) -> Fitted:
             return memory | {"_chooser": None, "_last_states": {holds_out: State.of(run.folds[0])}}
 
+        job.progress.later = float(holds_out and self.refit)
         fitted = self._choose(job, run, selector, report, remembered)
         with self._keeping(lambda: fitted):
             if holds_out and self.refit:
@@ -135,7 +136,7 @@ class Boosting(WarmStart):
                 del run  # Its fold's memory is free for the refit.
                 fitted = self._refit(job, chosen, fitted)
             else:
-                fitted = self._finished(job, run, fitted)
+                fitted = self._finished(job, run.folds[0].objective, fitted, run)
 
     def _run_on_all(self, job: Job, watch: Watch) -> Run:
         resumed = self._resumed(job, holds_out=False) if job.resumes else None
@@ -159,11 +160,12 @@ class Boosting(WarmStart):
 
     def _refit(self, job: Job, chosen: Sequence[Round], first: Fitted) -> Fitted:
         """Replay the chosen rounds on all rows, to the end. An eval_set then picks its best."""
-        watch = Watch()
+        watch, job.progress.later = Watch(), 0.0
         if job.watch.eval_sets:
             watch = replace(job.watch, patience=job.watch.patience and len(chosen) + 1)
         run = self._run_on_all(job, watch)
         final, chooser = self._replay(job, run, chosen, first), first["ensemble_"]
+        final = self._finished(job, run.folds[0].objective, final, run)
         final["_chooser"] = replace(chooser, rounds=chooser.rounds[: len(final["learners_"])])
         final["_last_states"] = first["_last_states"] | {False: State.of(run.folds[0])}
         return final

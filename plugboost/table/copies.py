@@ -69,6 +69,13 @@ def once_over(rows: Rows) -> Rows:
     return rows[np.sort(order[within < np.repeat(counts // factor, counts)])]
 
 
+def find_twins(rows: Rows, among: Rows) -> np.ndarray:
+    """For each row, the position of an equal one `among` others, or -1."""
+    hashes, (known, firsts) = _row_hashes(rows), np.unique(_row_hashes(among), True)
+    places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+    return np.where(known[places] == hashes, firsts[places], -1)
+
+
 def _by_kind(kind: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows with equal ones together, and each one's number among those."""
     firsts = np.repeat(np.cumsum(counts) - counts, counts)

@@ -15,7 +15,7 @@ from plugboost.table.targets import Targets
 
 Split = tuple[np.ndarray, np.ndarray]
 
-N_FOLDS, MAX_FOLDS = 5, 20
+N_FOLDS, MORE_FOLDS, MAX_FOLDS = 5, 8, 20
 ENOUGH_HELD_ROWS = 20_000  # More would hardly change which learner or round is chosen.
 
 
@@ -66,11 +66,12 @@ class Splitting:
         held = self._draw(lambda rows: rows._hold(share), lambda chance: chance < share)
         return np.flatnonzero(~held), np.flatnonzero(held)
 
-    def folds(self, cv: Any) -> list[Split]:
-        """For None, a number of folds, or a splitter."""
+    def folds(self, cv: Any, more: bool = False) -> list[Split]:
+        """For a number of folds, a splitter, or None: as many as pay, or `more` at some cost."""
         team = self.team
         if cv is None or isinstance(cv, int | np.integer):
-            n_folds, n_used = (int(cv), int(cv)) if cv else _count(team.sum(len(self.targets)))
+            n_rows = team.sum(len(self.targets))
+            n_folds, n_used = (int(cv), int(cv)) if cv else _count(n_rows, more)
             fold = self._draw(
                 lambda rows: rows._deal(n_folds), lambda chance: chance * n_folds // 1
             )
@@ -185,7 +186,9 @@ def check_apart(train: np.ndarray, test: np.ndarray, group: np.ndarray | None, w
         )
 
 
-def _count(n_rows: int) -> tuple[int, int]:
+def _count(n_rows: int, more: bool) -> tuple[int, int]:
     """Into how many folds to cut the rows, and how many of those to hold out in turn."""
+    if more:
+        return MORE_FOLDS, MORE_FOLDS
     n_folds = int(np.clip(n_rows // ENOUGH_HELD_ROWS, N_FOLDS, MAX_FOLDS))
     return n_folds, int(np.clip(round(ENOUGH_HELD_ROWS * n_folds / n_rows), 1, n_folds))

@@ -69,13 +69,9 @@ class History:
         curves["seconds"].append(time.perf_counter() - self._began)
         curves["train_loss"].append(self._train.loss)
         for name, parts in self.watched.items():
-            if name != "train":
-                curves[f"{name}_loss"].append(sum([part.loss for part in parts]) / len(parts))
-            for scorer in self._scorers:
-                values = [scorer.score(part.targets, part.raw) for part in parts]
-                # A fold without a rare class has no AUC, and so no say.
-                known = [value for value in values if not math.isnan(value)] or values
-                curves[f"{name}_{scorer.name}"].append(sum(known) / len(known))
+            for key, value in measure(parts, self._scorers).items():
+                if (name, key) != ("train", "loss"):
+                    curves[f"{name}_{key}"].append(value)
         self._round += 1
 
     def criterion(self, name: str) -> float:
@@ -94,6 +90,17 @@ class History:
             first, *more = (on(t.learner, t.term) for on, t in zip(outputs, kept, strict=True))
             move = sum(more, first) / len(kept) if more else first
             self.watched[name] = [scores.moved_to(scores.raw + move, blurred)]
+
+
+def measure(parts: Sequence[Scores], scorers: Sequence[Scorer]) -> dict[str, float]:
+    """The loss and each metric, as means over the parts of some watched rows."""
+    found = {"loss": sum([part.loss for part in parts]) / len(parts)}
+    for scorer in scorers:
+        values = [scorer.score(part.targets, part.raw) for part in parts]
+        # A fold without a rare class has no AUC, and so no say.
+        known = [value for value in values if not math.isnan(value)] or values
+        found[scorer.name] = sum(known) / len(known)
+    return found
 
 
 def join_histories(old: Curves, new: Curves) -> Curves:

@@ -114,6 +114,11 @@ class Run:
         # Curves are the same on every process, but clocks are not.
         return watch.deadline is not None and self.team.sum(time.perf_counter() > watch.deadline)
 
+    def n_left(self, n_rounds: int) -> float:
+        """How many more rounds it is expected to run, on its way to round `n_rounds`."""
+        most = n_rounds - self.first - len(self._rounds)
+        return min(most, self._stopping.expected_rounds(self._criteria))
+
     def latest(self, curve: str) -> float:
         return self._history.curves[curve][-1]
 

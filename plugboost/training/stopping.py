@@ -42,6 +42,20 @@ class EarlyStopping:
     def is_stale(self) -> bool:
         return self.patience is not None and self._waited >= self.patience
 
+    def expected_rounds(self, losses: Sequence[float]) -> float:
+        """How many more rounds a run will take, if its gains go on fading as they lately have."""
+        if self.patience is None:
+            return np.inf
+        done, waiting = len(losses) - 1, self.patience - self._waited
+        early, middle, now = losses[done // 4], losses[done // 2], losses[done]
+        if not early > middle > now:
+            return waiting
+        # Gains a round fall about as a power of the round's number. The run ends as they creep.
+        pace, slowest = (middle - now) / (done - done // 2), CREEP * abs(now) + 1e-300
+        power = max(np.log2(2 * (early - middle) / (middle - now)), 1.5)
+        end = 0.7 * done * (pace / slowest) ** (1 / power)
+        return float(np.clip(end - done, 0, 10 * done)) + waiting
+
 
 def has_settled(losses: Sequence[float], window: int) -> bool:
     """Whether the loss only creeps, as it can for ever once harmful steps are dropped."""

@@ -80,7 +80,9 @@ class Linear(pb.Learner):
         return Trending(lines, trend, feature, line, data.team)
 
     @np.errstate(over="ignore")  # A bound that overflows is no bound.
-    def _lines(self, rows: FoldRows, categories: Curves, reach: np.ndarray) -> tuple[Lines, np.ndarray]:
+    def _lines(
+        self, rows: FoldRows, categories: Curves, reach: np.ndarray
+    ) -> tuple[Lines, np.ndarray]:
         """The basis, and about each of its numbers' sum of squares."""
         data, weight, n_rows = rows.data, rows.capped, rows.count
         missing, nonzero, size, least, most = _survey(data, weight)

@@ -1,0 +1,235 @@
+"""How the CV estimators fit: each mix is boosted on the same folds, and the mixes are stacked."""
+
+import numbers
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from plugboost.base.seeds import spawn_seed
+from plugboost.estimators.base import BaseBoosting, Fitted, Job
+from plugboost.estimators.callbacks import Report
+from plugboost.estimators.defaults import Recipe
+from plugboost.objective.scores import Scores
+from plugboost.selectors import Cycle
+from plugboost.table.rows import Rows
+from plugboost.table.splits import Split
+from plugboost.training import stack
+from plugboost.training.background import summarise
+from plugboost.training.folds import Folds
+from plugboost.training.history import measure
+from plugboost.training.out_of_fold import by_given_row
+from plugboost.training.prepare import prepare_fold
+from plugboost.training.run import Round, Run, Watch
+
+PREPARING_SHARE = 0.25  # Of a time limit. After it, no further fold is begun.
+FINISHING_SHARE = 0.03  # Of a time limit: for the round under way, and to put the model together.
+# Choosing steps on n rows lowers their loss by about 12 in n, which is then under 2%.
+FLATTERED_ROWS = 700
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    """One mix, boosted on the folds.
+
+    Attributes:
+        rounds: Those up to the best.
+        held: Each fold's held-out rows, with their scores at that round.
+    """
+
+    job: Job
+    recipe: Recipe
+    fitted: Fitted
+    rounds: Sequence[Round]
+    held: list[Scores]
+
+    @property
+    def layer(self) -> stack.Layer:
+        layer = stack.Layer(*(self.fitted[key] for key in ("ensemble_", "history_", "n_rounds_")))
+        return layer.in_one_round() if self.recipe.replaces else layer
+
+
+class OnFolds(BaseBoosting):
+    """Boosts mixes on folds. Subclasses say which mixes, and on which folds."""
+
+    cv: Any
+    time_limit: float | None
+
+    def _train_on(
+        self, job: Job, read: Rows, folds: Folds, recipes: Sequence[Recipe], report: Report
+    ) -> None:
+        """Fit the rows of the `job`, which are what is left of those that were `read`."""
+        if self.time_limit is not None:
+            job.progress.deadline = job.watch.began + self.time_limit
+        done: list[Boosted] = []
+        weights = None
+        try:
+            stopped = self._boost_each(job, folds, recipes, report, done)
+            if _is_small(job) and not (stopped or self._is_late(job)):
+                fresh = Folds(job.rows, self._fresh_splits(job, folds), job.team)
+                done[:] = [self._rescored(each, fresh) for each in done]
+            weights = stack.choose_weights([each.held for each in done])
+            for i in np.flatnonzero(weights).tolist() if folds.refit_share else ():
+                job.progress.later = int(np.count_nonzero(weights[i + 1 :]))
+                done[i] = self._refitted(done[i], folds)
+        except KeyboardInterrupt:
+            if done and job.team.is_local:
+                self.__dict__.update(self._stacked(job, read, done, weights))
+            elif done:  # The other workers may have stopped, so nothing can be summed.
+                self.__dict__.update(done[0].fitted | {"_oof": None})
+            raise
+        with self._keeping(lambda: fitted):
+            fitted = done[0].fitted | {"_oof": None}
+            fitted = self._stacked(job, read, done, weights, folds.named)
+
+    def _boost_each(
+        self, job: Job, folds: Folds, recipes: Sequence[Recipe], report: Report, done: list[Boosted]
+    ) -> bool:
+        """Add each mix to `done`, until time is short. Returns whether a callback stopped that."""
+        began, limit, preparing = job.watch.began, self.time_limit or np.inf, 0.0
+        for position, recipe in enumerate(recipes):
+            now = time.perf_counter()
+            if position and job.team.sum(now + 3 * preparing > self._deadline(job, folds)):
+                break
+            seed = spawn_seed(job.plan.seed, "mix", position) if position else job.plan.seed
+            plan = replace(job.plan, members=recipe.members, seed=seed)
+            own = replace(job, plan=plan, selector=job.selector if plan.members[1:] else Cycle())
+            until = np.inf if position else began + PREPARING_SHARE * limit
+            prepared = folds.prepare(plan, job.progress, until)
+            preparing = preparing if position else time.perf_counter() - now
+            patience = recipe.patience(self.early_stopping_rounds) or self.n_estimators + 1
+            deadline = self.time_limit and self._deadline(job, folds)
+            watch = replace(job.watch, patience=patience, deadline=deadline, out_of_fold=True)
+            job.progress.later = (len(recipes) - position) * (1 + folds.refit_share) - 1
+            job.progress.stage(f"mix {position + 1} of {len(recipes)}" if recipes[1:] else "folds")
+            if self._boost_one(own, recipe, folds.run(prepared, watch), report, done):
+                return True
+            del prepared  # Their memory is free for the next mix.
+        return False
+
+    def _deadline(self, job: Job, folds: Folds) -> float:
+        """When the work on folds must end. A refit shares the time, by the rows it learns."""
+        limit = (1 - FINISHING_SHARE) * (self.time_limit or np.inf)
+        return job.watch.began + limit / (1 + folds.refit_share)
+
+    def _boost_one(
+        self, job: Job, recipe: Recipe, run: Run, report: Report, done: list[Boosted]
+    ) -> bool:
+        """Add the mix to `done`, even after Ctrl-C. Returns whether a callback stopped it."""
+        n_best, best, stopped = 0, _held_scores(run), False
+
+        def noting(_: Any) -> bool:
+            nonlocal n_best, best, stopped
+            if len(run.rounds) > n_best:
+                n_best, best = len(run.rounds), _held_scores(run)
+            stopped = report(so_far)
+            return stopped
+
+        def so_far() -> Fitted:
+            return self._fitted(job, run) | {"n_folds_": len(run.folds), "_oof": None}
+
+        def schedule(round: int) -> float:
+            return recipe.rate(self._rate(round))
+
+        try:
+            n_rounds = min(self.n_estimators, recipe.max_rounds or self.n_estimators)
+            self._boost(job, run, job.started_selector(), schedule, n_rounds, noting)
+        except KeyboardInterrupt:
+            done.append(Boosted(job, recipe, so_far(), run.rounds, best))
+            raise
+        done.append(Boosted(job, recipe, so_far(), run.rounds, best))
+        return stopped
+
+    def _is_late(self, job: Job) -> bool:
+        """Whether there is no time to do as much again."""
+        return 2 * (time.perf_counter() - job.watch.began) > (self.time_limit or np.inf)
+
+    def _rescored(self, boosted: Boosted, fresh: Folds) -> Boosted:
+        """With held-out scores that chose nothing: from its rounds again, with other seeds."""
+        plan = replace(boosted.job.plan, seed=spawn_seed(boosted.job.plan.seed, "rescoring"))
+        run = fresh.run(fresh.prepare(plan, boosted.job.progress), Watch())
+        self._repeat(boosted.job, run, boosted.rounds, "rescoring")
+        return replace(boosted, held=_held_scores(run))
+
+    def _fresh_splits(self, job: Job, folds: Folds) -> list[Split]:
+        """The rows cut anew, if that is ours to do."""
+        if not isinstance(self.cv, numbers.Real | None):
+            return folds.splits
+        splitting = replace(job.splitting, seed=spawn_seed(job.plan.seed, "rescoring"))
+        return splitting.folds(len(folds.splits))
+
+    def _refitted(self, boosted: Boosted, folds: Folds) -> Boosted:
+        """The chosen rounds again, on all rows that the splits name."""
+        job = _on_rows(boosted.job, folds.named)
+        job.progress.stage("preparing the refit")
+        rows = job.rows.expand_counts() if job.team.is_local else job.rows
+        fold = prepare_fold(replace(job.plan, rows_change=True), rows, None, job.team)
+        run = Run([fold], replace(job.watch, patience=None), job.team)
+        fitted = self._replay(job, run, boosted.rounds, boosted.fitted)
+        return replace(boosted, fitted=fitted | {"n_folds_": 1})
+
+    def _stacked(
+        self,
+        job: Job,
+        read: Rows,
+        done: Sequence[Boosted],
+        weights: np.ndarray | None,
+        named: np.ndarray | None = None,
+    ) -> Fitted:
+        """The fitted attributes. Given the `named` rows, with what only those can tell."""
+        if weights is None:
+            weights = stack.choose_weights([each.held for each in done])
+        fitted, held = done[0].fitted, done[0].held
+        if len(done) > 1:
+            kept, weights = list(compress(done, weights)), weights[weights > 0]
+            held = stack.blend([each.held for each in kept], weights)
+            fitted = kept[0].fitted | _attributes(job, [e.layer for e in kept], weights, held)
+        if named is not None:
+            fitted = self._finished(_on_rows(job, named), held[0].objective, fitted)
+        if not job.team.is_local:
+            return fitted
+        oof = by_given_row(held, job.splitting.n_given, job.rows, read)
+        return fitted | {"_oof": oof if fitted["_balance"] is None else oof + fitted["_balance"]}
+
+
+def _is_small(job: Job) -> bool:
+    """Whether the rows that chose among a mix's steps are so few that their loss flatters it."""
+    targets = job.rows.targets
+    if job.selector.judge != "held_out" or not job.team.is_local:
+        return False
+    rarer = len(targets) - (0 if job.classes is None else np.bincount(targets.strata).max())
+    return bool(min(len(targets), 2 * rarer) < FLATTERED_ROWS)
+
+
+def _held_scores(run: Run) -> list[Scores]:
+    return [fold.held for fold in run.folds if fold.held is not None]
+
+
+def _on_rows(job: Job, positions: np.ndarray) -> Job:
+    return job if len(positions) == len(job.rows) else replace(job, rows=job.rows[positions])
+
+
+def _attributes(
+    job: Job, layers: Sequence[stack.Layer], weights: np.ndarray, held: list[Scores]
+) -> Fitted:
+    """Those of a stack. The last entry of a watched curve is the stack's own."""
+    whole, objective, rows = stack.stack(layers, weights), held[0].objective, job.rows
+    watched = {"validation": held}
+    for position, own in enumerate(job.watch.eval_sets):
+        raw = whole.model.scores(own, objective.link, job.team.n_threads)
+        name = f"eval{position + 1 if position else ''}"
+        watched[name] = [Scores.at(objective, own.targets, job.team, raw)]
+    for name, parts in watched.items():
+        for key, value in measure(parts, job.watch.scorers).items():
+            whole.curves[f"{name}_{key}"][-1] = value
+    whole.curves["seconds"][-1] = time.perf_counter() - job.watch.began
+    return {
+        "ensemble_": whole.model,
+        "history_": whole.curves,
+        "n_rounds_": whole.n_rounds,
+        "learners_": [name for name in whole.curves["learner"] if name is not None],
+        "background_": summarise(whole.model, rows.X, rows.targets.weight, job.plan.schema.levels),
+    }

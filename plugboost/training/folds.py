@@ -1,0 +1,71 @@
+"""The folds of a CV estimator: cut once, and prepared for each mix that is boosted on them."""
+
+import copy
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from plugboost.base.seeds import spawn_seed
+from plugboost.base.team import Team
+from plugboost.fold import Fold
+from plugboost.table.rows import Rows
+from plugboost.table.splits import Split
+from plugboost.training.plan import Plan
+from plugboost.training.prepare import prepare_fold
+from plugboost.training.progress import Progress
+from plugboost.training.run import Run, Watch
+
+THREADED_SCORES = 3_000  # Smaller folds would only queue for the GIL.
+
+
+class Folds:
+    """Rows and their splits.
+
+    Attributes:
+        named: The positions of the rows that any split has.
+    """
+
+    def __init__(self, rows: Rows, splits: list[Split], team: Team) -> None:
+        self.rows, self.splits, self.team = rows, splits, team
+        self.named = self._positions([part for split in splits for part in split])
+
+    def _positions(self, parts: list[np.ndarray]) -> np.ndarray:
+        found = np.zeros(len(self.rows), bool)
+        for part in parts:
+            found[part] = True
+        return np.flatnonzero(found)
+
+    @property
+    def refit_share(self) -> float:
+        """0, unless some rows are only held out: then all rows over those that the folds learn."""
+        trains, n_named = [train for train, _ in self.splits], self.team.sum(len(self.named))
+        if self.team.sum(len(self._positions(trains))) == n_named:
+            return 0.0
+        return float(n_named / self.team.sum(sum(map(len, trains))))
+
+    def prepare(self, plan: Plan, progress: Progress, until: float = np.inf) -> list[Fold]:
+        """A fold for each split. Those not begun by the time `until` are given up for good."""
+        rows, team, alone, splits = self.rows, self.team, self.team.is_local, self.splits
+        # Threads gain more from a fold each than from sharing small sums.
+        own_team = Team(1) if alone and len(splits) >= min(team.n_threads, 3) else team
+
+        def prepare(position: int) -> Fold | None:
+            if position and alone and time.perf_counter() > until:
+                return None
+            progress.stage(f"preparing fold {position + 1} of {len(splits)}")
+            own = replace(plan, rows_change=True, seed=spawn_seed(plan.seed, "fold", position))
+            train, held = (rows[p].expand_counts() if alone else rows[p] for p in splits[position])
+            return prepare_fold(own, train, held, own_team)
+
+        places = range(len(splits))
+        folds = team.map(prepare, places) if alone else [*map(prepare, places)]
+        self.splits = [split for split, fold in zip(splits, folds, strict=True) if fold is not None]
+        return [fold for fold in folds if fold is not None]
+
+    def run(self, folds: list[Fold], watch: Watch) -> Run:
+        team = copy.copy(self.team)
+        # Workers must make their sums in one order.
+        if not team.is_local or folds[0].raw.size < THREADED_SCORES:
+            team.n_threads = 1
+        return Run(folds, watch, team)
