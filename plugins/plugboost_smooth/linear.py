@@ -187,5 +187,6 @@ def _moments(
         z = np.where(known, (np.clip(x, least, most) - least) / span, 0)
         sums += [np.einsum("i,ij->j", weight[rows], part) for part in (known, z, z * z)]
     mass, first, second = data.team.sum(sums)
+    mass = np.where(mass > 0, mass, 1)  # A column may be empty.
     deviation = np.sqrt(np.maximum(second / mass - (first / mass) ** 2, 0))
     return least + span * (first / mass), span * np.where(deviation > 0, deviation, 1)
