@@ -88,6 +88,11 @@ class Ensemble:
         table = [replace(term, scale=term.scale * factor) for term in self.table_init]
         return Ensemble(self.start * factor, scaled(self.init), [*map(scaled, self.rounds)], table)
 
+    def rounded(self) -> "Ensemble":
+        """Nearly the same function, in a smaller file: see `Step.rounded`."""
+        rounds = [[replace(t, step=t.step.rounded()) for t in terms] for terms in self.rounds]
+        return replace(self, rounds=rounds)
+
     def knowing(self, known: np.ndarray) -> "Ensemble":
         """The same function of a table whose schema has grown: see `View.knowing`."""
         views = {view: view.knowing(known) for view in {term.view for term in self.terms}}

@@ -14,7 +14,7 @@ from shipping import MIX, fit, table
 from sklearn.svm import SVR
 
 import plugboost as pb
-from plugboost.model_file import container
+from plugboost.model_file import container, packing
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X, y = table(200)
@@ -73,8 +73,8 @@ def test_a_flipped_bit_anywhere_is_called_an_alteration(saved):
 
 
 def test_a_later_format_is_called_that(saved):
-    with pytest.raises(pb.ModelFileError, match=r"later format \(version 3\)"):
-        saved.load_sealed(b"anything", b"", version=3)
+    with pytest.raises(pb.ModelFileError, match=r"later format \(version 4\)"):
+        saved.load_sealed(b"anything", b"", version=4)
 
 
 def test_a_pickle_is_not_opened(saved):
@@ -143,6 +143,43 @@ def test_trees_that_lie_are_refused(saved, name, value, problem):
     array(first_step(manifest)[name])[0] = value
     with pytest.raises(pb.ModelFileError, match=problem):
         saved.load_sealed(manifest, data)
+
+
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(packing, "MIN_BYTES", 0)
+        return Saved(tmp_path_factory.mktemp("packed"), MIX, len(MIX))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_packing_gives_back_every_byte(seed):
+    rng = np.random.default_rng(seed)
+    arrays = [np.zeros(2**19 * (1 + 9 * (seed % 2)), np.uint8), np.zeros(0), rng.normal(size=999)]
+    for dtype, n_distinct in zip(["u2", "i4", "f8", "f8"], [1, 256, 257, 66_000], strict=True):
+        arrays.append(rng.permutation(np.arange(2 * n_distinct + seed) % n_distinct).astype(dtype))
+    content = b"{}", b"".join(array.tobytes() for array in arrays)
+    small = packing.pack(*content, [(array.itemsize, len(array)) for array in arrays])
+    assert len(small[1]) < len(content[1]) / 2 and packing.unpack(*small) == content
+
+
+def test_a_packed_file_cannot_claim_more_than_is_in_proportion(packed):
+    for runs in ([[8, 2**40, 0]], [[8, 2**40, 1]], [[1, 32 * len(packed.data), 1]] * 3):
+        manifest, _, data = packed.open()
+        manifest["packed"]["runs"] = runs
+        with pytest.raises(pb.ModelFileError, match="more than the file holds"):
+            packed.load_sealed(manifest, data)
+
+
+def test_a_packed_file_with_any_wrong_size_is_refused(packed):
+    assert len(packed.load(packed.content).predict(X)) == len(X)
+    manifest, _, data = packed.open()
+    for node, key in list(places(manifest["packed"]))[:40]:
+        right = node[key]
+        for node[key] in (-1, None, 2**70, 3 + right if isinstance(right, int) else [1]):
+            with pytest.raises(pb.ModelFileError):
+                packed.load_sealed(manifest, data)
+        node[key] = right
 
 
 def test_parameters_cannot_name_code_to_run(saved):

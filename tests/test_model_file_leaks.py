@@ -13,6 +13,7 @@ from test_onnx import assert_matches
 from threadpoolctl import threadpool_limits
 
 import plugboost as pb
+from plugboost.model_file import container, packing
 from plugboost_smooth import kernel, placing
 from plugboost_smooth.landmarks import Landmarks
 
@@ -28,6 +29,11 @@ def reloaded(model, path):
     model.save(path)
     with warnings.catch_warnings(action="error"):
         return pb.load(path)
+
+
+def content(path):
+    """All that a file holds, compressed or not."""
+    return b"".join(packing.unpack(*container.read(path)))
 
 
 def kernels(model):
@@ -191,7 +197,7 @@ def test_folds_of_one_row_do_not_give_it_away_by_what_they_lack(path):
     vectors = np.array(list(stored_vectors(reloaded(model, path))))
     lacking = X.sum(axis=0) - 4 * vectors  # The row left out, if the vector is a fold's mean.
     assert cdist(lacking, X, "chebyshev").min() > 0.1
-    assert not any(value.tobytes() in path.read_bytes() for value in X.ravel())
+    assert not any(value.tobytes() in content(path) for value in X.ravel())
 
 
 def with_addresses(n_copies):
@@ -201,7 +207,7 @@ def with_addresses(n_copies):
 
 def spelt_out(model, path, word):
     model.save(path)
-    in_file = path.read_bytes().count(word)
+    in_file = content(path).count(word)
     assert model.to_onnx().SerializeToString().count(word) == in_file
     return in_file
 
@@ -268,7 +274,7 @@ def test_levels_stay_where_a_step_tells_them_from_a_missing_value(learner, path)
 def test_a_step_that_does_not_say_what_it_reads_keeps_its_levels(path):
     X, y = table()
     fit(Waves(BareWave), X, y).save(path)
-    assert b"Derry" in path.read_bytes()
+    assert b"Derry" in content(path)
 
 
 def test_a_loaded_model_still_warns_of_a_new_level_among_a_few(path):

@@ -177,6 +177,20 @@ def test_shared_arrays_are_stored_once_and_training_rows_never(path):
     assert max(sum(value.tobytes() in content for value in row) for row in X[:100]) < 10
 
 
+def test_a_large_model_is_packed_and_rounding_makes_it_smaller_still(path):
+    X = np.random.default_rng(0).normal(size=(2000, 40))
+    learners = ["tree(max_leaves=200, min_samples_leaf=2)", "kernel(metric_passes=1)", "spline"]
+    model = fit(learners, X, X[:, 0] * X[:, 1] + X[:, 2], n_estimators=120, learning_rate=0.02)
+    assert_same(reloaded(model, path), model, X)
+    exact, before, importances = path.stat().st_size, model.predict(X), model.feature_importances_
+    assert exact < len(pickle.dumps(model)) / 2
+    model.ensemble_ = model.ensemble_.rounded()
+    assert_same(reloaded(model, path), model, X)
+    assert path.stat().st_size < 0.7 * exact
+    np.testing.assert_allclose(model.predict(X), before, atol=1e-6)
+    np.testing.assert_allclose(model.feature_importances_, importances, rtol=4e-3)
+
+
 def test_a_registered_step_is_plain_data_and_needs_its_plugin(path, monkeypatch):
     X, y = table()
     model, entries = fit(Waves(), X, y), pb.registry.entries

@@ -6,12 +6,14 @@ one. For a new format or kind of step, add a name to MODELS.
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from shipping import MIX, PLAIN_LEARNERS, BareWave, ByName, Halves, Waves, fit, table
 
 import plugboost as pb
+from plugboost.model_file import packing
 
 FOLDER = Path(__file__).parent / "saved_models"
 TRUSTED = ["shipping.BareWave", "shipping.ByName", "shipping.Halves"]
@@ -37,6 +39,8 @@ MODELS = {
     "2-multilabel": ("stump", {"cls": pb.BoostingClassifier, "monotone": {"a": 1}}),
     "2-aft": ("stump", {"loss": "aft(distribution='weibull')", "offset": "noise"}),
     "2-cox": ("stump", {"loss": "cox"}),
+    "3-factored-landmarks": (PLAIN_LEARNERS["laplace"], {}),
+    "3-packed": (MIX, {"cls": pb.BoostingClassifierCV, "cv": 2, "n_estimators": 5}),
 }
 
 
@@ -76,7 +80,8 @@ def main():
             "predict": model.predict(rows).tolist(),
         }
         (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n")
-        model.save(FOLDER / f"{name}.plugboost")
+        with mock.patch.object(packing, "MIN_BYTES", 0 if "packed" in name else 2**60):
+            model.save(FOLDER / f"{name}.plugboost")
 
 
 if __name__ == "__main__":

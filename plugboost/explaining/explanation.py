@@ -36,7 +36,7 @@ def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespa
         values=values[one],
         base_values=base_values[one],
         data=data,
-        display_data=_display(columns, data),
+        display_data=_display(columns, dense(matrix), data),
         feature_names=list(model.schema_.names),
         output_names=None if len(base) == 1 else model.output_names(),
         offset=offset[one],
@@ -58,18 +58,18 @@ def for_shap(plain: SimpleNamespace) -> Any:
     return explanation
 
 
-def _display(columns: list[Column], data: np.ndarray) -> np.ndarray | None:
+def _display(columns: list[Column], matrix: np.ndarray, data: np.ndarray) -> np.ndarray | None:
     """The features as people read them, where that is not as numbers."""
     if all(column.kind in ("number", "empty") for column in columns):
         return None
     shown = data.astype(object)
     for feature, column in enumerate(columns):
         known = np.isfinite(data[:, feature])
-        if column.kind not in ("number", "empty"):
+        if column.kind == "category":
+            codes = matrix[known, feature].astype(np.intp)
+            shown[known, feature] = np.array(column.levels, dtype=object)[codes]
+        elif column.kind not in ("number", "empty"):
             whole = np.round(data[known, feature]).astype(np.int64)
-            if column.kind == "category":
-                shown[known, feature] = np.array(column.levels, dtype=object)[whole]
-            else:
-                times = whole.astype("m8[s]" if column.kind == "duration" else "M8[s]")
-                shown[known, feature] = times.astype(str)
+            times = whole.astype("m8[s]" if column.kind == "duration" else "M8[s]")
+            shown[known, feature] = times.astype(str)
     return shown

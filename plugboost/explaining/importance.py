@@ -51,16 +51,17 @@ def _shares(view: View, steps: Sequence[Step], background: Any) -> np.ndarray:
     own = [step.importances(n_columns) for step in steps]
     if all(found is not None for found in own):
         return np.sum(own, axis=0)  # type: ignore[arg-type]
+    if background is None:  # As in a file that has lost it: nothing tells the columns apart.
+        return np.ones(n_columns)
     # A step's gain is in proportion to the variance of its output, so that is what is divided.
-    if background is not None:
-        exact: Any = [step.contributions(view(background), view.source) for step in steps]
-        if all(found is not None for found in exact):
-            values = np.sum([found[0] for found in exact], axis=0)
-            # By feature first, since one feature's columns can cancel.
-            _, firsts, player = np.unique(view.source, return_index=True, return_inverse=True)
-            joined = np.zeros(values.shape)
-            np.add.at(joined.swapaxes(0, 1), firsts[player], values.swapaxes(0, 1))
-            return _relative(joined).var(axis=0).sum(axis=1)
+    exact: Any = [step.contributions(view(background), view.source) for step in steps]
+    if all(found is not None for found in exact):
+        values = np.sum([found[0] for found in exact], axis=0)
+        # By feature first, since one feature's columns can cancel.
+        _, firsts, player = np.unique(view.source, return_index=True, return_inverse=True)
+        joined = np.zeros(values.shape)
+        np.add.at(joined.swapaxes(0, 1), firsts[player], values.swapaxes(0, 1))
+        return _relative(joined).var(axis=0).sum(axis=1)
     X, players = prepare_estimate(background, view, steps)
     before = total(steps, X)
     changes = np.zeros((n_columns, min(len(X) - 1, 8), *before.shape))

@@ -1,7 +1,7 @@
 """Steps: the fitted functions that a model adds up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,6 +39,13 @@ class Step:
     def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence["Step"]:
         """As few steps as possible that sum to these, each times its scale per output."""
         return [Scaled(step, scale) for step, scale in zip(steps, scales, strict=True)]
+
+    def rounded(self) -> "Step":
+        """Nearly the same step, with the digits that mean nothing set to zero by `round_bits`.
+
+        The CV estimators, whose models are large, keep this one, since it makes a smaller file.
+        """
+        return self
 
     def to_data(self) -> dict[str, Any] | None:
         """The step for a model file: a dict of arrays, numbers, text, and lists or dicts of them.
@@ -88,6 +95,14 @@ class Step:
         return None
 
 
+@np.errstate(over="ignore")
+def round_bits(values: np.ndarray, n_bits: int = 24) -> np.ndarray:
+    """Floats rounded to so many significant bits; by default float32's, but with any exponent."""
+    fraction, exponent = np.frexp(values)
+    rounded = np.ldexp(np.rint(np.ldexp(fraction, n_bits)), exponent - n_bits)
+    return np.where(np.isfinite(rounded), rounded, values)
+
+
 @dataclass(frozen=True, eq=False)
 class Shared:
     """In `Step.to_data`: `data` that is stored once for each `owner`. `Record.part` reads it."""
@@ -107,6 +122,9 @@ class Wrapper(Step):
 
     def reads_levels(self, column: int) -> np.ndarray | None:
         return self.step.reads_levels(column)
+
+    def rounded(self) -> Step:
+        return replace(self, step=self.step.rounded())
 
 
 def unwrapped(step: Step) -> Step:

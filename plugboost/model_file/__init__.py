@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from plugboost.model_file import container, layout
+from plugboost.model_file import container, layout, packing
 from plugboost.model_file.container import ModelFileError
 from plugboost.model_file.values import Reader, Writer
 
@@ -15,10 +15,10 @@ __all__ = ["ModelFileError", "load", "save"]
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model. If that fails, whatever was at `path` is still there."""
     path = os.fspath(path)
-    manifest, data = Writer().finish(layout.describe(model))
+    manifest, data = packing.pack(*Writer().finish(layout.describe(model)))
     # A file that cannot be loaded is a lost model, and now is the time to find that out.
     try:
-        layout.rebuild(Reader(manifest, data, trusted=None))
+        layout.rebuild(Reader(*packing.unpack(manifest, data), trusted=None))
     except Exception as error:
         raise ValueError(f"The model was not saved, as it would not load: {error}") from error
     container.write(path, manifest, data)
@@ -47,7 +47,7 @@ def load(path: str | os.PathLike[str], trusted: Iterable[str | type] = ()) -> An
     path = os.fspath(path)
     manifest, data = container.read(path)
     try:
-        reader = Reader(manifest, data, names)
+        reader = Reader(*packing.unpack(manifest, data), names)
         model = layout.rebuild(reader)
     except (ModelFileError, ImportError):
         raise

@@ -8,7 +8,7 @@ import zlib
 from plugboost.base.files import write_whole
 
 MAGIC = b"\x89plugboost\r\n"
-VERSION = 2
+VERSION = 3
 MAX_MANIFEST_BYTES = 2**28
 MAX_DATA_BYTES = 2**33
 

@@ -5,6 +5,7 @@ import decimal
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ import numpy as np
 
 from plugboost.learners.step import Shared
 from plugboost.model_file import objects
+from plugboost.model_file.packing import Run
 
 _DTYPE = re.compile(r"\|b1|\|[iu]1|<[iu][248]|<f[248]|<[Mm]8\[\w{1,2}\]")
 # Types that are stored as text: the tag, the way there and the way back.
@@ -53,20 +55,28 @@ class Writer:
     """Collects a manifest's arrays, parts and foreign objects."""
 
     def __init__(self) -> None:
-        self._data = bytearray()
+        # By name and type: the arrays' bytes, each with the entry of the manifest that it is for.
+        self._runs: dict[tuple[str, str], list[tuple[bytes, list[Any]]]] = defaultdict(list)
         self._parts: list[Any] = []
         self._foreign: list[Foreign] = []
         self._shared: dict[int, tuple[Any, int]] = {}
 
-    def finish(self, model: dict[str, Any]) -> tuple[bytes, bytes]:
-        """The manifest and the array data."""
+    def finish(self, model: dict[str, Any]) -> tuple[bytes, bytes, list[Run]]:
+        """The manifest, the array data, and its runs of like arrays."""
         manifest = {"model": self._encode(model), "parts": self._parts}
         if self._foreign:
             archive = objects.dump([(each.name, each.value) for each in self._foreign])
             manifest["objects"] = self._encode(np.frombuffer(archive, np.uint8))
-        return json.dumps(manifest, separators=(",", ":")).encode(), bytes(self._data)
+        data, runs = bytearray(), []
+        for (_, dtype), arrays in self._runs.items():
+            first, width = len(data), np.dtype(dtype).itemsize
+            for content, entry in arrays:
+                entry.append(len(data))
+                data += content
+            runs.append((width, (len(data) - first) // width))
+        return json.dumps(manifest, separators=(",", ":")).encode(), bytes(data), runs
 
-    def _encode(self, value: Any) -> Any:
+    def _encode(self, value: Any, name: str = "") -> Any:
         if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
             value = float(value) if value.dtype.kind == "f" else value.item()
         kind = type(value)
@@ -76,15 +86,15 @@ class Writer:
             tag, write, _ = _TEXTUAL[kind]
             return {"$": [tag, write(value)]}
         if kind in (list, tuple):
-            return [self._encode(item) for item in value]
+            return [self._encode(item, name) for item in value]
         if kind is dict and all(type(key) is str and key != "$" for key in value):
-            return {key: self._encode(item) for key, item in value.items()}
+            return {key: self._encode(item, key) for key, item in value.items()}
         if kind is np.ndarray and _DTYPE.fullmatch(dtype := value.dtype.newbyteorder("<").str):
             # The memory order is kept because matrix products round differently in each.
             order: Any = "F" if value.flags.fnc else "C"
-            start = len(self._data)
-            self._data += value.astype(dtype, copy=False).tobytes(order)
-            return {"$": ["array", dtype, value.shape, order, start]}
+            entry = ["array", dtype, value.shape, order]
+            self._runs[name, dtype].append((value.astype(dtype, copy=False).tobytes(order), entry))
+            return {"$": entry}
         if kind is Shared:
             if id(value.owner) not in self._shared:  # The owner is kept, so its id is not reused.
                 self._parts.append(self._encode(value.data))

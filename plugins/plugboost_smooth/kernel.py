@@ -12,6 +12,7 @@ from plugboost_smooth.knots import ordered
 from plugboost_smooth.landmarks import (
     MAX_LANDMARKS,
     SHAPES,
+    Factors,
     Landmarks,
     lift_points,
     lift_rows,
@@ -28,6 +29,7 @@ N_KNOTS = 16
 METRIC_ROWS = 3000
 METRIC_LANDMARKS = 200
 METRIC_L2 = 0.03
+STORED_BITS = 8  # Of the metric and the landmarks, which are far noisier. Files are then smaller.
 
 
 @dataclass(eq=False, repr=False)
@@ -70,12 +72,15 @@ class Kernel(pb.Learner):
         features = inputs.features(few.data.X)
         Z = features @ embedding
         metric = _learn_metric(Z - Z.mean(axis=0), evidence, self.metric_passes) / self.width
-        points = place(features, inputs.source, embedding, metric, n_landmarks, data.seed)
+        metric = pb.round_bits(metric, STORED_BITS)
+        points = place(features, inputs.source, embedding, metric, n_landmarks, data.seed) @ metric
         # Distances round least near the origin. Every row's features sum to the number of columns,
         # so this shifts all rows alike.
         centre = points.mean(axis=0)
-        embedding, points = embedding - centre / len(inputs.columns), (points - centre) @ metric
-        basis = Landmarks(inputs, embedding @ metric, points, self.shape, made_up=True)
+        points = pb.round_bits(points - centre, STORED_BITS)
+        axis, position = np.abs(embedding).argmax(axis=1), embedding.sum(axis=1)
+        factors = Factors(axis, position, metric, centre / len(inputs.columns))
+        basis = Landmarks(inputs, factors.embedding(), points, self.shape, True, factors)
         penalty = self.l2 * similarity(lift_rows(points), lift_points(points), self.shape)
         dtype = precision(n_rows * len(points))
         return Projection(rows, basis, penalty, dtype, max_joint=len(points))

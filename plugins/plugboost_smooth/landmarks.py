@@ -13,6 +13,7 @@ from plugboost_smooth.curves import Curves
 
 SHAPES = ("gaussian", "laplace")
 MAX_LANDMARKS = 8192
+MAX_AXIS_FEATURES = 32  # On average. It keeps an embedding in proportion to its stored factors.
 
 
 def lift_rows(Z: np.ndarray) -> np.ndarray:
@@ -39,11 +40,39 @@ def similarity(
 
 
 @dataclass(frozen=True, eq=False)
+class Factors:
+    """An embedding in far fewer numbers. Each feature is at a `position` on one `axis`.
+
+    Attributes:
+        metric: Where each axis points.
+        origin: What is then taken off every feature's place.
+    """
+
+    axis: np.ndarray
+    position: np.ndarray
+    metric: np.ndarray
+    origin: np.ndarray
+
+    def embedding(self) -> np.ndarray:
+        """The same on every machine, since it has no sums."""
+        return self.position[:, None] * self.metric[self.axis] - self.origin
+
+    @classmethod
+    def from_data(cls, record: "pb.Record", n_features: int) -> Self:
+        metric = record.array("metric", np.float64, (None, None))
+        record.check(n_features <= MAX_AXIS_FEATURES * len(metric), "a kernel is too large")
+        axis = record.indices("axis", len(metric), (n_features,))
+        position = record.array("position", np.float64, axis.shape)
+        return cls(axis, position, metric, record.array("origin", np.float64, metric.shape[1:]))
+
+
+@dataclass(frozen=True, eq=False)
 class Landmarks(Basis):
     """Each row's `similarity` to some `points`, at its place ``inputs.features(X) @ embedding``.
 
     Attributes:
         made_up: False if the points are training rows, as those of release 0.1.0 are.
+        factors: What a file has in place of the `embedding`. Earlier releases had none.
     """
 
     inputs: Curves
@@ -51,6 +80,7 @@ class Landmarks(Basis):
     points: np.ndarray
     shape: str
     made_up: bool = False
+    factors: Factors | None = None
     kind = "landmarks"
 
     @property
@@ -114,14 +144,21 @@ class Landmarks(Basis):
         return {name: value for name, value in vars(self).items() if name != "_tiles"}
 
     def to_data(self) -> dict[str, Any]:
-        data = {"embedding": self.embedding, "points": self.points, "shape": self.shape}
+        data: dict[str, Any] = {"points": self.points, "shape": self.shape}
+        data |= {"factors": vars(self.factors)} if self.factors else {"embedding": self.embedding}
         return data | {"inputs": self.inputs.to_data(), "made_up": self.made_up}
 
     @classmethod
     def from_data(cls, record: "pb.Record") -> Self:
         inputs, shape = Curves.from_data(record.record("inputs")), record.get("shape", str)
         pb.check_names([shape], SHAPES, "kernel shape")
-        embedding = record.array("embedding", np.float64, (len(inputs.knots), None))
+        factors = None
+        if record.has("factors"):
+            factors = Factors.from_data(record.record("factors"), inputs.n_features)
+            with np.errstate(over="ignore"):
+                record.check(np.isfinite(embedding := factors.embedding()), "a kernel overflows")
+        else:
+            embedding = record.array("embedding", np.float64, (inputs.n_features, None))
         points = record.array("points", np.float64, (None, embedding.shape[1]))
         record.check(max(points.shape) <= MAX_LANDMARKS, "a kernel is too large")
         made_up = record.has("made_up") and record.get("made_up", bool)
@@ -131,4 +168,4 @@ class Landmarks(Basis):
                 "anyone can read from the file or from its ONNX graph. Refit the model, without a "
                 "warm start, before you share it."
             )
-        return cls(inputs, embedding, points, shape, made_up)
+        return cls(inputs, embedding, points, shape, made_up, factors)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -60,6 +60,9 @@ class Expansion(pb.Step):
         for step, scale in zip(steps, scales, strict=True):
             groups[step.basis].append((step, scale))
         return [cls(basis, group[0][0].mean, *add_up(group)) for basis, group in groups.items()]
+
+    def rounded(self) -> "Expansion":
+        return replace(self, coef=pb.round_bits(self.coef))
 
     def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         source = self.basis.source

@@ -25,6 +25,8 @@ SPLIT = np.dtype(
     align=True,
 )
 ARRAYS = ("splits", "sizes", "outputs", "values", "weights", "levels")
+# No prediction depends on these. Importances move by under 0.4%, and counts up to 2,048 not at all.
+GAIN_BITS, WEIGHT_BITS = 8, 11
 _fields = attrgetter(*ARRAYS, "n_outputs")
 
 
@@ -122,6 +124,12 @@ class Trees(pb.Step):
             f"The values of these Trees must have shape {self.leaf_values().shape}, "
             f"(outputs, leaves), not {values.shape}."
         )
+
+    def rounded(self) -> "Trees":
+        splits = self.splits.copy()
+        splits["gain"] = pb.round_bits(splits["gain"], GAIN_BITS)
+        weights = pb.round_bits(self.weights, WEIGHT_BITS)
+        return replace(self, splits=splits, values=pb.round_bits(self.values), weights=weights)
 
     def leaf_values(self) -> np.ndarray:
         """The values as ``[tree, leaf]``, padded with zeros."""
