@@ -6,7 +6,7 @@ from types import TracebackType
 
 import numpy as np
 
-from plugboost.base.arrays import all_finite, read_only
+from plugboost.base.arrays import all_finite, largest, read_only
 from plugboost.base.checks import as_floats, check_names
 from plugboost.learners.contract import LeafProposal, Proposal
 from plugboost.learners.outputs import Joined
@@ -108,7 +108,7 @@ def _check_leaves(proposal: LeafProposal, shape: tuple[int, ...]) -> None:
         raise TypeError(
             f"its leaves must be integers of shape {shape}, not {leaves.dtype} of {leaves.shape}."
         )
-    if int(leaves.max()) >= by_leaf[1] or (leaves.dtype.kind == "i" and leaves.min() < 0):
+    if largest(leaves) >= by_leaf[1] or (leaves.dtype.kind == "i" and leaves.min() < 0):
         raise ValueError(
             f"its leaves must be from 0 to {by_leaf[1] - 1:,}, the positions of its values, not "
             f"from {leaves.min():,} to {leaves.max():,}."

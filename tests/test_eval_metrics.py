@@ -173,3 +173,18 @@ def test_one_row_can_be_evaluated():
 def test_a_metric_that_cannot_work_is_refused(metric, message):
     with pytest.raises(ValueError, match=message):
         stopped(metric, Y)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize(
+    "loss", [lambda y, raw: (raw - y) ** 2 / 2, lambda y, raw: (raw - y, np.ones(raw.shape))]
+)
+def test_the_training_curve_is_each_rounds_loss_though_rounds_share_calls(loss, n_outputs):
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(300, 3)), rng.uniform(0.5, 2, 300)
+    y = np.sin(X[:, :n_outputs]).squeeze()
+    model = pb.BoostingRegressor(loss, n_estimators=45).fit(X, y, sample_weight=weight)
+    errors = [(stage - y).reshape(300, -1) for stage in model.iter_predict(X)]
+    expected = [np.average((error**2).sum(axis=1) / 2, weights=weight) for error in errors]
+    assert len(model.history_["train_loss"]) == 46
+    np.testing.assert_allclose(model.history_["train_loss"][1:], expected, rtol=1e-8)

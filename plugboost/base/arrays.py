@@ -1,5 +1,6 @@
 """Arrays as components get them."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 Matrix: TypeAlias = Any
 # A run of rows, or their positions.
 Index: TypeAlias = slice | np.ndarray
+
+FEW = 64  # Python goes through so many numbers before numpy has begun, and keeps the GIL meanwhile.
 ONE = np.ones(1)  # For a kernel, in place of weights that are all equal.
 
 
@@ -19,8 +22,16 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def all_finite(values: np.ndarray) -> bool:
-    """Counting is quicker to start than ``all``, which tells on the short arrays of a round."""
+    """Without numpy's reductions, which take longer to start than a round's short arrays do."""
+    if values.size <= FEW:
+        return all(map(math.isfinite, values.ravel().tolist()))
     return int(np.count_nonzero(np.isfinite(values))) == values.size
+
+
+def largest(values: np.ndarray) -> float:
+    """``values.max()`` of an array without NaN: likewise."""
+    cells = values.ravel("K")
+    return max(cells.tolist()) if len(cells) <= FEW else cells.item(cells.argmax())
 
 
 def clip(values: np.ndarray, low: Any, high: Any) -> np.ndarray:

@@ -16,7 +16,7 @@ from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
 from plugboost.selectors import Replay, Selector
 from plugboost.table.dialect import IMPORTED
-from plugboost.training.history import CURVE_ROWS
+from plugboost.training.curve import CURVE_ROWS
 from plugboost.training.prepare import Resumed, State
 from plugboost.training.run import Run, Watch
 

@@ -157,7 +157,7 @@ class LeafProposal(Proposal):
 
     def take(self, values: Any) -> None:
         """Apply a line searcher's answer: step lengths, or ``values[output, leaf]``."""
-        if np.ndim(values) < 2:
+        if isinstance(values, float) or np.ndim(values) < 2:
             super().take(values)
         else:
             self.values = values if self.bounds is None else np.clip(values, *self.bounds)

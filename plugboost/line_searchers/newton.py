@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from plugboost.base.arrays import largest
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.line_searchers.line import Line, Values
 from plugboost.line_searchers.minima import find_minima
@@ -19,6 +20,7 @@ PAST_MINIMUM, PAST_RATE = 1.1, 0.5
 # A quadratic has used half of its slope at half of a step that uses it all; much more is suspect.
 NEARLY_ALL, HALFWAY_SHARE = 0.99, 0.7
 TOLERANCE = 0.01  # Of the search that replaces a step: the learning rate swamps this error.
+EXACT_ROWS = 4096  # On so few rows, one slope costs less than choosing rows to estimate it from.
 
 
 class Newton(LineSearcher):
@@ -42,7 +44,7 @@ class Newton(LineSearcher):
             size = np.abs(values) * longest / line.objective.stride
         if line.sample.round in EARLY_CHECKS or line.sample.round % CHECK_EVERY == 0:
             self.trusted = 0.0
-        if size.max() * line.learning_rate > self.trusted:
+        if largest(size) * line.learning_rate > self.trusted:
             values = self._guard(line, values, size)
         values = line.safe(values, line.learning_rate)
         return 1.0 if values is proposed else values
@@ -62,7 +64,8 @@ class Newton(LineSearcher):
         doubtful = length > self.trusted
         start = line.sums(line.gradient, values.ndim == 2)
         fall = np.abs(start * values)
-        slope, step = line.slope(doubtful), values * doubtful * rate
+        exact = line.team.sum(len(line.raw)) <= EXACT_ROWS
+        slope, step = line.slope(doubtful, exact), values * doubtful * rate
         spent = (slope(step) - start) * values
         # Outputs disturb each other, so a short step with little to gain is held against the mean.
         used = spent / np.where(length > LONG_STEP, fall, np.maximum(fall, fall.mean()))

@@ -1,10 +1,12 @@
 """Probes that refuse a loss that cannot work, and say why."""
 
+import math
 from functools import partial
 from typing import NoReturn
 
 import numpy as np
 
+from plugboost.base.arrays import read_only
 from plugboost.base.team import Team, refuse_on_cluster
 from plugboost.losses.contract import Loss
 from plugboost.objective.objective import KINKED_STEP, Objective, shifted
@@ -13,6 +15,7 @@ from plugboost.table.targets import Targets
 
 MAX_PROBED_OUTPUTS = 4
 LARGEST = 1e285  # It leaves room below 1e308 for sums over rows, and above 1e-308 for small steps.
+_NOISE = read_only(np.random.default_rng(0).uniform(-1, 1, 4096))  # Enough for most probes.
 
 
 def answer(objective: Objective, targets: Targets, raw: np.ndarray) -> np.ndarray:
@@ -90,12 +93,19 @@ def check_range(objective: Objective, targets: Targets) -> None:
 
 def usual_size(values: np.ndarray) -> np.ndarray:
     """The mean size in each column, with what is undefined as 0."""
-    return np.abs(np.nan_to_num(values, posinf=0, neginf=0)).mean(axis=0)
+    return np.abs(np.where(np.isfinite(values), values, 0)).sum(axis=0) / len(values)
+
+
+def noise(shape: tuple[int, ...]) -> np.ndarray:
+    """Numbers strewn evenly from -1 to 1, and the same in every fit."""
+    if (size := math.prod(shape)) <= len(_NOISE):
+        return _NOISE[:size].reshape(shape)
+    return np.random.default_rng(0).uniform(-1, 1, shape)
 
 
 def _each_way(objective: Objective, raw: np.ndarray) -> np.ndarray:
     spread = objective.calibration.spread * objective.loss.free
-    return np.random.default_rng(0).choice([-1, 1], raw.shape) * spread
+    return np.copysign(spread, noise(raw.shape))
 
 
 def secant_curvature(objective: Objective, targets: Targets, raw: np.ndarray, by: float) -> float:

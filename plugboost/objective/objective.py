@@ -22,6 +22,8 @@ SMOOTH_STEP, KINKED_STEP = 2.0**-10, 2.0**-16
 # The same for a loss that computes in float32, whose rounding is 2**29 times as large.
 SINGLE_STEPS = {SMOOTH_STEP: 2.0**-4, KINKED_STEP: 2.0**-9}
 GROUP_CHUNK_ROWS = 8192
+# Without a formula, a loss is the integral of its gradient: by so many points over a round's step.
+SHORT_RULE = 2
 
 
 class ShapeError(ValueError):
@@ -336,14 +338,16 @@ class Objective:
             return self.mean(targets, moved, team)
 
         def change(part: Targets, rows: slice) -> np.ndarray:
-            return self._integral(part, raw[rows], moved[rows], nodes=2).sum(axis=1)
+            return self.change(part, raw[rows], moved[rows], SHORT_RULE)
 
         return mean + float(self.average(change, targets, team)[0])
 
-    def change(self, targets: Targets, raw: np.ndarray, moved: np.ndarray) -> np.ndarray:
+    def change(
+        self, targets: Targets, raw: np.ndarray, moved: np.ndarray, nodes: int = 8
+    ) -> np.ndarray:
         """How much each row's unweighted loss rises from `raw` to `moved`."""
         if self.loss.value is None:
-            return self._integral(targets, raw, moved, nodes=8).sum(axis=1)
+            return self._integral(targets, raw, moved, nodes).sum(axis=1)
         return self.values(targets, moved) - self.values(targets, raw)
 
     def _integral(self, targets: Targets, start: Any, end: np.ndarray, nodes: int) -> np.ndarray:

@@ -16,7 +16,7 @@ MAX_SORTED_ROWS = 50_000
 def jitter(objective: Objective, raw: np.ndarray) -> np.ndarray:
     """Scores strewn over the range in which the loss curves."""
     spread = objective.calibration.spread * objective.loss.free  # Shared outputs stay shared.
-    return raw + np.random.default_rng(0).uniform(-1, 1, raw.shape) * spread
+    return raw + checks.noise(raw.shape) * spread
 
 
 def find_gradient_size(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:

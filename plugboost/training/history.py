@@ -11,11 +11,9 @@ import numpy as np
 from plugboost.base.team import Team
 from plugboost.fold import Fold, Trial
 from plugboost.metrics.scorer import Scorer
-from plugboost.objective.calibration import sample_rows
 from plugboost.objective.scores import Scores
 from plugboost.table.rows import Rows
-
-CURVE_ROWS = 2000  # The training curve is from this many rows, so that it costs little a round.
+from plugboost.training.curve import TrainingCurve
 
 Curves = dict[str, list[Any]]
 
@@ -24,7 +22,8 @@ class History:
     """Keeps the scores of all watched rows up to date, and a record of each round.
 
     Attributes:
-        curves: What ``history_`` shows: an entry for the start, and one for each round.
+        curves: What ``history_`` shows: an entry for the start, and one for each round. That of
+            the training loss may lag, until `train` has caught up.
         watched: The rows that metrics are computed on, by the name that their curves begin with.
             The held-out rows have a part for each fold.
     """
@@ -40,11 +39,8 @@ class History:
     ) -> None:
         self._folds, self._scorers, self._began = folds, scorers, began
         fold, self._round = folds[0], first_round
-        share = max(CURVE_ROWS * len(fold.targets) // team.sum(len(fold.targets)), 1)
-        # A penalty that all rows meet may be large on a sample of them.
-        scope = "fixed" if fold.objective.calibration.couples else fold.objective.scope
-        self._curve_rows = rows = sample_rows(fold.targets, scope, share)
-        self._train = Scores.at(fold.objective, fold.targets[rows], team, fold.raw[rows].copy())
+        self._on_train = fold.held is None and not eval_sets
+        self.train = TrainingCurve(fold, team, at_once=self._on_train and bool(scorers))
         self.watched: dict[str, list[Scores]] = {}
         self._outputs = {}
         for position, own in enumerate(eval_sets):
@@ -52,22 +48,31 @@ class History:
             raw = np.mean([each.predict(own) for each in folds], axis=0)
             self.watched[name] = [Scores.at(fold.objective, own.targets, team, raw, fold.targets)]
             self._outputs[name] = [each.watch(own.X) for each in folds]
-        self.curves: Curves = defaultdict(list)
-        self.record([])
+        own_curves: Curves = {
+            "round": [],
+            "learner": [],
+            "seconds": [],
+            "train_loss": self.train.losses,
+        }
+        self.curves: Curves = defaultdict(list, own_curves)
+        self._add_entry([])
 
     def record(self, kept: Sequence[Trial]) -> None:
         """Add an entry, after a round that kept these steps."""
-        fold, curves = self._folds[0], self.curves
-        if kept:
+        self.train.add_round(moved=bool(kept))
+        if kept and self._outputs:
             self._follow(kept)
+        self._add_entry(kept)
+
+    def _add_entry(self, kept: Sequence[Trial]) -> None:
+        fold, curves = self._folds[0], self.curves
         if fold.held is not None:
             self.watched["validation"] = [f.held for f in self._folds if f.held is not None]
-        elif not self._outputs:
-            self.watched["train"] = [self._train]
+        elif self._on_train:
+            self.watched["train"] = [self.train.scores]
         curves["round"].append(self._round)
         curves["learner"].append(fold.learners[kept[0].learner].name if kept else None)
         curves["seconds"].append(time.perf_counter() - self._began)
-        curves["train_loss"].append(self._train.loss)
         for name, parts in self.watched.items():
             for key, value in measure(parts, self._scorers).items():
                 if (name, key) != ("train", "loss"):
@@ -83,7 +88,6 @@ class History:
         return sum(part.progress for part in self.watched[name]) / len(self.watched[name])
 
     def _follow(self, kept: Sequence[Trial]) -> None:
-        self._train = self._train.moved_to(self._folds[0].raw[self._curve_rows].copy(order="F"))
         for name, outputs in self._outputs.items():
             blurred = self._folds[0].blurred_judge()
             (scores,) = self.watched[name]

@@ -90,13 +90,15 @@ class Run:
             self._review()
             if report() or self._is_over():
                 break
+        self._history.train.catch_up()
+        curve = self._history.train.losses
+        self._watchdog.check(self.folds[0].raw, curve[-1], self.first + len(self._rounds))
         if self.raw is not None and self.learners:
-            curve = self._history.curves["train_loss"]
             self._watchdog.check_end(self.raw, curve[0], curve[-1])
 
     def _review(self) -> None:
-        round = int(self.latest("round"))
-        self._watchdog.check(self.folds[0].raw, self.latest("train_loss"), round)
+        round = self.first + len(self._rounds)
+        self._watchdog.check(self.folds[0].raw, self._history.train.losses[-1], round)
         if self.watch.patience is None:
             return
         if math.isnan(value := self.latest(self.followed)):
@@ -120,6 +122,8 @@ class Run:
         return min(most, self._stopping.expected_rounds(self._criteria))
 
     def latest(self, curve: str) -> float:
+        if curve == "train_loss":
+            self._history.train.catch_up()
         return self._history.curves[curve][-1]
 
     @property
@@ -140,6 +144,7 @@ class Run:
 
     def curves(self) -> Curves:
         """A copy of the history, in whole entries even if Ctrl-C came in the middle of one."""
+        self._history.train.catch_up()
         return {key: curve[: len(self._rounds) + 1] for key, curve in self._history.curves.items()}
 
     def model(self) -> Ensemble:
