@@ -10,6 +10,7 @@ import plugboost as pb
 from plugboost_trees import inputs
 from plugboost_trees.binning.binned import Binned, code_columns
 from plugboost_trees.binning.layout import CHUNK
+from plugboost_trees.binning.pools import Pools
 from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
 from plugboost_trees.growth.workspace import Workspace
@@ -77,6 +78,7 @@ class TreeProposer(pb.Proposer):
         if team.sum(data.X.shape[0]) > MAX_ROWS:
             raise ValueError(f"The learner tree takes up to {MAX_ROWS:,} rows.")
         self.binned = Binned(data, tree.max_bins, tree.min_samples_leaf)
+        self.pools = Pools.of(data, self.binned) if data.levels.any() else []
         self.workspace = Workspace(tree, self.binned, data, self.penalties, typical)
         self.routes = self.workspace.routes
         self._unguarded = [Rarity()] * len(data.unit)
@@ -91,7 +93,11 @@ class TreeProposer(pb.Proposer):
         leaves = np.empty(gradient.shape, np.uint8, order="F") if self.routes(sample) else None
         with self._turn:
             self._latest = None, ()
+            for pools in self.pools:
+                pools.fill(gradient, hessian, sample.rows)
             step, totals = self.workspace.grow(gradient, hessian, rarities, sample, leaves)
+            for pools in self.pools:
+                step = pools.spell_out(step)
             if leaves is None:
                 penalties = self.workspace.works["leaf_penalty"][:, None]
                 proposal = self._walked(step, gradient, hessian, sample, penalties)
@@ -147,10 +153,14 @@ class TreeProposer(pb.Proposer):
         if not isinstance(X, np.ndarray) or not self.routes(pb.Sample()):
             return super().watch(X)
         bins = code_columns(self.binned.coder, X, self.team)
+        lines = [pools.lines_of(X) for pools in self.pools]
 
         def output(step: pb.Step) -> np.ndarray:
             with self._turn:
                 (splits, shape), moves = self._latest, self.workspace.moves()
+                for pools, own_lines in zip(self.pools, lines, strict=True):
+                    for i, feature in enumerate(pools.features):
+                        bins[feature] = pools.rebinned(i, own_lines)
             if (
                 not isinstance(step, Trees)
                 or step.splits is not splits

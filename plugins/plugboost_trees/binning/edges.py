@@ -9,6 +9,7 @@ from scipy import sparse
 import plugboost as pb
 from plugboost.jit import inner, kernel
 from plugboost_trees.binning.coding import MAX_EDGES, Coder
+from plugboost_trees.binning.levels import level_tables
 from plugboost_trees.binning.twins import merge_twins
 from plugboost_trees.compiled.intrinsics import address, f64, i64
 from plugboost_trees.inputs import count_levels
@@ -18,8 +19,6 @@ SAMPLE_ROWS = 200_000
 # an average row follow small whole weights exactly, and leave light rows a fifth of the bins.
 REPEATED_ROWS, MAX_MEAN_REPEATS = 65_536, 4
 MIN_BIN_ROWS = 3
-MAX_LEVELS = 32 * MAX_EDGES
-MIN_LEVEL_ROWS = 10
 
 
 def learn_coder(data: pb.Data, max_bins: int, min_rows: int) -> Coder:
@@ -38,7 +37,8 @@ def learn_coder(data: pb.Data, max_bins: int, min_rows: int) -> Coder:
     found = team.map(cut, numbers) if dense and len(X) > 4096 else list(map(cut, numbers))
     tables = dict(zip(numbers, found, strict=True))
     for column in np.flatnonzero(data.levels).tolist():
-        tables[column] = _level_tables(team.sum(count_levels(data, column)))
+        counts = team.sum(count_levels(data, column))
+        tables[column] = level_tables(counts, len(data.unit) if dense else 0)
     features = [(column, table) for column in sorted(tables) for table in tables[column]]
     columns = [column for column, _ in features]
     return Coder(columns, data.levels[columns] > 0, [table for _, table in features])
@@ -79,14 +79,6 @@ def _sampler(data: pb.Data) -> Callable[[int], tuple[np.ndarray, int]]:
     if team.size > 1:  # Sorted, so that values travel but no row does.
         X, rows = np.hstack(team.gather(np.sort(X[rows].T.copy()))).T, slice(None)
     return lambda column: (X[:, column][rows], 0)
-
-
-def _level_tables(counts: np.ndarray) -> list[np.ndarray]:
-    common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-    # Beyond one feature's worth, a level that is too rare to be split on is not worth a bin.
-    least = np.where(np.arange(len(common)) < MAX_EDGES, 1, MIN_LEVEL_ROWS)
-    common = common[counts[common] >= least]
-    return [np.sort(common[i : i + MAX_EDGES]) for i in range(0, max(len(common), 1), MAX_EDGES)]
 
 
 def _edges(values: np.ndarray, n_zeros: int, max_bins: int, least: int) -> np.ndarray:

@@ -13,6 +13,11 @@ SET_PENALTY = 10.0
 SET_ROWS = 50.0
 MAX_SET = 32
 FEW_LEVELS = 4
+# The best set gains by chance alone, in units of `w.chance`: 2 / pi for each level if it is half of
+# them, and less beyond `MAX_SET`. What exceeds a search among numbers is taken off its score.
+HALF_GAIN, FURTHER_GAIN, USUAL_GAIN = 0.64, 0.3, 20.0
+# Multiples of these fall evenly between 0 and 1, and independently of each other.
+STRIDES = (0.6180339887, 0.4142135624, 0.7320508076, 0.3027756377)
 
 
 @inner
@@ -33,12 +38,15 @@ def split_levels(
     """
     sums, scores, order = i64(scratch), f64(scratch + 8 * 512), i64(scratch + 8 * 1024)
     unit, l2 = w.unit * w.hessian_scale, w.penalty * w.hessian_scale
-    half, few = _order_levels(w, f, cells, LEVEL_ROWS * row, unit, scratch)
+    n, half, few = _order_levels(w, f, cells, LEVEL_ROWS * row, unit, scratch)
+    alone = least
     if not few:
         hessian = leaf.total & ((1 << w.bits) - 1)
         l2, least = l2 + SET_PENALTY * unit, max(least, min(SET_ROWS * row, hessian / 8))
     top = score_splits(w, leaf, scratch, half if few else 2 * half, least, l2, f.monotone)
-    if top > to_beat:
+    by_chance = HALF_GAIN * min(n, 2 * MAX_SET) + FURTHER_GAIN * max(n - 2 * MAX_SET, 0)
+    score = top - max(by_chance - USUAL_GAIN, 0.0) * w.chance
+    if score > to_beat:
         choice = 0
         while scores[choice] != top:
             choice += 1
@@ -48,14 +56,41 @@ def split_levels(
         for i in range(choice if few else choice - choice % half, choice + 1):
             best.mask[order[i] >> 5] |= 1 << (order[i] & 31)
         best.missing_right = best.mask[0] & 1
-    return top
+        if not best.missing_right:
+            _place_unseen(w, leaf, cells, n, min(alone, LEVEL_ROWS * row), alone, best, scratch)
+    return score
+
+
+@inner
+def _place_unseen(
+    w: Any, leaf: Any, cells: Any, n: int, few: float, least: float, best: Any, scratch: int
+) -> None:
+    """Perhaps name the other side's levels instead. Unseen, rare and missing ones always go left.
+
+    If those have a hessian under `few`, they teach nothing. Round after round they then join each
+    side as often as its share of the rows, which adds up to the average level's value.
+    """
+    ranked, mask, others = i64(scratch + 8 * 1280), (1 << w.bits) - 1, 0
+    for i in range(n):
+        level = ranked[i]
+        others += cells[level] * (level > 0) * (1 - ((best.mask[level >> 5] >> (level & 31)) & 1))
+    named = leaf.total - best.left
+    h_named, h_others = named & mask, others & mask
+    if (best.left - others) & mask >= few or h_others < least:
+        return
+    turn = (0.5 + w.round * STRIDES[leaf.depth & 3]) % 1
+    is_higher = (named >> w.bits) / h_named > (others >> w.bits) / h_others
+    if (turn if is_higher else 1 - turn) * (h_named + h_others) < h_named:
+        best.left = leaf.total - others
+        for i in range(n):
+            best.mask[ranked[i] >> 5] ^= (ranked[i] > 0) << (ranked[i] & 31)
 
 
 @inner
 def _order_levels(w: Any, f: Any, cells: Any, least: float, unit: float, scratch: int) -> Any:
     """List the sets to try: each level alone if there are few, else runs from each end by value.
 
-    Returns the number of levels, or the length of each run, and whether they are few.
+    Returns the number of levels, that or the length of each run, and whether they are few.
     """
     sums, keys = i64(scratch), f64(scratch + 8 * 512)
     order, ranked = i64(scratch + 8 * 1024), i64(scratch + 8 * 1280)
@@ -73,4 +108,4 @@ def _order_levels(w: Any, f: Any, cells: Any, least: float, unit: float, scratch
     for i in range(half if few else 2 * half):
         order[i] = ranked[i if i < half else n - 1 - (i - half)]
         sums[i] = cells[order[i]] + (0 if few or i % half == 0 else sums[i - 1])
-    return half, few
+    return n, half, few

@@ -37,6 +37,8 @@ def set_penalties(w: Any, gradient: float, hessian: float, n_rows: float) -> Non
     w.penalty = w.l2 * w.unit + w.reg_lambda
     w.leaf_penalty = w.penalty + PRIOR_EVENTS * per_event * hessian
     w.min_gain = w.min_split_gain * w.gradient_scale / w.hessian_scale * w.gradient_scale
+    # What one degree of freedom scores by chance, if the gradients are normal.
+    w.chance = np.pi / 2 * (gradient * w.gradient_scale) ** 2 / (n_rows * hessian * w.hessian_scale)
     if w.leaves_only:
         return
     w.penalty = w.leaf_penalty

@@ -63,7 +63,7 @@ WORK = record(
     n_runs bits exact leaves_only
     """,
     """
-    l2 rows_per_event penalty leaf_penalty min_gain min_hessian
+    l2 rows_per_event penalty leaf_penalty min_gain chance min_hessian
     reg_alpha reg_lambda min_split_gain min_child_weight max_delta_step
     max_features unit constant typical heaviest_row gradient_scale hessian_scale
     """,

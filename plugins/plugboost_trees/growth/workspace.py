@@ -8,11 +8,11 @@ import numpy as np
 
 import plugboost as pb
 from plugboost_trees.binning.binned import Binned
+from plugboost_trees.binning.coding import MAX_EDGES
 from plugboost_trees.compiled.intrinsics import address, aligned
 from plugboost_trees.compiled.lanes import LANES
 from plugboost_trees.format import SPLIT, Trees
 from plugboost_trees.growth import cluster, histograms, rows, scoring, splitting, threads
-from plugboost_trees.growth.categories import MAX_SET
 from plugboost_trees.growth.grow import grow
 from plugboost_trees.growth.state import CANDIDATE, LEAF, MEMORY, ROUND, SPAN, WORK
 from plugboost_trees.inputs import DERIVATIVES
@@ -69,7 +69,7 @@ class Workspace:
         self._results = {
             "splits": np.zeros((n_outputs, max_leaves), SPLIT),
             "moves": np.zeros((n_outputs, max_leaves), replay.MOVE),
-            "levels": np.zeros((n_outputs, max_leaves * MAX_SET), np.int32),
+            "levels": np.zeros((n_outputs, max_leaves * MAX_EDGES), np.int32),
             "totals": np.zeros((n_outputs, 3 * max_leaves)),
         }
         apart = binned.n_trees_at_once > 1
