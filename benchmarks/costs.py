@@ -11,7 +11,7 @@ import argparse
 import timeit
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -129,6 +129,11 @@ def splits(file: Path, cache: Path | None) -> Iterator[Split]:
             tested += len(part.y[part.test])
 
 
+def with_rounded_peers(part: Split) -> Split:
+    """A stronger peer, which may also round each objective's predictions to whole numbers."""
+    return replace(part, predictions=np.vstack([part.predictions, part.predictions.round()]))
+
+
 def best_objective(cost: Cost, part: Split) -> int:
     held = part.predictions[:, part.choose]
     return int(np.argmin([cost(part.y[part.choose], each).mean() for each in held]))
@@ -160,6 +165,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder of Parquet files")
     parser.add_argument("--sets", nargs="*", default=DESIGN_SETS + HELD_BACK_SETS)
     parser.add_argument("--speed", action="store_true", help="compare the times of the fits")
+    parser.add_argument("--round", action="store_true", help="let the peer round its predictions")
     parser.add_argument("--cache", type=Path, help="a folder for LightGBM's predictions")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", ".*unseen in training")
@@ -167,6 +173,7 @@ def main() -> None:
     above_constant = []
     for name in args.sets:
         parts = list(splits(args.data / f"{name}.parquet", args.cache))
+        parts = [*map(with_rounded_peers, parts)] if args.round and not args.speed else parts
         s = float(parts[0].y.std())
         for label, cost in (design_costs(s) | held_back_costs(s)).items():
             if args.speed:

@@ -14,6 +14,7 @@ def plugboost_links() -> dict[str, type]:
     return {
         "identity": links.Identity,
         "log": links.Log,
+        "rounded": links.Rounded,
         "sigmoid": links.Sigmoid,
         "softmax": links.Softmax,
     }

@@ -84,6 +84,7 @@ LOSSES = {
     "signed_square": pb.losses.from_function(
         lambda y, raw: (raw - np.sqrt(y)) ** 2, link="signed_square"
     ),
+    "rounded": lambda y, raw: abs(y - raw) + 3 * (raw < y),
     "normal": "normal",
     "lognormal": "lognormal",
     "student_t": "student_t",

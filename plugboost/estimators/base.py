@@ -26,6 +26,7 @@ from plugboost.metrics.pooled import pooled
 from plugboost.metrics.scorer import Scorer, read_metrics
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss, check_targets, is_ordered, resolve_loss
+from plugboost.objective.rounding import as_rounded, find_rounding
 from plugboost.samplers import Sampler
 from plugboost.selectors import Cycle, Replay, Selector
 from plugboost.table.class_weights import ClassWeights, read_class_weight
@@ -184,6 +185,7 @@ class BaseBoosting(CallbackSupport, Model):
         shared = shared_sample(targets, team, classes is not None)
         n_classes = None if classes is None else len(classes)
         loss = resolve_loss(self.component("loss"), shared, n_classes)
+        loss = as_rounded(loss, find_rounding(loss, shared))
         if shared is not targets:
             check_targets(loss, targets)
         scorers = read_metrics(self.eval_metric, loss, shared, classes)

@@ -20,6 +20,7 @@ from plugboost.links import Link
 from plugboost.metrics.scorer import read_metric
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import resolve_loss
+from plugboost.objective.rounding import as_rounded
 from plugboost.table.original import Original
 from plugboost.table.rows import Input
 from plugboost.table.schema import Schema
@@ -187,6 +188,7 @@ class Model(Translating, BaseEstimator):
             None if classes is None else len(classes),
             adapt=False,
         )
+        loss = as_rounded(loss, self.link_)
         if (loss.n_outputs, loss.multilabel) != (len(self.ensemble_.start), self.multilabel_):
             raise ValueError(
                 f"The model has {len(self.ensemble_.start)} output(s), but on a y of shape "

@@ -11,7 +11,7 @@ import numpy as np
 from plugboost.ensemble import Ensemble
 from plugboost.estimators.base import BaseBoosting, Job
 from plugboost.fold import Fold
-from plugboost.links import Link
+from plugboost.links import Link, Rounded
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
 from plugboost.selectors import Replay, Selector
@@ -115,6 +115,8 @@ class WarmStart(BaseBoosting):
     def _suits(self, link: Link) -> bool:
         """An imported model may change between links that read a score alike, as in sorting."""
         own = self.link_
+        if all(each.is_identity or isinstance(each, Rounded) for each in (own, link)):
+            return True  # Each fit decides whether to round.
         is_alike = link.scale == own.scale and link.n_outputs is own.n_outputs is None
         return link == own or (self._is_imported() and is_alike and link.joint != own.joint)
 

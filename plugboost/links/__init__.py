@@ -4,10 +4,10 @@ from typing import Any
 
 from plugboost import registry
 from plugboost.base.component import parse
-from plugboost.links.basic import Identity, Log, Sigmoid, Softmax
+from plugboost.links.basic import Identity, Log, Rounded, Sigmoid, Softmax
 from plugboost.links.contract import Link, flat
 
-__all__ = ["Identity", "Link", "Log", "Sigmoid", "Softmax", "flat", "get", "of_loss"]
+__all__ = ["Identity", "Link", "Log", "Rounded", "Sigmoid", "Softmax", "flat", "get", "of_loss"]
 
 
 def get(spec: str | Link) -> Link:

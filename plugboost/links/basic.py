@@ -1,10 +1,12 @@
-"""The four links that the estimators start from."""
+"""The links that the estimators start from."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
+from plugboost.base.checks import check_number
 from plugboost.links.contract import Link
 
 if TYPE_CHECKING:
@@ -21,6 +23,24 @@ class Identity(Link):
 
     def to_onnx(self, graph: "Graph", raw: str) -> str:
         return raw
+
+
+@dataclass(eq=False, repr=False)
+class Rounded(Link):
+    """The predictions are the raw scores, rounded to a multiple of `unit`."""
+
+    unit: float = 1.0
+    scale = "target"
+
+    def __post_init__(self) -> None:
+        check_number("unit", self.unit, 0, above=True)
+
+    def predict(self, raw: np.ndarray) -> np.ndarray:
+        return np.round(raw / self.unit) * self.unit + 0.0  # Never -0.
+
+    def to_onnx(self, graph: "Graph", raw: str) -> str:
+        unit = float(self.unit)
+        return graph.op("Mul", graph.op("Round", graph.op("Div", raw, unit)), unit)
 
 
 class Log(Link):
