@@ -7,15 +7,18 @@ features.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from plugboost.jit import kernel
+from plugboost.jit import Routine
 from plugboost_trees.compiled.intrinsics import address, f32, f64, i64, u8
+from plugboost_trees.compiled.lanes import count, floats_at
 
 MAX_EDGES = 254
-TILE = 256
+TILE = 256  # Rows. Their cells stay in the cache while one feature after another is coded.
+_GUIDE_BYTES = 8 * 40
 
 
 class Coder:
@@ -28,21 +31,27 @@ class Coder:
         self.tables = np.full((len(tables), 256), np.inf)
         for padded, table in zip(self.tables, tables, strict=True):
             padded[: len(table)] = table
+        # The last entry of each 64, then of each 8: with the table, a search tree of three levels.
+        self._guides = self.tables[:, np.r_[63:256:64, [255] * 4, 7:256:8]].copy(order="C")
 
-    def code(self, X: np.ndarray, out: np.ndarray, features: slice = slice(None)) -> None:
+    def reordered(self, order: np.ndarray) -> "Coder":
+        tables = [self.tables[feature, : self.sizes[feature]] for feature in order.tolist()]
+        return Coder(self.columns[order], self.categorical[order], tables)
+
+    def code(self, X: np.ndarray, out: np.ndarray) -> None:
         """Write the bins of X's rows to ``out[feature, row]``, whose rows are contiguous."""
-        chosen, scratch = self.features[features], np.empty(2 * TILE)
-        _code(
-            *layout(X), len(X), address(chosen), len(chosen), address(self.tables[features]),
-            address(out), out.strides[0], address(scratch),
-        )  # fmt: skip
+        arrays = self.features, self.tables, self._guides, out
+        _code.function(*layout(X), len(X), len(self.tables), *map(address, arrays), out.strides[0])
 
     def code_runs(self, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """The bins of `values` that hold one feature after another, as a CSC matrix does."""
-        values, starts = np.ascontiguousarray(values, np.float64), starts.astype(np.int64)
-        out, scratch = np.empty(len(values), np.uint8), np.empty(2 * TILE)
-        arrays = values, starts, self.features, self.tables, out, scratch
-        _code_runs(len(self.tables), *map(address, arrays))
+        values, out = np.ascontiguousarray(values, np.float64), np.empty(len(values), np.uint8)
+        source, about, table, guide, target = map(
+            address, (values, self.features, self.tables, self._guides, out)
+        )
+        for i, (first, stop) in enumerate(pairwise(starts.tolist())):
+            own = about + 24 * i, table + 2048 * i, guide + _GUIDE_BYTES * i
+            _code.function(source + 8 * first, 8, 0, 0, stop - first, 1, *own, target + first, 0)
         return out
 
 
@@ -51,55 +60,25 @@ def layout(X: np.ndarray) -> tuple[int, int, int, bool]:
     return address(X), X.strides[0], X.strides[1], X.itemsize == 4
 
 
-@kernel
+@Routine
 def _code(
-    X: int,
-    row_stride: int,
-    column_stride: int,
-    single: bool,
-    n_rows: int,
-    features: int,
-    n_features: int,
-    tables: int,
-    out: int,
-    out_stride: int,
-    scratch: int,
-) -> None:
-    """Binary searches without branches, for a tile of rows in step, so that they overlap."""
-    values, below = f64(scratch), i64(scratch + 8 * TILE)
+    X: int, row_stride: int, column_stride: int, single: int, n_rows: int,
+    n_features: int, features: int, tables: int, guides: int, out: int, out_stride: int,
+) -> None:  # fmt: skip
+    """Search by comparing with eight entries at once, which takes no branch."""
     for first in range(0, n_rows, TILE):
-        n = min(TILE, n_rows - first)
         for feature in range(n_features):
-            about, table = i64(features + 24 * feature), f64(tables + 2048 * feature)
-            at, size = X + first * row_stride + about[0] * column_stride, about[2]
-            for i in range(n):
-                cell = at + i * row_stride
-                values[i] = np.float64(f32(cell)[0]) if single else f64(cell)[0]
-                below[i] = 0
-            step = 128
-            while step > size:
-                step >>= 1
-            while step:
-                for i in range(n):
-                    below[i] += step * (table[below[i] + step - 1] < values[i])
-                step >>= 1
-            if about[1]:
-                for i in range(n):
-                    below[i] = below[i] if table[below[i]] == values[i] else size
-            bins = u8(out + feature * out_stride + first)
-            for i in range(n):
-                bins[i] = (below[i] + 1) * (values[i] == values[i])
-
-
-@kernel
-def _code_runs(
-    n_features: int, values: int, starts: int, features: int, tables: int, out: int, scratch: int
-) -> None:
-    zero, one, single = np.int64(0), np.int64(1), np.bool_(False)
-    for feature in range(n_features):
-        first, stop = i64(starts)[feature], i64(starts)[feature + 1]
-        about, table = features + 24 * feature, tables + 2048 * feature
-        at = values + 8 * first
-        _code(
-            at, 8 * one, zero, single, stop - first, about, one, table, out + first, zero, scratch
-        )
+            about, bins = i64(features + 24 * feature), u8(out + feature * out_stride)
+            table, guide = tables + 2048 * feature, guides + _GUIDE_BYTES * feature
+            column, is_category, size = X + about[0] * column_stride, about[1], about[2]
+            for row in range(first, min(first + TILE, n_rows)):
+                cell, below = column + row * row_stride, 0
+                x = np.float64(f32(cell)[0]) if single else f64(cell)[0]
+                if size >= 64:
+                    below = 8 * count(x > floats_at(guide))
+                if size >= 8:
+                    below = 8 * (below + count(x > floats_at(guide + 64 + 8 * below)))
+                below += count(x > floats_at(table + 8 * below))
+                if is_category:
+                    below += (size - below) * (f64(table)[below] != x)
+                bins[row] = (below + 1) * (x == x)

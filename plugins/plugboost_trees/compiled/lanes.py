@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 8
 _I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 _INTS, _FLOATS = ir.VectorType(_I64, LANES), ir.VectorType(_F64, LANES)
+_HALVES, _SINGLES = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
 
 
 class Lanes(types.Type):
@@ -25,6 +26,7 @@ class Lanes(types.Type):
 
 
 INTS, FLOATS, FLAGS = Lanes(types.int64), Lanes(types.float64), Lanes(types.boolean)
+SINGLES = Lanes(types.float32)
 
 
 @register_model(Lanes)
@@ -47,6 +49,8 @@ def _repeat(builder: Any, number: Any) -> Any:
 
 def _operator(function: Any, result: Lanes | None, **by_item: Callable[..., Any]) -> None:
     """Give lanes an operator, with a function that emits it for each type of item."""
+    if "float64" in by_item:
+        by_item["float32"] = by_item["float64"]
 
     def find(a: Any, b: Any) -> Lanes | None:
         lanes = a if isinstance(a, Lanes) else b
@@ -91,17 +95,25 @@ _operator(operator.and_, None, int64=_B.and_, bool=_B.and_)
 _operator(operator.xor, None, int64=_B.xor)
 _operator(operator.rshift, None, int64=_B.lshr)
 _operator(operator.ge, FLAGS, float64=lambda builder, a, b: builder.fcmp_ordered(">=", a, b))
+_operator(operator.gt, FLAGS, float64=lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _operator(larger, None, float64=_larger)
 _operator(smaller, None, float64=_smaller)
 
 
-def _function(result: Any, arguments: Sequence[Any], emit: Callable[..., Any]) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        value = emit(builder, *values)
-        return context.get_dummy_value() if result is types.void else value
+def _function(*forms: tuple[Any, Callable[..., Any]]) -> Any:
+    """A function from pairs of a signature and what emits it. The last is for any other types."""
 
-    typed = result(*arguments), generate
-    return intrinsic([lambda _, a: typed, lambda _, a, b: typed][len(arguments) - 1])
+    def typed(*given: Any) -> Any:
+        signature, emit = next((form for form in forms if form[0].args == given), forms[-1])
+
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            value = emit(builder, *values)
+            return context.get_dummy_value() if value is None else value
+
+        return signature, generate
+
+    takes_two = len(forms[0][0].args) == 2
+    return intrinsic((lambda _, a, b: typed(a, b)) if takes_two else lambda _, a: typed(a))
 
 
 def _load(kind: Any) -> Callable[..., Any]:
@@ -134,20 +146,31 @@ def _reduce(combine: Callable[..., Any]) -> Callable[..., Any]:
     return emit
 
 
-def _any(builder: Any, flags: Any) -> Any:
-    byte = builder.bitcast(flags, ir.IntType(LANES))
-    return builder.icmp_unsigned("!=", byte, byte.type(0))
+def _count(builder: Any, flags: Any) -> Any:
+    return builder.ctpop(builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _I64))
 
 
-ints_at = _function(INTS, [types.int64], _load(_INTS))
-floats_at = _function(FLOATS, [types.int64], _load(_FLOATS))
-put_ints = _function(types.void, [types.int64, INTS], _store)
-put_floats = _function(types.void, [types.int64, FLOATS], _store)
-ints, floats = _function(INTS, [types.int64], _repeat), _function(FLOATS, [types.float64], _repeat)
-as_floats = _function(FLOATS, [INTS], lambda builder, bits: builder.bitcast(bits, _FLOATS))
-zero_unless = _function(FLOATS, [FLAGS, FLOATS], lambda b, keep, x: b.select(keep, x, x.type(None)))
-running_sums = _function(INTS, [INTS], _running(_B.add))
-last = _function(INTS, [INTS], lambda builder, x: _shuffle(builder, x, [LANES - 1] * LANES))
-largest = _function(types.float64, [FLOATS], _reduce(_larger))
-total = _function(types.float64, [FLOATS], _reduce(_B.fadd))
-any_of = _function(types.boolean, [FLAGS], _any)
+def _zero_unless(builder: Any, keep: Any, vector: Any) -> Any:
+    return builder.select(keep, vector, vector.type(None))
+
+
+def _low_halves(builder: Any, vector: Any) -> Any:
+    """In the order in which AVX2 picks them with one instruction."""
+    halves = _shuffle(builder, builder.trunc(vector, _HALVES), [0, 1, 4, 5, 2, 3, 6, 7])
+    return builder.sitofp(halves, _SINGLES)
+
+
+_INT, _FLOAT = types.int64, types.float64
+ints_at = _function((INTS(_INT), _load(_INTS)))
+floats_at = _function((FLOATS(_INT), _load(_FLOATS)))
+put = _function((types.void(_INT, INTS), _store), (types.void(_INT, FLOATS), _store))
+ints, floats = _function((INTS(_INT), _repeat)), _function((FLOATS(_FLOAT), _repeat))
+singles = _function((SINGLES(types.float32), _repeat))
+as_floats = _function((FLOATS(INTS), lambda builder, bits: builder.bitcast(bits, _FLOATS)))
+low_halves = _function((SINGLES(INTS), _low_halves))  # As signed numbers, and shuffled.
+zero_unless = _function(*[(kind(FLAGS, kind), _zero_unless) for kind in (SINGLES, FLOATS)])
+running_sums = _function((INTS(INTS), _running(_B.add)))
+last = _function((INTS(INTS), lambda builder, x: _shuffle(builder, x, [LANES - 1] * LANES)))
+largest = _function(*[(kind.item(kind), _reduce(_larger)) for kind in (SINGLES, FLOATS)])
+total = _function((_INT(INTS), _reduce(_B.add)), (_FLOAT(FLOATS), _reduce(_B.fadd)))
+count = _function((_INT(FLAGS), _count))

@@ -9,7 +9,7 @@ from plugboost_trees.binning.layout import feature_at
 from plugboost_trees.compiled.intrinsics import call, call4, f64, i32, i64
 from plugboost_trees.growth.histograms import FILL, MERGE, SCAN
 from plugboost_trees.growth.scoring import soft_threshold
-from plugboost_trees.growth.splitting import set_penalties, value_of
+from plugboost_trees.growth.splitting import beats, set_penalties, value_of
 from plugboost_trees.growth.state import MEMORY, candidate_at, leaf_at, round_at, work_at
 from plugboost_trees.predict.replay import move_at
 from plugboost_trees.predict.walk import split_at
@@ -171,8 +171,8 @@ def keep_best(w: Any) -> None:
     for side in range(2 if w.large >= 0 else 1):
         number, winner = w.large if side else w.small, side
         for block in range(w.n_blocks):
-            score = candidate_at(w.candidates, 2 * block + side).score
-            if score > candidate_at(w.candidates, winner).score:
+            rival = candidate_at(w.candidates, 2 * block + side)
+            if beats(rival.score, rival.rank, candidate_at(w.candidates, winner)):
                 winner = 2 * block + side
         for word in range(16):
             i64(w.best)[16 * number + word] = i64(w.candidates)[16 * winner + word]

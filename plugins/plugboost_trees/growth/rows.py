@@ -6,14 +6,14 @@ import numpy as np
 
 from plugboost.jit import Routine, inner
 from plugboost_trees.binning.layout import feature_at
-from plugboost_trees.compiled.intrinsics import bits_of, f64, i32, i64, u8, u32
+from plugboost_trees.compiled.intrinsics import bits_of, copy, f64, i8, i32, i64, u8, u32
 from plugboost_trees.compiled.lanes import (
     LANES,
     floats,
     floats_at,
     larger,
     largest,
-    put_floats,
+    put,
     total,
 )
 from plugboost_trees.growth.state import candidate_at, span_at, work_at
@@ -61,7 +61,7 @@ def measure(work: int, shard: int, thread: int) -> None:
                 values = scratch
                 for i in range(n):
                     f64(values)[i] = f64(source)[rows[i]]
-                put_floats(values + 8 * n, floats(0.0))
+                put(values + 8 * n, floats(0.0))
             sizes = negated = floats(0.0)
             for at in range(0, 8 * n, 8 * LANES):
                 some = floats_at(values + at)
@@ -112,28 +112,28 @@ def spread(work: int, node: int, thread: int) -> None:
 
 @Routine
 def partition(work: int, shard: int, thread: int) -> None:
-    """Deal a shard's rows of `w.small` to `w.left` and `w.right`, in order, without branches."""
+    """Deal a shard's rows of `w.small` to `w.left` and `w.right`, without branches."""
     w = work_at(work, 0)
     best, span = candidate_at(w.best, w.small), span_of(w, shard, w.small)
-    f, goes_left = feature_at(w.features, best.feature), w.scratch + w.scratch_bytes * thread
+    f, table = feature_at(w.features, best.feature), w.scratch + w.scratch_bytes * thread
+    goes_right = i8(table)  # For each bin 0, or all bits set.
     if f.categorical:
         for bin in range(f.n_edges + 2):
-            u8(goes_left)[bin] = ~(best.mask[bin >> 5] >> (bin & 31)) & 1
+            goes_right[bin] = -np.int64((best.mask[bin >> 5] >> (bin & 31)) & 1)
     else:
         highest = np.uint8(best.bin + 1)
         for bin in range(256):
-            u8(goes_left)[bin] = np.uint8(bin) <= highest
-        u8(goes_left)[0] = not best.missing_right
+            goes_right[bin] = -1 if np.uint8(bin) > highest else 0
+        goes_right[0] = -1 if best.missing_right else 0
     column = u8(w.column if w.sparse else w.columns + best.feature * w.n_rows)
-    rows, rights = u32(w.rows + 4 * span.start), u32(w.rights + 4 * shard * w.shard_rows)
+    rows, dealt = u32(w.rows + 4 * span.start), u32(w.dealt + 4 * shard * w.shard_rows)
     n, n_left = span.stop - span.start, 0
-    for i in range(n):
+    for i in range(n):  # The left rows fill `dealt` from its start, and the right from its end.
         row = rows[i]
-        side = u8(goes_left)[column[row]]
-        rows[n_left] = rights[i - n_left] = row
-        n_left += side
-    for i in range(n - n_left):
-        rows[n_left + i] = rights[i]
+        side = goes_right[column[row]]
+        dealt[n_left + ((n - 1 - i) & side)] = row
+        n_left += 1 + side
+    copy(w.rows + 4 * span.start, w.dealt + 4 * shard * w.shard_rows, 4 * n)
     left, right = span_of(w, shard, w.left), span_of(w, shard, w.right)
     right.start, right.stop = span.start + n_left, span.stop
     left.start, left.stop = span.start, right.start

@@ -14,8 +14,9 @@ from plugboost_trees.compiled.lanes import (
     ints_at,
     larger,
     largest,
-    put_floats,
-    put_ints,
+    low_halves,
+    put,
+    singles,
     smaller,
     total,
     zero_unless,
@@ -26,6 +27,7 @@ from plugboost_trees.growth.state import trial_at, work_at
 # other way to turn int64 into floats. A gradient has a sign, so it is first raised by `_OFFSET`.
 _POWER = 2.0**52
 _POWER_BITS = int(np.float64(_POWER).view(np.int64))
+_ROUNDING = 2.0**-21  # Of a few operations in float32, relative to the largest term.
 # In scratch memory, where the scores of a category's splits go and how they are asked for.
 SCORES, TRIAL = 8 * 512, -128
 
@@ -59,7 +61,7 @@ def score_freely(work: int, trial: int, lefts: int) -> None:
         a, b = h_left + l2, h_right + l2
         score = (g_left * g_left * b + g_right * g_right * a) / (a * b)
         score = zero_unless(smaller(h_left, h_right) >= least, score)
-        put_floats(scores + at, score)
+        put(scores + at, score)
         top = larger(score, top)
     t.top = largest(top)
 
@@ -84,7 +86,7 @@ def score_within_limits(work: int, trial: int, lefts: int) -> None:
         score = u * (2 * g_left - a * u) + v * (2 * g_right - b * v) + lift
         allowed = (smaller(h_left, h_right) >= least) & ((v - u) * direction >= 0)
         score = zero_unless(allowed, larger(score, 0))
-        put_floats(scores + at, score)
+        put(scores + at, score)
         top = larger(score, top)
     t.top = largest(top)
 
@@ -100,7 +102,7 @@ def score_splits(
     t = trial_at(lefts + TRIAL, 0)
     describe(w, leaf, t)
     t.n, t.least, t.l2, t.direction, t.scores, t.moved = n, least, l2, direction, lefts + SCORES, 0
-    put_ints(lefts + 8 * n, ints(0))  # The last lanes must hold no split.
+    put(lefts + 8 * n, ints(0))  # The last lanes must hold no split.
     call(w.score, w.address, lefts + TRIAL, lefts)
     return t.top
 
@@ -113,10 +115,42 @@ def describe(w: Any, leaf: Any, t: Any) -> None:
 
 
 @inner
-def score_apart(cells: int, n: int, bits: int) -> float:
+def bound_levels(cells: int, n: int, bits: int) -> float:
     """The score of a leaf for each of `n` cells, which no split of them in two can beat."""
     score = floats(0.0)
     for at in range(0, 8 * n, 8 * LANES):
         gradients, hessians = unpack(ints_at(cells + at), bits)
         score = score + gradients * gradients / (hessians + 1e-30)
     return total(score) * (1 + 1e-9)
+
+
+@inner
+def rough_terms(t: Any, bits: int) -> tuple[float, float]:
+    """``base + factor * rough_top(...)`` is above all scores, however float32 has rounded."""
+    unit, both = 1 << (32 - bits), t.hessian + 2 * t.l2
+    lightest = t.least + t.l2
+    # A `d` is off by at most `error`, and (d + error)**2 <= 1.001 d**2 + 1001 error**2.
+    error = unit + _ROUNDING * abs(t.gradient)
+    factor = both * (1 + _ROUNDING * both / lightest) * 1.002
+    by_error = 1001 * error * error * factor / (lightest * (both - lightest))
+    return t.gradient * t.gradient / both * (1 + 1e-12) + by_error, factor * unit * unit
+
+
+@inner
+def rough_top(t: Any, bits: int, lefts: int, n: int, moved: int) -> float:
+    """The largest ``d**2 / (a * b)`` of `n` splits, in float32, four times as fast as their scores.
+
+    With `a` and `b` the sides' penalised hessians, and `d` the left gradient beyond its share of
+    the leaf's `g`, a score is ``g**2 / (a + b) + (a + b) * d**2 / (a * b)``. A cell's high half
+    serves as its gradient.
+    """
+    both, lightest, mask = t.hessian + 2 * t.l2, t.least + t.l2, (1 << bits) - 1
+    share, smallest = t.gradient / (both * (1 << (32 - bits))), lightest * (both - lightest)
+    top, lightest = singles(0.0), lightest - _ROUNDING * both
+    for at in range(0, 8 * n, 8 * LANES):
+        cells = ints_at(lefts + at) + moved
+        a = low_halves(cells & mask) + t.l2
+        b, d = both - a, low_halves(cells >> 32) - a * share
+        ratio = d * d / larger(a * b, smallest)
+        top = larger(zero_unless(smaller(a, b) >= lightest, ratio), top)
+    return largest(top)

@@ -7,9 +7,15 @@ import numpy as np
 from plugboost.jit import Routine, inner
 from plugboost_trees.binning.layout import block_at, feature_at
 from plugboost_trees.compiled.intrinsics import call, f64, i64
-from plugboost_trees.compiled.lanes import LANES, any_of, floats_at, ints, put_ints
+from plugboost_trees.compiled.lanes import LANES, count, floats_at, ints, put
 from plugboost_trees.growth.categories import split_levels
-from plugboost_trees.growth.scoring import describe, score_apart, soft_threshold
+from plugboost_trees.growth.scoring import (
+    bound_levels,
+    describe,
+    rough_terms,
+    rough_top,
+    soft_threshold,
+)
 from plugboost_trees.growth.state import candidate_at, leaf_at, trial_at, work_at
 
 # Where events are rare, a leaf is shrunk as if it also held the rows that expect this many events,
@@ -18,6 +24,8 @@ PRIOR_EVENTS = 5.0
 SIGNIFICANCE = 3.0
 # A leaf of exactly `min_child_weight` must pass, whether its hessians were rounded or counted.
 ROUNDED_SLACK, COUNTED_SLACK = 1e-4, 1e-12
+HUGE_PENALTY = 1e15  # Its square must fit in float32.
+_JUST_UNDER = 1 - 2.0**-53  # Times a float, this is the float before.
 # A thread's scratch memory, in bytes: a `TRIAL`, two lists of scores, and room for a search.
 _SCORES, _OTHER_SCORES, _ROOM = 128, 128 + 2048, 128 + 4096 + 128
 SCRATCH_BYTES = _ROOM + 8 * 1536
@@ -85,16 +93,17 @@ def scan(work: int, block: int, side: int, scratch: int) -> None:
         soft_threshold(t.gradient, w.reg_alpha * w.gradient_scale),
     )
     base = g * g / (t.hessian + t.l2) * (1 + 1e-12)
-    best.gain, best.score, best.feature = 0.0, base + w.min_gain, -1
+    best.gain, best.score, best.feature, best.rank = 0.0, base + w.min_gain, -1, -1
     if t.hessian < 2 * t.least or leaf.depth >= w.max_depth:
         return
-    histogram, t.scores, scanned = w.histograms + 8 * leaf.slot * w.n_cells, scratch + _SCORES, -1
-    certain = np.int64(draw(w.seed, leaf.key, np.int64(-1)) * w.n_columns)  # so that some is tried
-    for feature in range(b.start, b.stop):
-        f = feature_at(w.features, feature)
-        chance = draw(w.seed, leaf.key, f.column) if w.max_features < 1 else 0.0
-        if not f.allowed or (chance >= w.max_features and f.column != certain):
+    histogram, bounds = w.histograms + 8 * leaf.slot * w.n_cells, scratch + w.bounds - 8 * b.start
+    likeliest = _bound_features(w, b, leaf, t, histogram, bounds)
+    t.scores, scanned = scratch + _SCORES, -1
+    for turn in range(b.start - 1, b.stop if b.stop > b.start else 0):
+        feature = likeliest if turn < b.start else turn
+        if turn == likeliest or f64(bounds)[feature] < best.score:
             continue
+        f = feature_at(w.features, feature)
         if f.search:
             call(f.search, work, scratch, feature)
             continue
@@ -104,9 +113,11 @@ def scan(work: int, block: int, side: int, scratch: int) -> None:
         for missing_left in range(2 if missing else 1):
             t.moved = missing * missing_left
             call(w.score, work, scratch, lefts)
-            if t.top > best.score:  # Keep these scores, and write the next to the other list.
-                best.score, best.feature, best.left, scanned = t.top, feature, t.moved, feature
-                t.scores = 2 * scratch + _SCORES + _OTHER_SCORES - t.scores
+            if beats(
+                t.top, f.rank, best
+            ):  # Keep these scores, and write the next to the other list.
+                best.score, best.feature, best.rank, best.left = t.top, feature, f.rank, t.moved
+                t.scores, scanned = 2 * scratch + _SCORES + _OTHER_SCORES - t.scores, feature
     if best.feature < 0:
         return
     best.gain = best.score - base
@@ -120,10 +131,48 @@ def scan(work: int, block: int, side: int, scratch: int) -> None:
 
 
 @inner
+def _bound_features(w: Any, b: Any, leaf: Any, t: Any, histogram: int, bounds: int) -> int:
+    """Write down a score that each feature cannot beat, and return the feature with the highest.
+
+    Once that one is searched, few others need be.
+    """
+    base, factor = rough_terms(t, w.bits)
+    certain = np.int64(draw(w.seed, leaf.key, np.int64(-1)) * w.n_columns)  # so that some is tried
+    likeliest, highest = b.start, 0.0
+    for feature in range(b.start, b.stop):
+        f = feature_at(w.features, feature)
+        cells, chance = (
+            histogram + 8 * f.cell,
+            draw(w.seed, leaf.key, f.column) if w.max_features < 1 else 0.0,
+        )
+        if not f.allowed or (chance >= w.max_features and f.column != certain):
+            bound = -1.0
+        elif f.categorical and not w.constrained:
+            bound = bound_levels(cells, f.n_cells, w.bits)
+        elif f.search or w.constrained or t.l2 > HUGE_PENALTY:
+            bound = np.inf
+        else:
+            missing, bound = leaf.total - i64(cells)[f.n_edges], 0.0
+            for missing_left in range(2 if missing else 1):
+                top = rough_top(t, w.bits, cells, f.n_cells, missing * missing_left)
+                bound = max(bound, base + factor * top)
+        f64(bounds)[feature] = bound
+        if bound > highest:
+            likeliest, highest = feature, bound
+    return likeliest
+
+
+@inner
+def beats(score: float, rank: int, best: Any) -> bool:
+    """Ties go by rank, so that the order in which features are searched changes no tree."""
+    return score > best.score or (score == best.score and rank < best.rank)
+
+
+@inner
 def _best_bin(lefts: int, scores: int, n_edges: int, top: float) -> int:
     """The split with the `top` score, centred in any run of empty bins."""
     first = 0
-    while not any_of(floats_at(scores + 8 * first) >= top):
+    while not count(floats_at(scores + 8 * first) >= top):
         first += LANES
     while f64(scores)[first] != top:
         first += 1
@@ -170,26 +219,24 @@ def search_at_random(work: int, scratch: int, feature: int) -> None:
         stop += i64(lefts)[stop] & mask < high
         if first < stop:
             bin, t.moved = first + np.int64(chance * (stop - first)), moved
-            put_ints(scratch + _ROOM, ints(i64(lefts)[bin]))
+            put(scratch + _ROOM, ints(i64(lefts)[bin]))
             call(w.score, work, scratch, scratch + _ROOM)
-            if t.top > best.score:
-                best.score, best.feature = t.top, feature
+            if beats(t.top, f.rank, best):
+                best.score, best.feature, best.rank = t.top, feature, f.rank
                 _settle(w, f, leaf, best, lefts, bin, moved)
     t.scores = kept
 
 
 @Routine
 def search_levels(work: int, scratch: int, feature: int) -> None:
-    """Try the sets of a category's levels, unless none could be the best."""
+    """Try the sets of a category's levels."""
     w, t = work_at(work, 0), trial_at(scratch, 0)
     f, leaf = feature_at(w.features, feature), leaf_at(w.leaves, t.leaf)
     best, cells = (
         candidate_at(w.candidates, t.best),
         w.histograms + 8 * (leaf.slot * w.n_cells + f.cell),
     )
-    if w.constrained or score_apart(cells, f.n_cells, w.bits) > best.score:
-        top = split_levels(
-            w, f, leaf, i64(cells), t.row, t.least, best.score, best, scratch + _ROOM
-        )
-        if top > best.score:
-            best.score, best.feature = top, feature
+    to_beat = best.score * (_JUST_UNDER if f.rank < best.rank else 1.0)
+    top = split_levels(w, f, leaf, i64(cells), t.row, t.least, to_beat, best, scratch + _ROOM)
+    if top > to_beat:
+        best.score, best.feature, best.rank = top, feature, f.rank

@@ -12,8 +12,9 @@ the leaf's total. Both are padded to whole lanes, and both add and subtract cell
 from plugboost_trees.compiled.intrinsics import record, records
 
 # A split: rows of bins up to `bin` go left, and their cells sum to `left`. For a category, the
-# bins in `mask` go right. It fills two cache lines, as each thread writes its own.
-CANDIDATE = record("feature bin missing_right left", "gain score", ("mask", "u4", (20,)))
+# bins in `mask` go right. Of equal scores the lowest `rank` wins, which is its feature's. It
+# fills two cache lines, as each thread writes its own.
+CANDIDATE = record("feature bin missing_right left rank", "gain score", ("mask", "u4", (18,)))
 
 # A leaf's `count` and `total` cover all processes' rows, and `n_own` this one's. `slot` is its
 # histogram, or -1. It hangs from the split `parent`, on the right if `is_right`. Its random draws
@@ -32,7 +33,7 @@ SPAN = record("start stop")
 # The memory in which one tree grows at a time. A `WORK` record starts with these addresses.
 MEMORY = record(
     """
-    packed rows rights spans column histograms partials free scratch
+    packed rows dealt spans column histograms partials free scratch
     leaves best candidates ranking counts sums
     """
 )
@@ -54,7 +55,7 @@ WORK = record(
     + """
     address output memories this_round signals
     n_rows first_row n_columns n_blocks n_wide n_parts n_cells n_features sparse n_slots
-    n_threads n_shards shard_rows run scratch_bytes tallies slice_rows
+    n_threads n_shards shard_rows run scratch_bytes tallies bounds slice_rows
     max_leaves n_nodes max_depth min_rows constrained
     features blocks wide_blocks columns entry_rows entry_bins tables
     share measure quantise partition spread label total_leaves sum_block fill scan score

@@ -9,6 +9,7 @@ import numpy as np
 import plugboost as pb
 from plugboost_trees.binning.binned import Binned
 from plugboost_trees.binning.coding import MAX_EDGES
+from plugboost_trees.binning.layout import STRIDE
 from plugboost_trees.compiled.intrinsics import address, aligned
 from plugboost_trees.compiled.lanes import LANES
 from plugboost_trees.format import SPLIT, Trees
@@ -223,12 +224,11 @@ def _shape(binned: Binned, max_leaves: int, team: pb.Team) -> dict[str, int]:
     run = max(n_rows >> 14, 8) << 6
     n_shards = max(min(n_rows // MIN_SHARD_ROWS, binned.n_threads), 1)
     room = min(max(8 * team.sum(n_rows) * n_features, MIN_HISTOGRAM_BYTES), MAX_HISTOGRAM_BYTES)
-    # The first tally is of missing values, so the second starts a cache line.
-    tallies = (
-        max(splitting.SCRATCH_BYTES, 8 * (run + LANES), 16 * rows.BANKS * replay.MAX_LEAVES) + 56
-    )
-    firsts = binned.features["tally"]
-    n_tallies = int((firsts[binned.wide["stop"]] - firsts[binned.wide["start"]]).max())
+    # Scratch memory is: what any task needs, the bounds of a block's features, and its tallies.
+    # Before those come a spare feature's, for bundles.
+    bounds = max(splitting.SCRATCH_BYTES, 8 * (run + LANES), 16 * rows.BANKS * replay.MAX_LEAVES)
+    most_features = int((binned.wide["stop"] - binned.wide["start"]).max())
+    tallies = bounds + 64 * (most_features // LANES + 2) + 8 * STRIDE
     return {
         "n_rows": n_rows,
         "n_columns": binned.n_columns,
@@ -248,7 +248,8 @@ def _shape(binned: Binned, max_leaves: int, team: pb.Team) -> dict[str, int]:
         "n_slots": max(min(room // (8 * binned.n_cells), n_nodes + 3), 4),
         "n_threads": binned.n_threads,
         "tallies": tallies,
-        "scratch_bytes": tallies + 8 * n_tallies + 8,
+        "bounds": bounds,
+        "scratch_bytes": tallies + 8 * binned.n_tallies,
     }
 
 
@@ -259,7 +260,7 @@ def _memory(shape: dict[str, int], team: pb.Team) -> dict[str, np.ndarray]:
     sizes = {
         "packed": (w.n_rows, np.int64),
         "rows": (w.n_shards * w.shard_rows, np.uint32),
-        "rights": (w.n_shards * w.shard_rows, np.uint32),
+        "dealt": (w.n_shards * w.shard_rows, np.uint32),
         "spans": (w.n_shards * (w.n_nodes + 4), SPAN),
         "column": (w.n_rows * w.sparse, np.uint8),
         "histograms": ((w.n_slots + n_posted) * w.n_cells, np.int64),
