@@ -24,7 +24,8 @@ from plugboost_trees.compiled.lanes import LANES
 
 # A tree's work is counted in rows times features, and scanning a histogram's cell costs as much as
 # this many. A second thread joins at about six times `THREAD_WORK`.
-ROWS_A_CELL, THREAD_WORK = 12, 10_000
+ROWS_A_CELL, THREAD_WORK = 4, 5_000
+HALF_GAIN_WORK = 200_000  # With this much, a further thread on a tree is worth half of the first.
 
 
 class Binned:
@@ -75,8 +76,9 @@ class Binned:
         work = self.n_rows * (len(self.features) - 1) + ROWS_A_CELL * self.n_cells
         self.n_threads = max(min(int((work / THREAD_WORK) ** 0.4), team.n_threads), 1)
         self.n_trees_at_once = 1
-        # With many outputs, a tree for each thread is quicker than all threads on each tree.
-        if team.size == 1 and n_outputs >= 2 * self.n_threads:
+        # With several outputs, a tree for each thread may be quicker than all threads on each tree.
+        together = 1 + (self.n_threads - 1) * work / (work + HALF_GAIN_WORK)
+        if team.size == 1 and n_outputs / -(-n_outputs // team.n_threads) > together:
             self.n_trees_at_once, self.n_threads = min(team.n_threads, n_outputs), 1
 
     def _cut_blocks(self, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

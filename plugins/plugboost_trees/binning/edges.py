@@ -86,6 +86,7 @@ def _edges(values: np.ndarray, n_zeros: int, max_bins: int, least: int) -> np.nd
     ordered = ordered.astype(np.float64, copy=False)
     counts, edges = np.empty(len(ordered), np.int64), np.empty(MAX_EDGES + 2)
     arrays = address(ordered), address(counts), address(edges)
+    merge_twins(arrays[0], len(ordered))
     return edges[: min(_cut(*arrays, len(ordered), n_zeros, max_bins, least), max_bins - 1)]
 
 
@@ -98,9 +99,8 @@ def _cut(
     Zero gets a bin, and each sign a share of the rest. The rule is LightGBM's, so that the two
     grow the same trees from the same gradients, and a comparison shows no accident of binning.
     """
-    merge_twins(ordered, n)
     values, counts, edges = f64(ordered), i64(counted), f64(out)
-    n_distinct = n_negative = first_positive = below = above = 0
+    n_distinct = n_negative = first_positive = below = above = np.int64(0)
     for i in range(n):
         value = values[i]
         if value != value:

@@ -7,7 +7,7 @@ and also beside their distance from the column's other values.
 
 import numpy as np
 
-from plugboost.jit import inner
+from plugboost.jit import Routine, inner, kernel
 from plugboost_trees.compiled.intrinsics import f64
 
 # Of a value's size: the noise of a long calculation, and under a millisecond in a date's seconds.
@@ -22,9 +22,25 @@ ZERO_APART, ZERO_MOST, ZERO_LEAST = 1e-11, 1e-9, 1e-22
 FEW = 8
 
 
-@inner
 def merge_twins(ordered: int, n: int) -> None:
     """Make twins equal, among `n` sorted values that may end in NaN."""
+    if _any_suspects(ordered, n):  # Most tables have none, and need not compile the rest.
+        _merge.function(ordered, n)
+
+
+@kernel
+def _any_suspects(ordered: int, n: int) -> bool:
+    values, found = f64(ordered), False
+    for i in range(1, n):
+        low, high = values[i - 1], values[i]
+        is_close = high - low <= NEAR * abs(low)
+        is_tiny = (low != 0) & (abs(low) <= ZERO_MOST) | (high != 0) & (abs(high) <= ZERO_MOST)
+        found |= (low < high) & (is_close | is_tiny)
+    return found
+
+
+@Routine
+def _merge(ordered: int, n: int) -> None:
     values = f64(ordered)
     while n and not values[n - 1] < np.inf:
         n -= 1

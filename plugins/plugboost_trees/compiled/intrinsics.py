@@ -41,7 +41,7 @@ def _pointer(item: Any) -> Any:
 
 
 u8, i32, u32, i64 = map(_pointer, (types.uint8, types.int32, types.uint32, types.int64))
-i8, f32, f64 = map(_pointer, (types.int8, types.float32, types.float64))
+f32, f64 = map(_pointer, (types.float32, types.float64))
 
 
 def record(integers: str, floats: str = "", *more: tuple[str, Any, Any]) -> np.dtype:
@@ -61,7 +61,7 @@ def records(dtype: np.dtype) -> Any:
     return _operation(numba.from_dtype(dtype), 2, emit)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call_named(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
     return builder.call(function, arguments)
@@ -69,12 +69,12 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 def _prefetch(builder: Any, _: Any, at: Any) -> None:
     where = builder.inttoptr(at, _BYTES)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), where, _I32(0), _I32(3), _I32(1))
+    call_named(builder, "llvm.prefetch.p0", ir.VoidType(), where, _I32(0), _I32(3), _I32(1))
 
 
 def _copy(builder: Any, _: Any, target: Any, source: Any, n_bytes: Any) -> None:
     ends = (builder.inttoptr(at, _BYTES) for at in (target, source))
-    _call(builder, "memcpy", _BYTES, *ends, n_bytes)
+    call_named(builder, "memcpy", _BYTES, *ends, n_bytes)
 
 
 def _word(builder: Any, at: Any) -> Any:
@@ -96,12 +96,13 @@ _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 prefetch = _operation(types.void, 1, _prefetch)
 copy = _operation(types.void, 3, _copy)
+count_bits = _operation(types.int64, 1, lambda b, _, word: b.ctpop(word))
 load = _operation(
     types.int64, 1, lambda b, _, at: b.load_atomic(_word(b, at), "acquire", 8, typ=_I64)
 )
 store = _operation(types.void, 2, lambda b, _, at, v: b.store_atomic(v, _word(b, at), "release", 8))
 swap_if = _operation(types.boolean, 3, _swap_if)
-yield_thread = _operation(types.void, 0, lambda b, _: _call(b, _YIELD, _I32))
+yield_thread = _operation(types.void, 0, lambda b, _: call_named(b, _YIELD, _I32))
 # Call the `Routine` at an address, with three arguments or with four.
 call, call4 = _operation(types.void, 4, _call_routine), _operation(types.void, 5, _call_routine)
 

@@ -11,7 +11,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from plugboost_trees.compiled.intrinsics import call_named
 
 LANES = 8
 _I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
@@ -112,16 +115,16 @@ def _function(*forms: tuple[Any, Callable[..., Any]]) -> Any:
 
         return signature, generate
 
-    takes_two = len(forms[0][0].args) == 2
-    return intrinsic((lambda _, a, b: typed(a, b)) if takes_two else lambda _, a: typed(a))
+    by_arity = lambda _, a: typed(a), lambda _, a, b: typed(a, b), lambda _, a, b, c: typed(a, b, c)
+    return intrinsic(by_arity[len(forms[0][0].args) - 1])
 
 
 def _load(kind: Any) -> Callable[..., Any]:
-    return lambda builder, at: builder.load(builder.inttoptr(at, kind.as_pointer()), align=8)
+    return lambda builder, at: builder.load(builder.inttoptr(at, kind.as_pointer()), align=4)
 
 
 def _store(builder: Any, at: Any, vector: Any) -> None:
-    builder.store(vector, builder.inttoptr(at, vector.type.as_pointer()), align=8)
+    builder.store(vector, builder.inttoptr(at, vector.type.as_pointer()), align=4)
 
 
 def _running(combine: Callable[..., Any]) -> Callable[..., Any]:
@@ -160,6 +163,19 @@ def _low_halves(builder: Any, vector: Any) -> Any:
     return builder.sitofp(halves, _SINGLES)
 
 
+def _pick(builder: Any, source: Any, order: Any, target: Any) -> None:
+    items, positions = (_load(_HALVES)(builder, at) for at in (source, order))
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    if "+avx2" in features.split(","):  # LLVM has no portable name for this instruction.
+        picked = call_named(builder, "llvm.x86.avx2.permd", _HALVES, items, positions)
+    else:
+        picked = _HALVES(None)
+        for lane in map(_I32, range(LANES)):
+            item = builder.extract_element(items, builder.extract_element(positions, lane))
+            picked = builder.insert_element(picked, item, lane)
+    _store(builder, target, picked)
+
+
 _INT, _FLOAT = types.int64, types.float64
 ints_at = _function((INTS(_INT), _load(_INTS)))
 floats_at = _function((FLOATS(_INT), _load(_FLOATS)))
@@ -173,4 +189,6 @@ running_sums = _function((INTS(INTS), _running(_B.add)))
 last = _function((INTS(INTS), lambda builder, x: _shuffle(builder, x, [LANES - 1] * LANES)))
 largest = _function(*[(kind.item(kind), _reduce(_larger)) for kind in (SINGLES, FLOATS)])
 total = _function((_INT(INTS), _reduce(_B.add)), (_FLOAT(FLOATS), _reduce(_B.fadd)))
+# Of eight int32 at an address, write those at the eight positions of another to a third.
+pick = _function((types.void(_INT, _INT, _INT), _pick))
 count = _function((_INT(FLAGS), _count))

@@ -6,13 +6,14 @@ import numpy as np
 
 from plugboost.jit import Routine, inner
 from plugboost_trees.binning.layout import feature_at
-from plugboost_trees.compiled.intrinsics import bits_of, copy, f64, i8, i32, i64, u8, u32
+from plugboost_trees.compiled.intrinsics import bits_of, copy, count_bits, f64, i32, i64, u8, u32
 from plugboost_trees.compiled.lanes import (
     LANES,
     floats,
     floats_at,
     larger,
     largest,
+    pick,
     put,
     total,
 )
@@ -24,6 +25,10 @@ STRETCHES = 3
 # instruction that turns floats into int64.
 _ROUNDER = 1.5 * 2.0**52
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
+# For each way that eight rows can go, as bits from the highest: their positions with those that go
+# left first, and then with those that go right first.
+_GO_LEFT = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+ORDERS = np.argsort(np.stack([1 - _GO_LEFT, _GO_LEFT], axis=1), kind="stable").astype(np.int32)
 BANKS = 4  # Sums of a leaf that take turns, so that a row need not wait for the one before.
 
 
@@ -112,28 +117,36 @@ def spread(work: int, node: int, thread: int) -> None:
 
 @Routine
 def partition(work: int, shard: int, thread: int) -> None:
-    """Deal a shard's rows of `w.small` to `w.left` and `w.right`, without branches."""
+    """Deal a shard's rows of `w.small` to `w.left` and `w.right`, in order, without branches."""
     w = work_at(work, 0)
     best, span = candidate_at(w.best, w.small), span_of(w, shard, w.small)
-    f, table = feature_at(w.features, best.feature), w.scratch + w.scratch_bytes * thread
-    goes_right = i8(table)  # For each bin 0, or all bits set.
+    f, goes_left = feature_at(w.features, best.feature), u8(w.scratch + w.scratch_bytes * thread)
     if f.categorical:
         for bin in range(f.n_edges + 2):
-            goes_right[bin] = -np.int64((best.mask[bin >> 5] >> (bin & 31)) & 1)
+            goes_left[bin] = ~(best.mask[bin >> 5] >> (bin & 31)) & 1
     else:
         highest = np.uint8(best.bin + 1)
         for bin in range(256):
-            goes_right[bin] = -1 if np.uint8(bin) > highest else 0
-        goes_right[0] = -1 if best.missing_right else 0
-    column = u8(w.column if w.sparse else w.columns + best.feature * w.n_rows)
-    rows, dealt = u32(w.rows + 4 * span.start), u32(w.dealt + 4 * shard * w.shard_rows)
-    n, n_left = span.stop - span.start, 0
-    for i in range(n):  # The left rows fill `dealt` from its start, and the right from its end.
-        row = rows[i]
-        side = goes_right[column[row]]
-        dealt[n_left + ((n - 1 - i) & side)] = row
-        n_left += 1 + side
-    copy(w.rows + 4 * span.start, w.dealt + 4 * shard * w.shard_rows, 4 * n)
+            goes_left[bin] = np.uint8(bin) <= highest
+        goes_left[0] = not best.missing_right
+    column, orders = u8(w.column if w.sparse else w.columns + best.feature * w.n_rows), w.orders
+    lefts, first_right = w.rows + 4 * span.start, w.rights + 4 * shard * w.shard_rows
+    at, stop, rights = lefts, w.rows + 4 * span.stop, first_right
+    while at + 4 * LANES <= stop:  # Both sides are written whole lanes, and keep what is theirs.
+        sides = 0
+        for lane in range(LANES):
+            sides = 2 * sides + goes_left[column[u32(at)[lane]]]
+        order = orders + 64 * sides
+        pick(at, order + 32, rights)
+        pick(at, order, lefts)
+        n_bytes = 4 * count_bits(sides)
+        at, lefts, rights = at + 4 * LANES, lefts + n_bytes, rights + 4 * LANES - n_bytes
+    while at < stop:
+        u32(lefts)[0] = u32(rights)[0] = row = u32(at)[0]
+        n_bytes = 4 * goes_left[column[row]]
+        at, lefts, rights = at + 4, lefts + n_bytes, rights + 4 - n_bytes
+    copy(lefts, first_right, rights - first_right)
+    n_left = (lefts - w.rows) // 4 - span.start
     left, right = span_of(w, shard, w.left), span_of(w, shard, w.right)
     right.start, right.stop = span.start + n_left, span.stop
     left.start, left.stop = span.start, right.start

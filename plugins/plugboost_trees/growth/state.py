@@ -33,7 +33,7 @@ SPAN = record("start stop")
 # The memory in which one tree grows at a time. A `WORK` record starts with these addresses.
 MEMORY = record(
     """
-    packed rows dealt spans column histograms partials free scratch
+    packed rows rights spans column histograms partials free scratch
     leaves best candidates ranking counts sums
     """
 )
@@ -57,7 +57,7 @@ WORK = record(
     n_rows first_row n_columns n_blocks n_wide n_parts n_cells n_features sparse n_slots
     n_threads n_shards shard_rows run scratch_bytes tallies bounds slice_rows
     max_leaves n_nodes max_depth min_rows constrained
-    features blocks wide_blocks columns entry_rows entry_bins tables
+    features blocks wide_blocks columns entry_rows entry_bins tables orders
     share measure quantise partition spread label total_leaves sum_block fill scan score
     gradient hessian sampled n_sampled leaf_ids seed round
     splits moves levels totals

@@ -25,8 +25,8 @@ from plugboost_trees.settings import Settings
 # A leaf's histogram is kept to spare a pass over rows, which is worth little where they are few.
 # So histograms get the memory of the table as floats, within these limits.
 MIN_HISTOGRAM_BYTES, MAX_HISTOGRAM_BYTES = 2**24, 2**30
-MIN_SHARD_ROWS = 4096
-SLICE_ROWS = 1024  # Fewer rows than this are not worth a histogram of their own.
+MIN_SHARD_ROWS = 1536
+SLICE_ROWS = 512  # Fewer rows than this are not worth a histogram of their own.
 MIN_HESSIAN = 0.01  # of a leaf, in average rows
 # With few scores, helpers wait this many yields for the next round rather than go to sleep.
 LINGER, LINGER_SCORES = 1500, 65_536
@@ -84,6 +84,7 @@ class Workspace:
         self.works = works = aligned(n_outputs, WORK)
         shared = binned.arrays | {
             "features": binned.features,
+            "orders": rows.ORDERS,
             "memories": self._addresses,
             "this_round": self._round,
         }
@@ -118,6 +119,7 @@ class Workspace:
             (address(works[first:]), len(works[first:][:size]))
             for first in range(0, n_outputs, size)
         ]
+        self._samples_columns = False
         self._rarities: Sequence[Rarity] = ()
         self._n_leaves, self._n_levels = works["n_leaves"], works["n_levels"]
         self._outputs = np.arange(n_outputs, dtype=np.int32)
@@ -173,9 +175,10 @@ class Workspace:
     def _allow(self, columns: np.ndarray | None) -> int:
         """Mark the features of these columns, and return the routine that fills histograms."""
         features, few = self.binned.features, False
-        if columns is None:
+        if columns is not None or self._samples_columns:  # A write makes helpers fetch them anew.
+            self._samples_columns = columns is not None
             features["allowed"] = 1
-        else:
+        if columns is not None:
             is_sampled = np.zeros(self.binned.n_columns, bool)
             is_sampled[columns] = True
             features["allowed"] = is_sampled[features["column"]]
@@ -260,7 +263,7 @@ def _memory(shape: dict[str, int], team: pb.Team) -> dict[str, np.ndarray]:
     sizes = {
         "packed": (w.n_rows, np.int64),
         "rows": (w.n_shards * w.shard_rows, np.uint32),
-        "dealt": (w.n_shards * w.shard_rows, np.uint32),
+        "rights": (w.n_shards * w.shard_rows, np.uint32),
         "spans": (w.n_shards * (w.n_nodes + 4), SPAN),
         "column": (w.n_rows * w.sparse, np.uint8),
         "histograms": ((w.n_slots + n_posted) * w.n_cells, np.int64),
