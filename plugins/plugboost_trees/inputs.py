@@ -14,6 +14,7 @@ import plugboost as pb
 DERIVATIVES = (
     "A tree needs finite gradients, and finite hessians that are not negative and not all zero."
 )
+_INTEGER = int, np.integer
 
 
 def checked_matrix(X: Any) -> Any:
@@ -94,7 +95,7 @@ def checked_round(
     if sample.columns is not None:
         _check_positions("sample.columns", sample.columns, n_columns, may_be_empty=False)
     for name, number in ("sample.seed", sample.seed), ("sample.round", sample.round):
-        if not (isinstance(number, int | np.integer) and 0 <= number < 2**62):
+        if not (isinstance(number, _INTEGER) and 0 <= number < 2**62):
             raise ValueError(f"{name} must be an integer from 0, not {number!r}.")
     shape = n_rows, len(data.unit)
     return _floats("The gradient", gradient, shape), _floats("The hessian", hessian, shape)
@@ -129,6 +130,8 @@ def _array(name: str, values: Any, shape: tuple[int, ...], whole: bool = False) 
 
 
 def _floats(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    if type(values) is np.ndarray and values.shape == shape and values.dtype == np.float64:
+        return values
     return _array(name, values, shape).astype(np.float64, copy=False)
 
 

@@ -13,11 +13,10 @@ from plugboost_trees.binning.layout import CHUNK
 from plugboost_trees.binning.pools import Pools
 from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
+from plugboost_trees.growth.replay import add_leaf_values
 from plugboost_trees.growth.workspace import Workspace
 from plugboost_trees.monotone import TreeProposal
 from plugboost_trees.penalties import Penalties
-from plugboost_trees.predict.predictor import add_trees
-from plugboost_trees.predict.replay import add_leaf_values
 from plugboost_trees.rarity import Events, Rarity
 from plugboost_trees.settings import Settings
 from plugboost_trees.weights import typical_share
@@ -29,33 +28,34 @@ class _Routed(TreeProposal):
     """A proposal with a byte for each row's leaf, which a kernel adds to the scores."""
 
     def __init__(self, step: Trees, leaves: np.ndarray, monotone: Any, totals: np.ndarray) -> None:
-        leaves.flags.writeable = False
-        super().__init__(step, leaves, monotone, totals[2], (totals[0], totals[1]))
-        self._grown = leaves, totals[2].shape
+        leaves.setflags(write=False)
+        values = totals[2]
+        super().__init__(step, leaves, monotone, values, (totals[0], totals[1]))
+        self._grown = leaves, values.shape
 
     def add_to(self, raw: np.ndarray, rows: slice) -> None:
         grown, (n_outputs, n_leaves) = self._grown
-        if np.shape(self.scale) != (n_outputs,):
+        scale, values = np.asarray(self.scale), np.asarray(self.values)
+        if scale.shape != (n_outputs,):
             raise ValueError(
-                f"A proposal's scale must have shape {(n_outputs,)}, not {np.shape(self.scale)}."
+                f"A proposal's scale must have shape {(n_outputs,)}, not {scale.shape}."
             )
-        if self.leaves is not grown or grown.flags.writeable:
+        is_as_grown = self.leaves is grown and not grown.flags.writeable
+        if not is_as_grown:
             n_leaves = _count_leaves(self.leaves, grown.shape)
-        shape = np.shape(self.values)
-        if len(shape) != 2 or shape[0] != n_outputs or shape[1] < n_leaves:
+        if values.ndim != 2 or len(values) != n_outputs or values.shape[1] < n_leaves:
             raise ValueError(
-                f"A proposal's values must have shape {(n_outputs, n_leaves)}, not {shape}."
+                f"A proposal's values must have shape {(n_outputs, n_leaves)}, not {values.shape}."
             )
         first, stop, stride = rows.indices(len(raw))
         is_plain = raw.dtype == np.float64 and raw.strides[0] == 8 and raw.flags.writeable
-        if not (is_plain and raw.shape == grown.shape and self.leaves is grown and stride == 1):
+        if not (is_plain and is_as_grown and raw.shape == grown.shape and stride == 1):
             return super().add_to(raw, rows)
-        values = np.multiply(self.values, self.scale[:, None], order="C", dtype=np.float64)
-        leaves, table, out = address(self.leaves) + first, address(values), address(raw) + 8 * first
-        for k in range(len(values)):
-            own = leaves + k * len(raw), table + k * values.strides[0]
-            add_leaf_values(*own, stop - first, out + k * raw.strides[1])
-        return None
+        values = np.ascontiguousarray(values * scale[:, None], np.float64)
+        return add_leaf_values(
+            address(grown), address(values), values.shape[1], address(raw), raw.strides[1],
+            len(raw), first, stop, n_outputs,
+        )  # fmt: skip
 
 
 def _count_leaves(leaves: Any, shape: tuple[int, ...]) -> int:
@@ -157,21 +157,16 @@ class TreeProposer(pb.Proposer):
 
         def output(step: pb.Step) -> np.ndarray:
             with self._turn:
-                (splits, shape), moves = self._latest, self.workspace.moves()
-                for pools, own_lines in zip(self.pools, lines, strict=True):
-                    for i, feature in enumerate(pools.features):
-                        bins[feature] = pools.rebinned(i, own_lines)
-            if (
-                not isinstance(step, Trees)
-                or step.splits is not splits
-                or np.shape(step.values) != shape
-            ):
-                return step.predict(X)
-            values = np.ascontiguousarray(step.values, np.float64)
-            scores, first = np.zeros((bins.shape[1], len(moves)), order="F"), 0
-            for k, own in enumerate(moves):
-                add_trees(np.array([[0, len(own), 0, first, k]]), own, values, bins, scores)
-                first += len(own) + 1
-            return scores
+                splits, shape = self._latest
+                if (
+                    isinstance(step, Trees)
+                    and step.splits is splits
+                    and np.shape(step.values) == shape
+                ):
+                    for pools, own_lines in zip(self.pools, lines, strict=True):
+                        for i, feature in enumerate(pools.features):
+                            bins[feature] = pools.rebinned(i, own_lines)
+                    return self.workspace.score(step.values, bins)
+            return step.predict(X)
 
         return output

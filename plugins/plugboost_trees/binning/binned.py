@@ -33,6 +33,7 @@ class Binned:
 
     Attributes:
         features: A `FEATURE` each, and a last one that marks where cells and entries end.
+        pooled: For each feature, whether its bins are pools of levels, which `recode` changes.
         arrays: What the kernels read, by its name in a `WORK` record.
     """
 
@@ -50,13 +51,15 @@ class Binned:
         own["n_cells"] = -(-(coder.sizes + 1 + coder.categorical) // LANES) * LANES
         self.features["cell"][1:] = np.cumsum(own["n_cells"])
         self.n_cells = int(self.features["cell"][-1]) + LANES
+        levels = data.levels[coder.columns]
+        self.pooled = (levels > 0) & (coder.sizes > 0) & (coder.tables[:, 0] >= levels)
         self.arrays = {"tables": coder.tables}
         if self.sparse:
             bundles = np.arange(len(own))
             self.features["tally"][1:] = np.cumsum(own["n_cells"] + LANES)
         else:
             self.arrays["columns"] = code_columns(coder, data.X, data.team)
-            bundles = bundle(own, self.arrays["columns"])
+            bundles = bundle(own, self.arrays["columns"], self.pooled)
             self.features["tally"] = STRIDE * np.append(bundles, bundles[-1] + 1)
         firsts = np.searchsorted(bundles, range(bundles[-1] + 2))  # Each bundle's first feature.
         self._count_threads(data)
@@ -68,6 +71,13 @@ class Binned:
         for name in "data", "width", "starts":
             self.blocks[name] = np.repeat(self.wide[name], self.n_parts)
         self.blocks["data"] += narrow_ends[:-1] - np.repeat(ends[:-1], self.n_parts)
+
+    def recode(self, feature: int, bins: np.ndarray) -> None:
+        """Give a dense, pooled feature's rows other bins, none above ``n_edges + 1``."""
+        self.arrays["columns"][feature] = bins
+        block = np.searchsorted(self.wide["stop"], feature, side="right")
+        byte = (self.features["tally"][feature] - self.wide["tally"][block]) // STRIDE
+        self._by_row[block][byte :: self.wide["width"][block]] = bins
 
     def _count_threads(self, data: pb.Data) -> None:
         """Set how many trees grow at once, and on how many threads each."""

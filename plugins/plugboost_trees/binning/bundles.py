@@ -12,15 +12,17 @@ from plugboost_trees.compiled.lanes import LANES
 ROWS_A_COMBINATION = 12
 
 
-def bundle(features: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def bundle(features: np.ndarray, columns: np.ndarray, alone: np.ndarray) -> np.ndarray:
     """Set the features' digits, given their bins; return each one's bundle, counted from 0.
 
     Neighbours are bundled, so those of few bins should be together. The first of a bundle is its
-    highest digit. The last is padded to whole lanes, which makes the sums quick.
+    highest digit. The last is padded to whole lanes, which makes the sums quick. Features whose
+    bins will change are left `alone`.
     """
     most = min(columns.shape[1] // ROWS_A_COMBINATION, 256)
     features["lowest"] = columns.min(axis=1, initial=1)  # Bin 0 is only for missing values.
     features["n_digits"] = columns.max(axis=1, initial=1) - features["lowest"] + 1
+    features["lowest"][alone], features["n_digits"][alone] = 0, 256
     weights, size = [], 257
     for n_digits in features["n_digits"][::-1].tolist():
         if size * n_digits <= most:

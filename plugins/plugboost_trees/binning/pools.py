@@ -41,8 +41,7 @@ class Pools:
 
     @classmethod
     def of(cls, data: pb.Data, binned: Binned) -> list["Pools"]:
-        coder, levels = binned.coder, data.levels[binned.coder.columns]
-        pooled = np.flatnonzero((levels > 0) & (coder.sizes > 0) & (coder.tables[:, 0] >= levels))
+        coder, pooled = binned.coder, np.flatnonzero(binned.pooled)
         return [
             cls(data, binned, column, pooled[coder.columns[pooled] == column].tolist())
             for column in np.unique(coder.columns[pooled]).tolist()

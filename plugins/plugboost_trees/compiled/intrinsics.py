@@ -6,6 +6,7 @@ counts, which threads would fight over, and a compilation for each layout of eac
 
 import sys
 from collections.abc import Callable
+from ctypes import c_size_t
 from typing import Any
 
 import numba
@@ -136,8 +137,14 @@ def bits_of(_: Any, value: Any) -> Any:
     return types.int64(types.float64), lambda c, builder, s, args: builder.bitcast(args[0], _I64)
 
 
+_DATA = object.__basicsize__  # In numpy's C interface, an array's first field is its address.
+
+
 def address(array: np.ndarray) -> int:
-    return array.ctypes.data
+    """``array.ctypes.data``, which would take a tenth of a small table's round."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"A kernel needs a numpy array, not {type(array).__name__}.")
+    return c_size_t.from_address(id(array) + _DATA).value
 
 
 def aligned(size: int, dtype: Any) -> np.ndarray:

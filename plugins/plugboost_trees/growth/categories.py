@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from plugboost.jit import inner
-from plugboost_trees.compiled.intrinsics import f64, i64
+from plugboost_trees.compiled.intrinsics import bits_of, f64, i64
+from plugboost_trees.compiled.lanes import LANES, count, floats, floats_at, put
 from plugboost_trees.growth.scoring import score_splits
 
 # A set of levels is the easiest split to overfit, so it is held back, in average rows: a level
@@ -16,6 +19,7 @@ FEW_LEVELS = 4
 # The best set gains by chance alone, in units of `w.chance`: 2 / pi for each level if it is half of
 # them, and less beyond `MAX_SET`. What exceeds a search among numbers is taken off its score.
 HALF_GAIN, FURTHER_GAIN, USUAL_GAIN = 0.64, 0.3, 20.0
+_NOT_ZERO = 1e-300  # Keys must be normal floats: another library may have the others taken for 0.
 # Multiples of these fall evenly between 0 and 1, and independently of each other.
 STRIDES = (0.6180339887, 0.4142135624, 0.7320508076, 0.3027756377)
 
@@ -92,20 +96,26 @@ def _order_levels(w: Any, f: Any, cells: Any, least: float, unit: float, scratch
 
     Returns the number of levels, that or the length of each run, and whether they are few.
     """
-    sums, keys = i64(scratch), f64(scratch + 8 * 512)
+    sums, keys = i64(scratch), scratch + 8 * 512
     order, ranked = i64(scratch + 8 * 1024), i64(scratch + 8 * 1280)
     mask, few, n = (1 << w.bits) - 1, f.n_edges <= FEW_LEVELS, 0
     for level in range(0 if f.first else 1, f.n_edges + 1):
         h = cells[level] & mask
         if h > 0 and (few or h >= 0.95 * least):
-            key, place = (cells[level] >> w.bits) / (h + LEVEL_ROWS * unit), n
-            while place and keys[place - 1] > key:
-                keys[place], ranked[place] = keys[place - 1], ranked[place - 1]
-                place -= 1
-            keys[place], ranked[place] = key, level
+            # The level goes in a key's last bits, so that none are equal and ties keep their order.
+            key = bits_of((cells[level] >> w.bits) / (h + LEVEL_ROWS * unit) + _NOT_ZERO)
+            i64(keys)[n], order[n] = (key & ~255) | ((level ^ (key >> 63)) & 255), level
             n += 1
+    put(keys + 8 * n, floats(np.inf))
+    for i in range(n):  # Counting the lower keys takes no branch, where sorting would miss many.
+        key_of_level, place = f64(keys)[i], 0
+        for at in range(keys, keys + 8 * n, 8 * LANES):
+            place += count(key_of_level > floats_at(at))
+        ranked[place] = order[i]
     half = n if few else min(MAX_SET, (n + 1) >> 1)
-    for i in range(half if few else 2 * half):
-        order[i] = ranked[i if i < half else n - 1 - (i - half)]
-        sums[i] = cells[order[i]] + (0 if few or i % half == 0 else sums[i - 1])
+    low = high = 0
+    for i in range(half):
+        order[i], order[half + i] = ranked[i], ranked[n - 1 - i]
+        sums[i] = low = cells[order[i]] + (0 if few else low)
+        sums[half + i] = high = cells[order[half + i]] + high
     return n, half, few

@@ -109,7 +109,7 @@ class Grower:
         """Grow an output's tree, as `grow` would."""
         self.work = address(self.works[output:])
         self._run(stages.MEASURE)
-        self._share(self.arrays["totals"][output, :3])
+        self._share(self.arrays["magnitudes"])
         if not stages.choose_scales(self.work):
             return
         leaves = self._split_best_first(self._root())

@@ -7,15 +7,16 @@ import numpy as np
 from plugboost.jit import Routine, inner
 from plugboost_trees.binning.layout import feature_at
 from plugboost_trees.compiled.intrinsics import call, call4, f64, i32, i64
+from plugboost_trees.format import SPLIT
 from plugboost_trees.growth.histograms import FILL, MERGE, SCAN
+from plugboost_trees.growth.replay import move_at
 from plugboost_trees.growth.scoring import soft_threshold
 from plugboost_trees.growth.splitting import beats, set_penalties, value_of
 from plugboost_trees.growth.state import MEMORY, candidate_at, leaf_at, round_at, work_at
-from plugboost_trees.predict.replay import move_at
 from plugboost_trees.predict.walk import split_at
 
 KEY_FACTOR = 0x2545F4914F6CDD1D  # Odd and large, so that no two paths are likely to share a key.
-_MEMORY_WORDS = MEMORY.itemsize // 8
+_MEMORY_WORDS, _SPLIT_BYTES = MEMORY.itemsize // 8, SPLIT.itemsize
 
 
 @Routine
@@ -86,6 +87,8 @@ def begin(w: Any, thread: int) -> None:
     w.sampled, w.n_sampled, w.n_runs = now.sampled, now.n_sampled, -(-now.n_sampled // w.run)
     w.leaf_ids = now.leaf_ids + k * w.n_rows if now.leaf_ids else 0
     w.label, w.fill, w.round, w.n_leaves = now.label, now.fill, now.round, 0
+    w.splits = now.splits + k * (w.max_leaves - 1) * _SPLIT_BYTES
+    w.totals = now.totals + 8 * k * w.max_leaves
     w.seed = now.seed + (k << 32)  # It is hashed before use.
 
 
@@ -101,8 +104,8 @@ def deal(w: Any, node: int, left: int, right: int) -> int:
 
 @inner
 def add_magnitudes(w: Any) -> None:
-    """Leave in `w.totals` the sum of the absolute gradients, that of the hessians, and the rows."""
-    totals = f64(w.totals)
+    """Leave the sum of the absolute gradients, of the hessians, and the rows in `w.magnitudes`."""
+    totals = f64(w.magnitudes)
     totals[0], totals[1], totals[2] = 0.0, 0.0, w.n_sampled
     for part in range(w.n_runs):
         totals[0] += f64(w.sums)[8 * part]
@@ -115,7 +118,7 @@ def choose_scales(w: Any) -> bool:
 
     Returns whether the derivatives keep their contract, which all workers see alike.
     """
-    totals = f64(w.totals)
+    totals = f64(w.magnitudes)
     leaf_at(w.leaves, 0).count = n_rows = np.int64(totals[2])
     if w.hessian:
         w.bits, w.hessian_scale = 32, 2.0**31 / totals[1]
@@ -274,7 +277,7 @@ def find_leaves(w: Any) -> None:
 @inner
 def finish(w: Any) -> None:
     """Leave in `w.totals` each leaf's gradient, then hessian, then value."""
-    n, totals, stride = w.n_leaves, f64(w.totals), w.max_leaves
+    n, totals, stride = w.n_leaves, f64(w.totals), w.n_outputs * w.max_leaves
     sums, mask = f64(w.sums), (1 << w.bits) - 1
     units = w.hessian_scale / w.gradient_scale
     for number in range(n):

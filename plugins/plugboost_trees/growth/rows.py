@@ -17,8 +17,8 @@ from plugboost_trees.compiled.lanes import (
     put,
     total,
 )
+from plugboost_trees.growth.replay import BLOCK, replay
 from plugboost_trees.growth.state import candidate_at, span_at, work_at
-from plugboost_trees.predict.replay import BLOCK, replay
 
 STRETCHES = 3
 # Added to a whole number of under 51 bits, this leaves it in the sum's low bits. AVX2 has no
@@ -172,7 +172,7 @@ def label_by_replay(work: int, shard: int, thread: int) -> None:
     for block in range(n_blocks * shard // w.n_shards, n_blocks * (shard + 1) // w.n_shards):
         first = block * BLOCK
         n, bins = min(BLOCK, w.n_rows - first), w.columns + first
-        replay(w.moves, w.n_leaves - 1, np.int64(0), bins, w.n_rows, n, w.leaf_ids + first)
+        replay(w.moves, w.n_leaves - 1, bins, w.n_rows, n, w.leaf_ids + first)
 
 
 @Routine

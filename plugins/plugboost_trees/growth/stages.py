@@ -15,7 +15,7 @@ MEASURE, QUANTISE, PARTITION, FILL, SCAN, LABEL = range(6)
 def run(work: int, stage: int, a: int, b: int, c: int) -> int:
     """Take a stage that threads share.
 
-    - `MEASURE`: leave this process's magnitudes in `w.totals`.
+    - `MEASURE`: leave this process's magnitudes in `w.magnitudes`.
     - `QUANTISE`: pack the derivatives, and return this process's total cell.
     - `PARTITION`: deal the rows of the node `a` to the nodes `b` and `c`.
     - `FILL`: sum this process's rows of the node `a` in its histogram.

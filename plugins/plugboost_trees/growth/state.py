@@ -34,7 +34,7 @@ SPAN = record("start stop")
 MEMORY = record(
     """
     packed rows rights spans column histograms partials free scratch
-    leaves best candidates ranking counts sums
+    leaves best candidates ranking counts sums magnitudes
     """
 )
 
@@ -42,7 +42,7 @@ MEMORY = record(
 ROUND = record(
     """
     gradient gradient_step hessian hessian_step constant
-    sampled n_sampled leaf_ids label fill seed round
+    sampled n_sampled leaf_ids label fill seed round splits totals
     """
 )
 
@@ -54,7 +54,7 @@ WORK = record(
     " ".join(MEMORY.names or ())
     + """
     address output memories this_round signals
-    n_rows first_row n_columns n_blocks n_wide n_parts n_cells n_features sparse n_slots
+    n_outputs n_rows first_row n_columns n_blocks n_wide n_parts n_cells n_features sparse n_slots
     n_threads n_shards shard_rows run scratch_bytes tallies bounds slice_rows
     max_leaves n_nodes max_depth min_rows constrained
     features blocks wide_blocks columns entry_rows entry_bins tables orders

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from plugboost_trees.binning.coding import layout
-from plugboost_trees.compiled.intrinsics import address, aligned
+from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
 from plugboost_trees.inputs import checked_matrix
-from plugboost_trees.predict import masks, replay, soundness
+from plugboost_trees.predict import masks, soundness
 from plugboost_trees.predict.program import Program
 from plugboost_trees.predict.walk import FOREST, walk, walk_sparse
 
@@ -83,14 +83,3 @@ def _starts(counts: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=starts[1:])
     return starts
-
-
-def add_trees(
-    trees: np.ndarray, moves: np.ndarray, values: np.ndarray, bins: np.ndarray, scores: np.ndarray
-) -> None:
-    """Replay `trees` on ``bins[feature, row]``, and add to column-major `scores`."""
-    scratch = aligned(replay.BLOCK, np.uint8)
-    replay.add_trees(
-        address(trees), len(trees), address(moves), address(values), address(bins),
-        bins.strides[0], len(scores), address(scores), scores.strides[1], address(scratch),
-    )  # fmt: skip

@@ -8,8 +8,9 @@ grows with the leaves and not the depth, and a leaf's id must fit in a byte.
 
 import numpy as np
 
-from plugboost.jit import inner, kernel
-from plugboost_trees.compiled.intrinsics import f64, i64, records, u8
+from plugboost.jit import Routine, inner, kernel
+from plugboost_trees.compiled.intrinsics import f64, records, u8
+from plugboost_trees.growth.state import work_at
 
 MAX_LEAVES = 256
 BLOCK = 2048
@@ -31,11 +32,11 @@ move_at = records(MOVE)
 
 
 @inner
-def replay(moves: int, n_moves: int, root: int, bins: int, stride: int, n: int, out: int) -> None:
+def replay(moves: int, n_moves: int, bins: int, stride: int, n: int, out: int) -> None:
     """Write `n` rows' leaves to `out`. A feature's bins are `stride` bytes after the last one's."""
     leaves = u8(out)
     for i in range(n):
-        leaves[i] = root
+        leaves[i] = 0
     for position in range(n_moves):
         move = move_at(moves, position)
         column, leaf, new = u8(bins + move.feature * stride), move.leaf, move.new
@@ -54,35 +55,38 @@ def replay(moves: int, n_moves: int, root: int, bins: int, stride: int, n: int, 
 
 
 @kernel
-def add_leaf_values(leaves: int, values: int, n: int, out: int) -> None:
-    scores, ids, table = f64(out), u8(leaves), f64(values)
-    for i in range(n):
-        scores[i] += table[ids[i]]
-
-
-@kernel
-def add_trees(
-    trees: int,
-    n_trees: int,
-    moves: int,
+def add_leaf_values(
+    leaves: int,
     values: int,
-    bins: int,
-    stride: int,
+    n_values: int,
+    scores: int,
+    step: int,
     n_rows: int,
-    out: int,
-    out_stride: int,
-    scratch: int,
+    first: int,
+    stop: int,
+    n_outputs: int,
 ) -> None:
-    """Add trees to scores. A row of `trees` is: first move, moves, root, first value, output."""
-    for first in range(0, n_rows, BLOCK):
-        n = min(BLOCK, n_rows - first)
-        for position in range(n_trees):
-            tree = i64(trees + 40 * position)
-            own = moves + tree[0] * _MOVE_BYTES
-            replay(own, tree[1], tree[2], bins + first, stride, n, scratch)
-            add_leaf_values(
-                scratch, values + 8 * tree[3], n, out + tree[4] * out_stride + 8 * first
-            )
+    """Add ``values[output, leaf]`` to some rows' scores, whose outputs are `step` bytes apart."""
+    for k in range(n_outputs):
+        own, ids, table = (
+            f64(scores + k * step),
+            u8(leaves + k * n_rows),
+            f64(values + 8 * k * n_values),
+        )
+        for row in range(first, stop):
+            own[row] += table[ids[row]]
 
 
-_MOVE_BYTES = MOVE.itemsize
+@Routine
+def score_rows(
+    works: int, n_outputs: int, values: int, bins: int, n_rows: int, scores: int
+) -> None:
+    """Write the latest trees' outputs on other rows' `bins`. `values` has one tree after another."""
+    for k in range(n_outputs):
+        w, own = work_at(works, k), f64(scores + 8 * k * n_rows)
+        for first in range(0, n_rows, BLOCK):
+            n = min(BLOCK, n_rows - first)
+            replay(w.moves, w.n_leaves - 1, bins + first, n_rows, n, w.scratch)
+            for i in range(n):
+                own[first + i] = f64(values)[u8(w.scratch)[i]]
+        values += 8 * w.n_leaves
