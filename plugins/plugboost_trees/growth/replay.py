@@ -81,7 +81,7 @@ def add_leaf_values(
 def score_rows(
     works: int, n_outputs: int, values: int, bins: int, n_rows: int, scores: int
 ) -> None:
-    """Write the latest trees' outputs on other rows' `bins`. `values` has one tree after another."""
+    """Write the latest trees' outputs on some `bins`. `values` has one tree after another."""
     for k in range(n_outputs):
         w, own = work_at(works, k), f64(scores + 8 * k * n_rows)
         for first in range(0, n_rows, BLOCK):

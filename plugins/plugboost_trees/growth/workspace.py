@@ -139,7 +139,7 @@ class Workspace:
         sample: pb.Sample,
         leaves: np.ndarray | None,
     ) -> tuple[Trees, np.ndarray]:
-        """A tree for each output, and its leaves' gradients, hessians and values, padded with zeros.
+        """A tree for each output, and its leaves' gradients, hessians and values, then zeros.
 
         If all rows' `leaves` are to be written, rounding does not show in those totals.
         """
