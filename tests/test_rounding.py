@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.dummy import DummyRegressor
 from test_cluster_agreement import fit_apart
 from test_costs import TEST, TRAIN, TREE, N, X, fee, fit, pinball, tukey
 
@@ -87,3 +88,12 @@ def test_all_workers_round_alike():
     model = pb.BoostingRegressor(bid, TREE, n_estimators=5, random_state=0)
     models = fit_apart(model, pd.DataFrame(X[TRAIN]), COUNTS[TRAIN], None)
     assert {each.link_ for each in models} == {pb.links.Rounded(1.0)}
+
+
+def test_a_comparison_scores_the_rounded_predictions_and_says_so():
+    model = pb.BoostingRegressor(bid, TREE, n_estimators=10, random_state=0)
+    split = np.arange(N)[TRAIN], np.arange(N)[TEST]
+    result = pb.compare(model, X, COUNTS, [DummyRegressor()], [split])
+    by_hand = bid(COUNTS[TEST], model.fit(X[TRAIN], COUNTS[TRAIN]).predict(X[TEST])).mean()
+    assert result.rows["plugboost"]["loss"] == pytest.approx(by_hand)
+    assert "rounds its predictions to multiples of 1" in repr(result)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from plugboost import Ensemble, Team, registry
+from plugboost import Ensemble, Team, links, registry
 from plugboost.comparison.folds import OuterFold
 from plugboost.comparison.trials import Trials
 from plugboost.toolkit import ResolvedLoss, Source, as_raw, calibrate, read_offset
@@ -178,8 +178,16 @@ class OwnModel(Contender):
                 shown = raw + shift * (mark == model.n_rounds_)
                 yield mark, seconds[mark], rescored(shown, model.link_, fold.resolved)
 
-        notes = ["After the last round it rescaled its predictions, to meet the training total."]
-
+        notes = []
+        if shift.any() and not hasattr(model, "cv"):
+            notes += [
+                "After the last round it rescaled its predictions, to meet the training total."
+            ]
+        if isinstance(model.link_, links.Rounded):
+            notes += [
+                f"It rounds its predictions to multiples of {model.link_.unit:g}, and rivals do "
+                "not. To give them the same, round in the formula."
+            ]
         return FittedContender(
             lambda X: rescored(model.predict_raw(X), model.link_, fold.resolved),
             (model.schema_, model.ensemble_),
@@ -188,7 +196,7 @@ class OwnModel(Contender):
             stages,
             dict(Counter(model.learners_)),
             model.get_params(deep=False) | {key: model.component(key) for key in DEFAULTED},
-            notes if shift.any() and not hasattr(model, "cv") else [],
+            notes,
             self.same_loss,
         )
 
