@@ -15,7 +15,7 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import plugboost as pb
-from plugboost.explaining.sampling import estimate
+from plugboost.explaining.sampling import estimate, own_estimate
 
 
 def shapley(worth, n_players):
@@ -132,6 +132,36 @@ def test_other_steps_are_estimated_closely_and_marked(learner):
     closer = model.explain(X[:10], background=X)
     assert np.abs(closer.values - expected).mean() < 0.05 * np.abs(expected).mean()
     assert_adds_up(model, X[:10], found)
+
+
+@pytest.mark.parametrize("shape", ["gaussian", "laplace"])
+def test_a_kernels_own_chains_are_those_of_its_predictions(shape):
+    X, y = table()
+    model = fit(f"kernel(shape='{shape}', n_landmarks=43)", X, y, loss="normal", n_estimators=3)
+    ((_, (step,)),), matrix = model.ensemble_.packed, model.read(X)[0]
+    given = matrix[:12], matrix[12:40], np.arange(5), 3
+    pairs = zip(own_estimate(step, *given), estimate(step.predict, *given), strict=True)
+    for found, expected in pairs:
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_the_default_background_follows_columns_that_go_together():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 1)) + 0.4 * rng.normal(size=(2000, 4))
+    X[:, 3] = X[:, 3] ** 2
+    y = X[:, 0] * X[:, 1] + np.sin(X[:, 2]) * X[:, 3]
+    model = fit("kernel(n_landmarks=64)", X, y)
+    expected = against(model, X[:8], X)
+    apart = model.explain(X[:8], background=rng.permuted(X[:200], axis=0)).values
+    assert np.abs(model.explain(X[:8]).values - expected).mean() < 0.07 * np.abs(expected).mean()
+    assert np.abs(apart - expected).mean() > 0.25 * np.abs(expected).mean()
+
+
+def test_the_background_is_no_nearer_to_training_rows_than_to_others():
+    X = np.random.default_rng(0).normal(size=(800, 10))
+    background = fit("kernel(n_landmarks=9)", X[:400], X[:400, 0], n_estimators=1).background_
+    nearest = np.linalg.norm(X[:, None] - background, axis=2).min(axis=1)
+    assert np.median(nearest[:400]) > 0.9 * np.median(nearest[400:]) and nearest.min() > 0.5
 
 
 def test_the_estimate_is_exact_for_pairs_and_joins_columns_of_one_source():

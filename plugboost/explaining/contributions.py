@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
-from plugboost.explaining.sampling import estimate
+from plugboost.explaining.sampling import estimate, own_estimate
 from plugboost.learners.step import Step, describe
 from plugboost.table.view import View
 
-BLOCK_ROWS, ESTIMATED_BLOCK_ROWS = 512, 32
+BLOCK_ROWS, ESTIMATED_BLOCK_ROWS = 512, 128
 BLOCK_CELLS = 2**22
 MIN_SHARE = 4
 MAX_CELLS = 500_000_000
@@ -32,21 +33,26 @@ def contributions(
         )
     values, packed = np.zeros(shape), ensemble.packed
     backgrounds = deal(ensemble, background)
+    seeds = {view: spawn_seed(seed, "view", place) for place, view in enumerate(backgrounds)}
 
     def add(rows: slice) -> tuple[np.ndarray, set[View]]:
         base, estimated = ensemble.constant.copy(), set()
         for view, steps in packed:
             seen, rest = view(X[rows]), []
             for step in steps:
-                if (found := step.contributions(seen, view.source)) is None:
+                found = step.contributions(seen, view.source)
+                if found is None and (background := backgrounds[view]) is not None:
+                    estimated.add(view)
+                    given = dense(seen), dense(view(background)), view.source, seeds[view]
+                    found = own_estimate(step, *given)
+                if found is None:
                     rest.append(step)
                 else:
                     base += _credit(values[rows], view, found, step)
             if rest:
                 against, players = prepare_estimate(backgrounds[view], view, rest)
-                found = estimate(partial(total, rest), dense(seen), against, players, seed)
+                found = estimate(partial(total, rest), dense(seen), against, players, seeds[view])
                 base += _credit(values[rows], view, found, rest[0])
-                estimated.add(view)
         return base, estimated
 
     base, estimated = add(slice(1))  # One row tells how costly the others will be.

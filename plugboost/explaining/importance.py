@@ -13,6 +13,8 @@ from plugboost.table.view import View
 if TYPE_CHECKING:
     from plugboost.estimators.model import Model
 
+N_SWAPS = 4  # Of each column in each background row.
+
 
 def importances(model: "Model") -> np.ndarray:
     """Each learner gets the fall in loss of its rounds, and its steps divide that among columns."""
@@ -63,8 +65,9 @@ def _shares(view: View, steps: Sequence[Step], background: Any) -> np.ndarray:
         np.add.at(joined.swapaxes(0, 1), firsts[player], values.swapaxes(0, 1))
         return _relative(joined).var(axis=0).sum(axis=1)
     X, players = prepare_estimate(background, view, steps)
+    X = np.random.default_rng(0).permutation(X)  # In a background, neighbours are alike.
     before = total(steps, X)
-    changes = np.zeros((n_columns, min(len(X) - 1, 8), *before.shape))
+    changes = np.zeros((n_columns, min(len(X) - 1, N_SWAPS), *before.shape))
     others = np.array([np.roll(X, shift + 1, axis=0) for shift in range(changes.shape[1])])
     for column in np.unique(players, return_index=True)[1]:
         swapped = np.where(players == players[column], others, X)

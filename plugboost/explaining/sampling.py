@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from plugboost.learners.step import Step
+
 BATCH_CELLS = 2**19
+N_ROTATIONS = 4
 
 
 def estimate(
@@ -22,12 +25,12 @@ def estimate(
     the same chains, so a row's values do not depend on the rows beside it.
     """
     _, credited, player = np.unique(sources, return_index=True, return_inverse=True)
-    n_players, rng = len(credited), np.random.default_rng(seed)
+    n_players = len(credited)
     ends, starts = predict(X), predict(background)
     totals = np.zeros((n_players, *ends.shape))
     batch = max(BATCH_CELLS // X.size, 1)
-    for row, start in zip(background, starts, strict=True):
-        forward = rng.permutation(n_players)
+    orders = _orders(len(background), n_players, seed)
+    for row, start, forward in zip(background, starts, orders, strict=True):
         # Link k of the two chains together has the first k players, or all but those.
         turn = np.argsort(forward)[player]
         counts = np.tile(np.arange(1, n_players), 2)
@@ -44,3 +47,26 @@ def estimate(
     values = np.zeros((*X.shape, ends.shape[1]))
     values[:, credited] = totals.transpose(1, 0, 2) / (2 * len(background))
     return values, starts.mean(axis=0)
+
+
+def own_estimate(
+    step: Step, X: np.ndarray, background: np.ndarray, sources: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The same from `Step.estimate`, if the step has one, and made to add up exactly."""
+    if type(step).estimate is Step.estimate or len(np.unique(sources)) < len(sources):
+        return None
+    orders = _orders(len(background), len(sources), seed)
+    if (values := step.estimate(X, background, orders)) is None:
+        return None
+    base = step.predict(background).mean(axis=0)
+    lacking, sizes = step.predict(X) - base - values.sum(axis=1), np.abs(values)
+    sizes += ~sizes.any(axis=1, keepdims=True)
+    return values + sizes / sizes.sum(axis=1, keepdims=True) * lacking[:, None], base
+
+
+def _orders(n_orders: int, n_players: int, seed: int) -> np.ndarray:
+    """Random orders. A few in a row are rotations of one, so each player comes early and late."""
+    turns = np.tile(np.arange(n_players), (-(-n_orders // N_ROTATIONS), 1))
+    turns = np.random.default_rng(seed).permuted(turns, axis=1)
+    rotated = [np.roll(turns, n_players * i // N_ROTATIONS, axis=1) for i in range(N_ROTATIONS)]
+    return np.stack(rotated, axis=1).reshape(-1, n_players)[:n_orders]

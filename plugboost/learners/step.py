@@ -72,6 +72,19 @@ class Step:
         """
         return None
 
+    def estimate(
+        self, X: np.ndarray, background: np.ndarray, orders: np.ndarray
+    ) -> np.ndarray | None:
+        """What each column changes, if that can be found sooner than by `predict`; or None.
+
+        Each background row is turned into each row of `X` by swapping one column at a time: once
+        in that background row's order of the columns, and once in the reverse.
+
+        Returns:
+            The mean changes, of shape ``(rows, columns, outputs)``. They may be a little rough.
+        """
+        return None
+
     def importances(self, n_columns: int) -> np.ndarray | None:
         """How much each column does in this step, in any unit; or None to have that estimated."""
         return None

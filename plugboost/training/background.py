@@ -1,15 +1,22 @@
 """Made-up rows that stand for the training table, so that a model need not keep any real one."""
 
+import hashlib
 import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
+from scipy.spatial import KDTree
 
 from plugboost.ensemble import Ensemble
 from plugboost.learners.step import Step, unwrapped
 
-N_ROWS = 64
+# Rows by features. More features need more rows for an estimate within a twentieth, but its time
+# goes by the background's cells.
+N_ROWS = {8: 128, 16: 256, 20: 256, 40: 128, 80: 64}
+GROUP_ROWS = 16  # Neighbours around which a row is drawn. None of them has much say.
+BLUR = 0.1  # In normal scores: it hides what a group's rows agree in.
+MAX_JOINT_FEATURES = 256  # More are too many for so few rows to show how they go together.
 SAMPLE_ROWS = 4096
 MAX_CELLS = 2**20
 MIN_SLICE = 5
@@ -21,8 +28,8 @@ def summarise(
     """A background for the steps that need one; None if none does.
 
     Each feature's sorted values are cut into equal slices, and each slice gives one row its mean,
-    its middle category, or NaN. Then each feature is shuffled on its own: a Latin hypercube.
-    No row weighs more than a fifth of a slice.
+    its middle category, or NaN. No row weighs more than a fifth of a slice. Each feature's values
+    are then put in an order of their own, so that the features go together as in training.
     """
     views = {
         term.view for term in ensemble.terms if not _explains_itself(type(unwrapped(term.step)))
@@ -32,7 +39,9 @@ def summarise(
     rng = np.random.default_rng(0)
     weight = np.ones(X.shape[0]) if weight is None else _capped(weight)
     n_slices = _effective_rows(X, weight) // MIN_SLICE
-    n_rows = int(np.clip(min(MAX_CELLS // X.shape[1], n_slices), 2, N_ROWS))
+    wanted = int(np.interp(X.shape[1], [*N_ROWS], [*N_ROWS.values()]))
+    wanted = min(wanted, MAX_CELLS // X.shape[1])
+    n_rows = max(min(wanted, n_slices), 2)
     size = min(SAMPLE_ROWS, 4 * X.shape[0]) // n_rows * n_rows
     mass = np.cumsum(weight)
     # One draw from each stratum, so that an order in the rows does not bias the sample.
@@ -45,7 +54,40 @@ def summarise(
     else:
         for some in np.array_split(features, -(-len(features) * size // MAX_CELLS)):
             background[:, some] = _slices(X[np.ix_(rows, some)], n_rows, levels[some] > 0)
-    return rng.permuted(background if n_slices >= 2 else _rounded(background, levels), axis=0)
+    if n_slices < 2:
+        return rng.permuted(_rounded(background, levels), axis=0)
+    background = np.repeat(background, max(wanted // n_rows, 1), axis=0)
+    if len(features) <= MAX_JOINT_FEATURES:
+        sample = X[np.unique(rows)][:, features]
+        sample = np.array(sample.toarray() if sparse.issparse(X) else sample, np.float64, order="C")
+        if (draws := _draw_ranks(sample, len(background))) is not None:
+            background[:, features] = np.take_along_axis(background[:, features], draws, axis=0)
+            return background
+    return rng.permuted(background, axis=0)
+
+
+def _draw_ranks(sample: np.ndarray, n_draws: int) -> np.ndarray | None:
+    """Each column's ranks among rows that are drawn around groups of the sample's distinct rows.
+
+    A draw has its group's mean and covariance. Neighbouring draws are alike, so every fifth of them
+    still covers the table evenly. What seeds them is not in the model.
+    """
+    as_bytes = sample.view(np.dtype((np.void, sample.strides[0])))
+    sample = sample[np.sort(np.unique(as_bytes, return_index=True)[1])]
+    if len(sample) < 2 * GROUP_ROWS:
+        return None
+    ranks = np.empty(sample.shape)
+    for column, x in enumerate(sample.T):
+        _, place, counts = np.unique(x, return_inverse=True, return_counts=True)
+        ranks[:, column] = special.ndtri((np.cumsum(counts) - counts / 2) / len(x))[place]
+    rng = np.random.default_rng(int.from_bytes(hashlib.sha256(ranks.tobytes()).digest(), "little"))
+    order = KDTree(ranks, GROUP_ROWS).indices
+    firsts = np.linspace(0, len(order) - GROUP_ROWS, n_draws).astype(np.intp)
+    groups = ranks[order[firsts[:, None] + np.arange(GROUP_ROWS)]]
+    means = groups.mean(axis=1, keepdims=True)
+    signs = rng.choice([-1, 1], (n_draws, GROUP_ROWS, 1)) / math.sqrt(GROUP_ROWS)
+    draws = means[:, 0] + (signs * (groups - means)).sum(axis=1)
+    return (draws + BLUR * rng.normal(size=draws.shape)).argsort(axis=0).argsort(axis=0)
 
 
 def _capped(weight: np.ndarray) -> np.ndarray:

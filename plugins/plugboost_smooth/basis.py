@@ -39,6 +39,12 @@ class Basis:
         """The function from `X` to ``features(X) @ coef``, in a new array."""
         return serial_blas()(lambda X: self.features(X) @ coef)
 
+    def estimate(
+        self, X: Any, background: Any, orders: np.ndarray, coef: np.ndarray
+    ) -> np.ndarray | None:
+        """`plugboost.Step.estimate` for ``features(X) @ coef``."""
+        return None
+
     def reads(self, coef: np.ndarray) -> np.ndarray:
         """The columns on which ``features(X) @ coef`` depends."""
         raise NotImplementedError

@@ -9,10 +9,12 @@ import numpy as np
 
 import plugboost as pb
 from plugboost_smooth.basis import Basis, plus_product
+from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
 
 SHAPES = ("gaussian", "laplace")
 MAX_LANDMARKS = 8192
+MAX_NOISE = 1e-3  # Of a function's range. Huge coefficients that cancel need double precision.
 MAX_AXIS_FEATURES = 32  # On average. It keeps an embedding in proportion to its stored factors.
 
 
@@ -120,6 +122,32 @@ class Landmarks(Basis):
             return out
 
         return times
+
+    @serial_blas()
+    def estimate(
+        self, X: Any, background: Any, orders: np.ndarray, coef: np.ndarray
+    ) -> np.ndarray | None:
+        from plugboost_smooth import chains
+
+        points, columns = self.points, self.inputs.columns
+        size = np.abs(coef).max(axis=0, initial=1e-300)
+        coef, lengths = coef / size, (points * points).sum(axis=1)
+        noise = chains.ROUNDING * (1 + lengths.mean()) * np.linalg.norm(coef)
+        if not noise < MAX_NOISE * np.ptp(self.product(coef)(background), axis=0).max():
+            return None
+        slots, shares = self.inputs.locate(np.vstack([X, background]))
+        table = np.hstack([self.embedding @ (-2 * points.T), self.embedding], dtype=np.float32)
+        places = np.zeros((slots.shape[1], table.shape[1]), np.float32)
+        places[:, : len(points)] = lengths
+        own = np.zeros((len(X), len(columns), coef.shape[1]))
+        chains.follow(
+            slots.T.copy(), shares.T.astype(np.float32, "C"), len(X),
+            np.argsort(np.argsort(orders)[:, columns]).copy(), table, places,
+            coef.T.astype(np.float32, "C"), self.shape == "laplace", own,
+        )  # fmt: skip
+        values = np.zeros((*X.shape, coef.shape[1]))
+        values[:, columns] = own * (size / (2 * len(background)))
+        return values
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
         return self.inputs.reads(self.embedding)

@@ -71,6 +71,9 @@ class Expansion(pb.Step):
         values = additive(self.basis.features(X), self.mean, self.coef, source, X.shape[1])
         return values, self.intercept
 
+    def estimate(self, X: Any, background: Any, orders: np.ndarray) -> np.ndarray | None:
+        return self.basis.estimate(X, background, orders, self.coef)
+
     def reads(self) -> np.ndarray:
         return self.basis.reads(self.coef)
 
