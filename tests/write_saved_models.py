@@ -40,6 +40,9 @@ MODELS = {
     "2-aft": ("stump", {"loss": "aft(distribution='weibull')", "offset": "noise"}),
     "2-cox": ("stump", {"loss": "cox"}),
     "3-factored-landmarks": (PLAIN_LEARNERS["laplace"], {}),
+    "3-statistics": ("encoded(min_levels=2)", {}),
+    "3-combinations": ("combined(n_combined=4)", {"loss": "normal"}),
+    "3-symmetric": ("symmetric(depth=3)", {"cls": pb.BoostingClassifier}),
     "3-packed": (MIX, {"cls": pb.BoostingClassifierCV, "cv": 2, "n_estimators": 5}),
 }
 

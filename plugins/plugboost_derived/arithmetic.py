@@ -1,7 +1,7 @@
 """Sums, differences, products and ratios of two numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import plugboost as pb
 from plugboost_derived.derivation import Derivation
 
 SUM, PRODUCT, RATIO = range(3)
+QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # They stand for a number that is not known.
 
 
 @dataclass(eq=False)
@@ -19,7 +20,7 @@ class Arithmetic(Derivation):
     Attributes:
         operations: `SUM`, `PRODUCT` or `RATIO`, in that order.
         factors: Used by sums only; -1 makes a difference.
-        usual: In the shape of `parents`: a typical value of each, from which effects are measured.
+        usual: ``[column, parent, quantile]``: the parents' `QUANTILES`, for explanations.
     """
 
     parents: np.ndarray
@@ -31,29 +32,31 @@ class Arithmetic(Derivation):
     def only(self, columns: np.ndarray) -> "Arithmetic":
         return Arithmetic(**{name: array[columns] for name, array in self.to_data().items()})
 
+    @classmethod
+    def union(cls, parts: Sequence["Arithmetic"]) -> tuple["Arithmetic", list[np.ndarray]]:
+        """Each column of the `parts` once, and where each part's columns are among those."""
+        arrays = zip(*(part.to_data().values() for part in parts), strict=True)
+        every = cls(*map(np.concatenate, arrays))
+        recipes = np.column_stack([every.operations, every.parents, every.factors])
+        _, firsts, places = np.unique(recipes, return_index=True, return_inverse=True, axis=0)
+        ends = np.cumsum([len(part.parents) for part in parts])
+        return every.only(firsts), np.split(places.ravel(), ends[:-1])
+
     def write(self, X: np.ndarray, out: np.ndarray) -> None:
         from plugboost_derived.kernels import combine
 
         ends = self.operations.searchsorted([PRODUCT, RATIO])
         combine(np.require(X, requirements="W"), self.parents, ends, self.factors, out)
 
-    @np.errstate(all="ignore")
-    def effects(self, X: np.ndarray) -> np.ndarray:
-        """The Shapley values of the two parents in the derived number itself."""
+    def given_one(self, X: np.ndarray) -> np.ndarray:
         n = len(self.parents)
-        apart = Arithmetic(
-            np.arange(2 * n).reshape(2, n).T.copy(), self.operations, self.factors, self.usual
-        )
-        own = X[self.parents.T]
-        usual = np.broadcast_to(self.usual.T[:, :, None], own.shape)
-        found = np.empty((2, 2, *own.shape[1:]))
-        for i, a in enumerate([usual[0], own[0]]):
-            for j, b in enumerate([usual[1], own[1]]):
-                apart.write(np.vstack([a, b]), found[i, j])
-        effects = np.array([(found[1] - found[0]).sum(axis=0), (found[:, 1] - found[:, 0]).sum(0)])
-        # A parent that is missing, or a zero that is divided by, decides the column alone.
-        decides = ~np.isfinite([found[1, 0], found[0, 1]])
-        return np.where(decides.any(axis=0), decides, effects)
+        apart = replace(self, parents=np.arange(2 * n).reshape(2, n).T.copy())
+        found = np.empty((2, len(QUANTILES), n, X.shape[1]))
+        for known, draw in np.ndindex(found.shape[:2]):
+            both = X[self.parents.T]
+            both[1 - known] = self.usual[:, 1 - known, draw, None]
+            apart.write(both.reshape(2 * n, X.shape[1]), found[known, draw])
+        return found
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> Sequence[str]:
         parts = []
@@ -82,5 +85,5 @@ class Arithmetic(Derivation):
             np.array(parents, np.intp, order="C"),
             operations,
             record.array("factors", np.float64, operations.shape).copy(),
-            record.array("usual", np.float64, parents.shape),
+            record.array("usual", np.float64, (*parents.shape, len(QUANTILES))),
         )

@@ -27,8 +27,8 @@ class Derivation:
         """Just these of the derived columns, given in order."""
         raise NotImplementedError
 
-    def effects(self, X: np.ndarray) -> np.ndarray:
-        """``[parent, column, row]``: how far each parent moves a column from its usual value."""
+    def given_one(self, X: np.ndarray) -> np.ndarray:
+        """``[parent, draw, column, row]``: values that it may have if only that parent is known."""
         raise NotImplementedError
 
     def levels_read(self, column: int) -> np.ndarray:

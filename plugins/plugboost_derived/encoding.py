@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 import plugboost as pb
-from plugboost_derived.statistics import Statistics
+from plugboost_derived.statistics import COUNT_STEPS, Statistics
 from plugboost_derived.targets import standardised
 
 # The fewest rows behind anything that is stored, copies counting once: for a pair of levels; for a
@@ -104,7 +104,7 @@ class Encoder:
         """A table's keys, its ``values[key, statistic]``, and those ``[statistic, row]``."""
         table = self._table(a, b, slice(None))
         cell, n_cells = table.line * N_BLOCKS + self.block, (len(table.keys) + 1) * N_BLOCKS
-        count = np.append(np.rint(2 * np.log2(table.counts)), 0).astype(np.int8)
+        count = np.append(np.rint(COUNT_STEPS * np.log2(table.counts)), 0).astype(np.int8)
         stored, seen = [count], [count[table.line]]
         for derivatives in zip(self.gradient, self.hessian, strict=True):
             sums = np.array([np.bincount(cell, own, n_cells) for own in derivatives])
@@ -156,9 +156,7 @@ def _choose(
     partners = large + [column for column in ranked if levels[column] < min_levels]
     partners = [column for column in partners if len(encoder.known[column])][:MAX_PAIRED]
     n_pairs = min(max_pairs, room - len(large))
-    gains = {
-        (a, b): encoder.gain(a, b) - max(alone[a], alone[b])
-        for a, b in combinations(partners if n_pairs else (), 2)
-        if a in large
-    }
-    return [(a, a) for a in large] + sorted(gains, key=lambda pair: -gains[pair])[:n_pairs]
+    pairs = [(a, b) for a, b in combinations(partners, 2) if a in large]
+    if len(pairs) > n_pairs > 0:
+        pairs.sort(key=lambda pair: max(alone[pair[0]], alone[pair[1]]) - encoder.gain(*pair))
+    return [(a, a) for a in large] + pairs[:n_pairs]

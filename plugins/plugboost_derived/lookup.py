@@ -37,7 +37,15 @@ class Lookup:
         slots = np.full(ends[-1], len(keys) - 1, np.int32)
         _insert(tables, keys, slots)
         starts = np.cumsum([0, *map(len, ranks)])
-        self.arrays = columns, np.concatenate(ranks), starts, tables, statistics, keys, slots
+        self.arrays = (
+            columns,
+            np.concatenate(ranks, dtype=np.int32),
+            starts,
+            tables,
+            statistics,
+            keys,
+            slots,
+        )
         self.values = np.ascontiguousarray(values.T)
 
     def __call__(self, X: np.ndarray, out: np.ndarray) -> None:

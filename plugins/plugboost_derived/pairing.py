@@ -7,7 +7,7 @@ turn, the combination that explains most of the rest is chosen and takes its sha
 import numpy as np
 
 import plugboost as pb
-from plugboost_derived.arithmetic import PRODUCT, RATIO, SUM, Arithmetic
+from plugboost_derived.arithmetic import PRODUCT, QUANTILES, RATIO, SUM, Arithmetic
 from plugboost_derived.kernels import N_CUTS, cut, fit_bins
 from plugboost_derived.targets import standardised
 
@@ -20,6 +20,7 @@ MAX_PAIRED = 24  # The most telling numbers. They make up to 1,380 candidates.
 RESCORED = 8  # Gains mostly fall, so only this many leaders are measured again for each choice.
 BATCH = 32  # Candidates whose values are held at once.
 MAX_CELLS, MIN_COMBINED = 2**24, 8  # A long table gets fewer columns, in 128 MB.
+GRID_STEPS = 64  # Stored quantiles are rounded to at least this many steps a number's spread.
 SAME_UNIT = 32  # Numbers whose spreads are within this factor may have a plain difference.
 
 
@@ -80,8 +81,12 @@ def _candidates(X: np.ndarray, numbers: np.ndarray) -> Arithmetic:
     """All combinations of the first `numbers` that have over two values."""
     ordered = np.sort(np.where(np.isfinite(X[numbers]), X[numbers], np.nan), axis=1)
     last = (ordered == ordered).sum(axis=1, keepdims=True) - 1
-    low, usual, high = np.take_along_axis(ordered, last * [1, 10, 19] // 20, axis=1).T
+    low, high = np.take_along_axis(ordered, last * [1, 19] // 20, axis=1).T
     spread, n_zeros = high - low, (ordered == 0).sum(axis=1)
+    # Rounded, so that a model file has no row's own value.
+    usual = np.take_along_axis(ordered, (last * QUANTILES).astype(np.intp), axis=1)
+    grid = 2 ** np.floor(np.log2(spread[:, None] / GRID_STEPS))
+    usual = np.nan_to_num(np.rint(usual / grid) * grid)
     varies = (spread > 0) & (spread < np.inf) & ((np.diff(ordered) > 0).sum(axis=1) > 1)
     paired = np.flatnonzero(varies)[:MAX_PAIRED]
     # In a ratio, the number with fewer zeros divides.

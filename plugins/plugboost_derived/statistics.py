@@ -10,7 +10,9 @@ import numpy as np
 import plugboost as pb
 from plugboost_derived.derivation import Derivation
 
-MAX_KEYS = 2**40  # Of one pair of categories: exact as float64, and far from overflow in total.
+MAX_KEY = 2**40  # Above any key of a pair of categories.
+COUNT_STEPS = 2  # A stored count goes up by this much when the rows double.
+N_DRAWS = 12  # Levels that stand for a category that is not known, in an explanation.
 
 
 @dataclass(eq=False)
@@ -27,7 +29,7 @@ class Statistics(Derivation):
         pairs: Each table's two columns.
         sizes: Each table's number of keys.
         keys: The sorted keys of one table after another.
-        values: ``[key, statistic]`` as int8.
+        values: ``[key, statistic]`` as int8: the count, on a log scale, and then the targets.
         chosen: Which are derived columns, each as ``table * statistics + statistic``.
     """
 
@@ -53,7 +55,7 @@ class Statistics(Derivation):
     def _ranks(self, column: int) -> np.ndarray:
         """By code. It ends in two zeros: for higher codes, and for a missing value."""
         codes = self._known(column)
-        ranks = np.zeros(codes.max(initial=-1) + 3, np.int32)
+        ranks = np.zeros(codes.max(initial=-1) + 3, np.int64)
         ranks[codes] = np.arange(1, len(codes) + 1)
         return ranks
 
@@ -85,23 +87,33 @@ class Statistics(Derivation):
         ranks = [self._ranks(column) for column in columns.tolist()]
         return Lookup(columns, ranks, tables, statistic, self.keys, self.values)
 
-    def effects(self, X: np.ndarray) -> np.ndarray:
-        """A parent's own statistic, and half of what the pair adds to those of both parents."""
-        width, parents = self.values.shape[1], self.parents
-        alone = {a: table for table, (a, b) in enumerate(self.pairs.tolist()) if a == b}
-        tables = [self.chosen // width, *([alone[a] for a in side] for side in parents.T.tolist())]
-        # The first statistic is the count, and the others are of the target.
-        wanted = np.array(tables, np.intp)[:, :, None] * width + np.arange(1, width)
-        chosen, position = np.unique(wanted, return_inverse=True)
-        found = np.empty((len(chosen), X.shape[1]))
-        replace(self, chosen=chosen).write(X, found)
-        both, a, b = found[position.reshape(wanted.shape)]
-        return np.abs([both + a - b, both + b - a]).sum(axis=2)
+    def given_one(self, X: np.ndarray) -> np.ndarray:
+        table, statistic = np.divmod(self.chosen, self.values.shape[1])
+        found, ranks, usual = np.zeros((2, N_DRAWS, len(table), X.shape[1]), np.int8), {}, {}
+        for column in np.unique(self.parents).tolist():
+            by_code, codes = self._ranks(column), np.nan_to_num(X[column], nan=-1)
+            ranks[column] = by_code[codes.clip(-1, len(by_code) - 1).astype(np.intp)]
+            usual[column] = self._usual_ranks(column)[:, None]
+        for own in np.unique(table).tolist():
+            (a, b), factor, rows = self.pairs[own].tolist(), self._factor(own), self._rows(own)
+            key = np.array([ranks[a] * factor + usual[b], usual[a] * factor + ranks[b]])
+            keys = np.append(self.keys[rows].astype(np.int64), MAX_KEY)
+            line = np.searchsorted(keys, key)
+            values = np.pad(self.values[rows][:, statistic[table == own]], ((0, 1), (0, 0)))
+            found[:, :, table == own] = values[np.where(keys[line] == key, line, -1)].swapaxes(2, 3)
+        return found
+
+    def _usual_ranks(self, column: int) -> np.ndarray:
+        """Some of a category's ranks, each about as often as rows have it."""
+        rows = self._rows(self.pairs.tolist().index([column, column]))
+        counts = np.cumsum(2 ** (self.values[rows, 0] / COUNT_STEPS))
+        places = (np.arange(N_DRAWS) + 0.5) / N_DRAWS * counts.max(initial=0)
+        return np.append(self.keys[rows].astype(np.int64), 0)[np.searchsorted(counts, places)]
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> Sequence[str]:
         table, statistic = np.divmod(self.chosen, self.values.shape[1])
         ranks = {
-            column: graph.lookup(X, column, self._ranks(column).astype(np.int64))
+            column: graph.lookup(X, column, self._ranks(column))
             for column in np.unique(self.parents).tolist()
         }
         parts = []
@@ -133,7 +145,7 @@ class Statistics(Derivation):
         pairs = record.indices("pairs", record.n_columns, (None, 2)).astype(np.intp)
         alone = pairs[pairs[:, 0] == pairs[:, 1]]
         record.check(np.isin(pairs, alone), "a pair has a category without a table of its own")
-        keys = record.indices("keys", MAX_KEYS)
+        keys = record.indices("keys", MAX_KEY)
         sizes = record.indices("sizes", len(keys) + 1, (len(pairs),)).astype(np.intp)
         record.check(sizes.sum() == len(keys), "the tables' sizes do not add up")
         values = record.array("values", np.int8, (len(keys), None))

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 import plugboost as pb
 from plugboost_derived.arithmetic import Arithmetic
+from plugboost_derived.curves import Curves
 from plugboost_derived.derivation import Derivation
 from plugboost_derived.statistics import Statistics
 from plugboost_trees import Trees
@@ -58,6 +60,7 @@ class DerivedTrees(pb.Step):
 
     columns: Columns
     trees: Trees
+    packs_any = True
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         size = max(BLOCK_CELLS // len(self.columns), MIN_BLOCK_ROWS)
@@ -68,33 +71,50 @@ class DerivedTrees(pb.Step):
     def with_values(self, values: np.ndarray) -> "DerivedTrees":
         return DerivedTrees(self.columns, self.trees.with_values(values))
 
+    def rounded(self) -> "DerivedTrees":
+        return DerivedTrees(self.columns, self.trees.rounded())
+
     @classmethod
     def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
         groups = defaultdict(list)
         for step, scale in zip(steps, scales, strict=True):
             groups[step.columns].append((step.trees, scale))
-        return [
-            _pruned(columns, forest)
-            for columns, group in groups.items()
-            for forest in Trees.pack(*zip(*group, strict=True))
+        packed = [
+            (columns, _forest(*zip(*group, strict=True))) for columns, group in groups.items()
         ]
+        if len(packed) > 1 and all(isinstance(own.derived, Arithmetic) for own in groups):
+            packed = [_united(packed)]
+        return [_pruned(*pair) for pair in packed]
 
     def contributions(self, X: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The trees' Shapley values. Two parents share one by how far each moves its column."""
+        """The trees' Shapley values. A derived column's is then divided between its parents.
+
+        As in any game of two, each gets half, and half of what it would add alone beyond the other.
+        """
         parents, n_kept = self.columns.parents, len(self.columns.kept)
         # All that is derived from the same columns plays as one.
         players = np.sort(sources[parents], axis=1) @ [sources.max() + 1, 1]
         own, base = self.trees.contributions(self.columns(X), players)
-        moved = np.nan_to_num(np.abs(self.columns.derived.effects(by_column(X))), posinf=0)
-        first = np.full(own.shape[:2], 0.5)
-        total = moved.sum(axis=0).T
-        np.divide(moved[0].T, total, out=first[:, n_kept:], where=total > 0)
+        given_one = self.columns.derived.given_one(by_column(X))
         values = np.zeros((X.shape[1], len(X), own.shape[2]))
-        for column, (a, b) in enumerate(parents.tolist()):
-            share = own[:, column] * first[:, column, None]
-            values[a] += share
-            values[b] += own[:, column] - share
+        for column in self.trees.reads().tolist():
+            (a, b), half = parents[column], own[:, column] / 2
+            lead = np.zeros_like(half)
+            if a != b:
+                draws = given_one[:, :, column - n_kept]
+                alone = self._curves(column, draws).mean(axis=1)
+                # A parent that is missing decides the column by itself.
+                lacks = np.isnan(draws).all(axis=1)[:, :, None].astype(int)
+                lead = np.where(
+                    lacks.any(axis=0), half * (lacks[0] - lacks[1]), (alone[0] - alone[1]) / 2
+                )
+            values[a] += half + lead
+            values[b] += half - lead
         return values.transpose(1, 0, 2), base
+
+    @cached_property
+    def _curves(self) -> Curves:
+        return Curves(self.trees)
 
     def importances(self, n_columns: int) -> np.ndarray:
         halves = np.repeat(self.trees.importances(len(self.columns)) / 2, 2)
@@ -127,6 +147,9 @@ class DerivedTrees(pb.Step):
         own = replace(record.record("trees"), levels=columns.levels(record.levels))
         return cls(columns, Trees.from_data(own))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"columns": self.columns, "trees": self.trees}
+
 
 def _read_columns(record: "pb.Record") -> Columns:
     kind = record.get("kind", str)
@@ -137,12 +160,34 @@ def _read_columns(record: "pb.Record") -> Columns:
     return columns
 
 
-def _pruned(columns: Columns, trees: Any) -> pb.Step:
-    """The same function, without the columns that no split reads."""
+def _forest(trees: Sequence[Trees], scales: Sequence[np.ndarray]) -> Trees:
+    (forest,) = Trees.pack(trees, scales)
+    assert isinstance(forest, Trees)
+    return forest
+
+
+def _renumbered(trees: Trees, positions: np.ndarray) -> Trees:
+    """The trees for a matrix that has each of their columns at these positions."""
     splits = trees.splits.copy()
-    used, position = np.unique(splits["feature"], return_inverse=True)
+    splits["feature"] = positions[splits["feature"]]
+    return replace(trees, splits=splits)
+
+
+def _united(packed: Sequence[tuple[Any, Trees]]) -> tuple[Columns, Trees]:
+    """One forest for several folds, which mostly choose the same combinations."""
+    kept = np.unique(np.concatenate([columns.kept for columns, _ in packed]))
+    derived, places = Arithmetic.union([columns.derived for columns, _ in packed])
+    forests = [
+        _renumbered(trees, np.append(np.searchsorted(kept, columns.kept), len(kept) + own))
+        for (columns, trees), own in zip(packed, places, strict=True)
+    ]
+    return Columns(kept, derived), _forest(forests, [np.ones(forests[0].n_outputs)] * len(forests))
+
+
+def _pruned(columns: Columns, trees: Trees) -> pb.Step:
+    """The same function, without the columns that no split reads."""
+    used = trees.reads()
     if used.max(initial=-1) < len(columns.kept):  # Plain trees will do.
-        splits["feature"] = columns.kept[splits["feature"]]
-        return replace(trees, splits=splits)
-    splits["feature"] = position
-    return DerivedTrees(columns.only(used), replace(trees, splits=splits))
+        return _renumbered(trees, columns.kept)
+    positions = np.searchsorted(used, np.arange(len(columns)))
+    return DerivedTrees(columns.only(used), _renumbered(trees, positions))

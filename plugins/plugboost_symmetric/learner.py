@@ -24,7 +24,7 @@ class Symmetric(pb.Learner):
     depth: int = 6
     l2: float = 5.0
     max_bins: int = 63
-    max_features: float = 1.0
+    max_features: float = 0.5
     noise: float = 1.0
 
     takes = frozenset({"missing", "infinity", "categories", "weights"})

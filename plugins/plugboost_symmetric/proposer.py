@@ -13,7 +13,7 @@ from plugboost_trees import Bins, Events, typical_share
 if TYPE_CHECKING:
     from plugboost_symmetric.learner import Symmetric
 
-MAX_CELLS = 2**21  # Of histograms: 16 MB. In a wider table, each tree draws the columns that fit.
+MAX_CELLS = 2**20  # Of histograms: 16 MB. In a wider table, each tree draws the columns that fit.
 MAX_TARGETS = 6  # With more outputs, splits are chosen on this many random mixtures of them.
 PRIOR_EVENTS = 5.0  # Where events are rare, a leaf is shrunk by the rows that expect this many.
 LEAST_L2 = 0.01  # Average rows. A leaf may be empty, so some penalty must remain.
@@ -30,8 +30,8 @@ class SymmetricProposer(pb.Proposer):
         self.features["categorical"] = bins.categorical
         self.features["missing"] = ~self.codes.all(axis=1) & ~bins.categorical
         self.places = np.tile(np.arange(256, dtype=np.uint8), (len(self.features), 1))
-        self.rooms = min(len(data.unit), MAX_TARGETS) * self.features["size"] << learner.depth
-        self.histograms = np.empty(min(self.rooms.sum(), MAX_CELLS))
+        self.rooms = min(len(data.unit), MAX_TARGETS) * self.features["size"] << (learner.depth - 1)
+        self.histograms = np.empty((2, min(self.rooms.sum(), MAX_CELLS)))
         self.rows = np.arange(len(data.X), dtype=np.uint32)
         self.draws = np.random.default_rng(data.seed).normal(size=2 * N_DRAWS) * learner.noise
         self._latest: tuple[Any, ...] = None, (), ()
@@ -39,34 +39,29 @@ class SymmetricProposer(pb.Proposer):
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
         rng, depth = np.random.default_rng(sample.seed), self.learner.depth
         rows = self.rows if sample.rows is None else sample.rows.astype(np.uint32)
-        taken: Any = slice(None) if sample.rows is None else sample.rows
         g, h = (np.divide(part.T, self.unit[:, None], order="C") for part in (gradient, hessian))
         l2 = np.full(len(g), max(self.learner.l2, LEAST_L2))
         for output, rarity in enumerate(self.events.rarities(gradient, hessian)):
             if rarity.rows_per_event:
-                l2[output] += PRIOR_EVENTS * rarity.rows_per_event * h[output, taken].mean()
+                l2[output] += PRIOR_EVENTS * rarity.rows_per_event * h[output, rows].mean()
         targets = _targets(g, h, l2, self.unit, rng)
-        chance = (np.square(targets[0][:, taken]).sum(axis=1) / targets[1][:, taken].sum(1)).sum()
         allowed = self._allowed(sample, rng)
-        tried = rng.random((depth, len(allowed)))
-        tried = tried <= np.maximum(
-            tried.min(1, keepdims=True, initial=1), self.learner.max_features
-        )
+        tried = self._tried(len(allowed), rng)
         if self.bins.categorical.any():
             growth.order_levels(self.codes, self.features, allowed, rows, *targets[:2], self.places)
         leaves, splits = np.zeros(len(self.rows), np.uint8), np.zeros(depth, growth.SPLIT)
         right, noise = np.zeros((depth, 256), np.uint8), self.draws[sample.seed % N_DRAWS :]
         depth = growth.grow(
-            self.codes, self.features, allowed, tried, self.places, rows, *targets, chance,
+            self.codes, self.features, allowed, tried, self.places, rows, *targets,
             noise[:N_DRAWS], self.histograms, leaves, splits, right,
         )  # fmt: skip
-        own = leaves[taken].astype(np.intp)
-        G, H = (np.array([np.bincount(own, v[taken], 1 << depth) for v in part]) for part in (g, h))
+        G, H = sums = np.zeros((2, len(g), 1 << depth))
+        growth.sum_leaves(leaves, rows, g, h, sums)
         values = -G / (H + l2[:, None])
         step = self._step(splits[:depth], right, values, H.sum(axis=0))
         self._latest = step.features, splits["feature"][:depth].tolist(), right
         totals = G * self.unit[:, None], H * self.unit[:, None]
-        by_output = np.broadcast_to(leaves[:, None], gradient.shape)
+        by_output = np.repeat(leaves[None], len(g), axis=0).T
         proposal = pb.LeafProposal(step, by_output, values, newton=True, totals=totals)
         proposal.summed, proposal.shrinkage = (gradient, hessian), H / (H + l2[:, None])
         return proposal
@@ -80,6 +75,12 @@ class SymmetricProposer(pb.Proposer):
             allowed = rng.permutation(allowed)
             allowed = np.sort(allowed[np.cumsum(self.rooms[allowed]) <= MAX_CELLS])
         return allowed
+
+    def _tried(self, n_features: int, rng: np.random.Generator) -> np.ndarray:
+        """For each feature, a bit for each level that may use it. Every level has some feature."""
+        draws = rng.random((self.learner.depth, n_features))
+        limits = np.maximum(draws.min(axis=1, keepdims=True), self.learner.max_features)
+        return np.packbits(draws <= limits, axis=0, bitorder="little")[0]
 
     def _step(
         self, splits: np.ndarray, right: np.ndarray, values: np.ndarray, weights: np.ndarray

@@ -11,6 +11,7 @@ import plugboost as pb
 from plugboost_trees import SPLIT, Trees
 
 MAX_DEPTH = 8  # A row's leaf fits in a byte.
+ROUGH_BITS = 8  # Enough for gains and weights, on which no prediction depends.
 EMPTY_LEAF = 1e-30  # The weight of a leaf that no row reached, since `Trees` needs a positive one.
 
 
@@ -38,6 +39,7 @@ class SymmetricTrees(pb.Step):
     levels: np.ndarray
     values: np.ndarray
     weights: np.ndarray
+    packs_any = True
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self._predictor(X)
@@ -62,6 +64,10 @@ class SymmetricTrees(pb.Step):
         joined["values"] *= np.repeat(scales, [len(step.values) for step in steps], axis=0)
         return [cls(**joined)]
 
+    def rounded(self) -> "SymmetricTrees":
+        gains, weights = (pb.round_bits(own, ROUGH_BITS) for own in (self.gains, self.weights))
+        return replace(self, gains=gains, values=pb.round_bits(self.values), weights=weights)
+
     def as_trees(self, output: int) -> Trees:
         """One output's trees with every node spelt out, which is how they explain and export."""
         sizes = (1 << self.depths.astype(np.int32)) - 1
@@ -81,14 +87,13 @@ class SymmetricTrees(pb.Step):
         values = self.values[:, output].copy()
         return Trees(splits, sizes, np.zeros_like(sizes), values, weights, levels, 1)
 
+    @cached_property
     def _each_output(self) -> list[Trees]:
         first = self.as_trees(0)
         return [replace(first, values=values.copy()) for values in self.values.T]
 
     def contributions(self, X: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, bases = zip(
-            *(t.contributions(X, sources) for t in self._each_output()), strict=True
-        )
+        values, bases = zip(*(t.contributions(X, sources) for t in self._each_output), strict=True)
         return np.concatenate(values, axis=2), np.concatenate(bases)
 
     def importances(self, n_columns: int) -> np.ndarray:
@@ -101,7 +106,7 @@ class SymmetricTrees(pb.Step):
         return np.unique(self.levels[np.repeat(self.features == column, self.n_levels)])
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
-        return graph.op("Concat", *(t.to_onnx(graph, X) for t in self._each_output()), axis=1)
+        return graph.op("Concat", *(t.to_onnx(graph, X) for t in self._each_output), axis=1)
 
     def to_data(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
