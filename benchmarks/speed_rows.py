@@ -1,5 +1,6 @@
 """The rows of the speed benchmark: what is fitted, on what, by whom, and how it is scored."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,19 +16,26 @@ from sklearn import ensemble, metrics, tree
 
 import plugboost as pb
 
-Contenders = dict[str, Callable[[], Any]]
+Contenders = dict[str, Callable[..., Any]]
+
+LARGE, SMALL, LARGE_ROWS = "from 3,000 rows", "smaller", 3000
+ONE_THREAD_ROWS = 12_000  # On fewer rows, a peer may be quicker without its threads.
 
 
 @dataclass
 class Row:
-    """`data` gives ``(X, y)``, whose last fifth is the test set."""
+    """`data` gives ``(X, y)``, whose last fifth is the test set.
+
+    With `equal_loss`, a peer counts only if its test loss is about as low as ours.
+    """
 
     name: str
-    target: float
     data: Callable[[], tuple[Any, np.ndarray]]
     contenders: Contenders
     loss: Callable[[Any, Any, np.ndarray], float]
     fit_params: dict[str, Callable[[Any], dict[str, Any]]] = field(default_factory=dict)
+    group: str = "other"
+    equal_loss: bool = False
 
 
 def synthetic(n_train: int, width: int, kind: str, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -47,9 +55,9 @@ def synthetic(n_train: int, width: int, kind: str, seed: int = 0) -> tuple[np.nd
 
 def sparse_data() -> tuple[Any, np.ndarray]:
     rng = np.random.default_rng(0)
-    X = sparse.csr_matrix(sparse.random_array((125_000, 10_000), density=0.005, rng=rng))
+    X = sparse.csr_matrix(sparse.random_array((50_000, 10_000), density=0.005, rng=rng))
     return X, X @ (rng.normal(size=10_000) * (rng.random(10_000) < 0.03)) + rng.normal(
-        0, 0.3, 125_000
+        0, 0.3, 50_000
     )
 
 
@@ -59,10 +67,12 @@ def ranking_data() -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([X, query]), np.digitize(y, [0, 0.8, 1.4, 2])
 
 
-def real(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
+def real(path: Path, classify: bool) -> tuple[pd.DataFrame, np.ndarray]:
+    """Shuffled, with the plain column names that every library takes."""
     frame = pd.read_parquet(path).sample(frac=1, random_state=0)
-    y = frame.pop("target")
-    return frame, (y.cat.codes if y.dtype == "category" else y).to_numpy()
+    y, X = frame["target"], frame.drop(columns=["target", "fold"], errors="ignore")
+    X = X.set_axis([f"x{i}" for i in range(X.shape[1])], axis=1)
+    return X, np.unique(y, return_inverse=True)[1] if classify else y.to_numpy(float)
 
 
 def peers(classify: bool, leaves: int = 31, share: float = 1.0, n_classes: int = 2) -> Contenders:
@@ -108,10 +118,23 @@ def peers(classify: bool, leaves: int = 31, share: float = 1.0, n_classes: int =
     return found
 
 
+def with_modes(contenders: Contenders, n_rows: int) -> Contenders:
+    """The peers in each of their ordinary modes. Left to choose, LightGBM spends time on trials."""
+    ours, lightgbm_, *_ = contenders.values()
+    found = {
+        "plugboost": ours,
+        "lightgbm, by row": partial(lightgbm_, force_row_wise=True),
+        "lightgbm, by column": partial(lightgbm_, force_col_wise=True),
+    } | {name: contenders[name] for name in list(contenders)[2:]}
+    if n_rows < ONE_THREAD_ROWS:
+        found |= {f"{n}, 1 thread": partial(found[n], n_jobs=1) for n in list(found)[1:4]}
+    return found
+
+
 def against_lightgbm(loss: Any, **theirs: Any) -> Contenders:
     return {
         "plugboost": partial(pb.BoostingRegressor, loss),
-        "lightgbm": partial(lightgbm.LGBMRegressor, verbose=-1, **theirs),
+        "lightgbm": partial(lightgbm.LGBMRegressor, verbose=-1, force_row_wise=True, **theirs),
     }
 
 
@@ -120,7 +143,7 @@ def scored_by(per_row: Callable[..., Any]) -> Callable[[Any, Any, np.ndarray], f
 
 
 def log_loss(model: Any, X: Any, y: np.ndarray) -> float:
-    return float(metrics.log_loss(y, model.predict_proba(X)))
+    return float(metrics.log_loss(y, model.predict_proba(X), labels=model.classes_))
 
 
 def one_less_ndcg(model: Any, X: np.ndarray, y: np.ndarray) -> float:
@@ -149,51 +172,79 @@ def asymmetric_objective(y: np.ndarray, raw: np.ndarray) -> Any:
 squared = scored_by(lambda y, pred: (y - pred) ** 2)
 
 
-def fit_rows(folder: Path | None) -> Iterator[Row]:
-    shapes = {
-        "5k×20": (5000, 20),
-        "100k×28": (10**5, 28),
-        "1M×28": (10**6, 28),
-        "100k×200": (10**5, 200),
+def real_rows(folders: list[Path]) -> Iterator[Row]:
+    """Every set of the folders, by size. What is not a classification has squared error."""
+    rows = {}
+    for folder in folders:
+        for name, about in json.loads((folder / "index.json").read_text()).items():
+            classify = about["task"] in ("binary", "multiclass")
+            data = partial(real, folder / f"{name}.parquet", classify)
+            X, y = data()
+            contenders = peers(classify, n_classes=y.max() + 1 if classify else 0)
+            if any(X[column].nunique() > 255 for column in X.select_dtypes("category")):
+                del contenders["sklearn"]  # It refuses so many levels.
+            label, loss = f"{name} {len(X):,}×{X.shape[1]}", log_loss if classify else squared
+            group = LARGE if len(X) >= LARGE_ROWS else SMALL
+            rows[len(X), name] = Row(label, data, with_modes(contenders, len(X)), loss, group=group)
+    return (rows[key] for key in sorted(rows))
+
+
+def fastest_modes(classify: bool) -> Contenders:
+    """Our `gradient` sampler, against LightGBM's quantised gradients and GOSS."""
+    ours, theirs, *_ = peers(classify).values()
+    quantised, goss = {"use_quantized_grad": True}, {"data_sample_strategy": "goss"}
+    return {
+        "plugboost": partial(ours, sampler="gradient", row_sampling=0.2),
+        "lightgbm, quantised by row": partial(theirs, force_row_wise=True, **quantised),
+        "lightgbm, quantised by column": partial(theirs, force_col_wise=True, **quantised),
+        "lightgbm, GOSS": partial(theirs, force_col_wise=True, **goss),
+        "lightgbm, both": partial(theirs, force_col_wise=True, **goss, **quantised),
     }
-    for name, shape in shapes.items():
-        yield Row(f"L2, {name}", 2, partial(synthetic, *shape, "number"), peers(False), squared)
-        yield Row(
-            f"log loss, {name}", 2, partial(synthetic, *shape, "class"), peers(True), log_loss
-        )
-    sets = {"adult": 2, "flights": 0, "ames": 0, "letter": 26} if folder else {}
-    for name, n_classes in sets.items():
-        data = partial(real, folder / f"{name}.parquet")
-        contenders = peers(n_classes > 0, n_classes=n_classes)
-        yield Row(name, 2, data, contenders, log_loss if n_classes else squared)
+
+
+def fit_rows() -> Iterator[Row]:
+    for name, n_rows, width, kind in [
+        ("L2, 100k×28", 10**5, 28, "number"),
+        ("log loss, 100k×28", 10**5, 28, "class"),
+        ("L2, 1M×28", 10**6, 28, "number"),
+        ("log loss, 100k×200", 10**5, 200, "class"),
+    ]:
+        data, classify = partial(synthetic, n_rows, width, kind), kind == "class"
+        loss = log_loss if classify else squared
+        yield Row(name, data, with_modes(peers(classify), n_rows), loss)
+        if n_rows * width > 10**7:
+            yield Row(f"{name}, sampled", data, fastest_modes(classify), loss, equal_loss=True)
     numbers = partial(synthetic, 10**5, 28, "number")
-    yield Row("255 leaves", 2, numbers, peers(False, leaves=255), squared)
-    yield Row("half the rows and columns", 2, numbers, peers(False, share=0.5), squared)
+    yield Row("255 leaves", numbers, with_modes(peers(False, leaves=255), 10**5), squared)
+    halves = with_modes(peers(False, share=0.5), 10**5)
+    yield Row("half the rows and columns", numbers, halves, squared)
     absolute = scored_by(lambda y, pred: abs(y - pred))
-    yield Row("L1", 2, numbers, against_lightgbm("l1", objective="l1"), absolute)
+    yield Row("L1", numbers, against_lightgbm("l1", objective="l1"), absolute)
     quantile = against_lightgbm("quantile(alpha=0.9)", objective="quantile", alpha=0.9)
-    yield Row("quantile", 2, numbers, quantile, scored_by(pinball))
+    yield Row("quantile", numbers, quantile, scored_by(pinball))
     counts, poisson = (
         partial(synthetic, 10**5, 28, "count"),
         against_lightgbm("poisson", objective="poisson", poisson_max_delta_step=1e-9),
     )
-    yield Row("Poisson", 2, counts, poisson, scored_by(metrics.mean_poisson_deviance))
+    yield Row("Poisson", counts, poisson, scored_by(metrics.mean_poisson_deviance))
     rankers = {
         "plugboost": partial(pb.BoostingRanker, group=28),
-        "lightgbm": partial(lightgbm.LGBMRanker, verbose=-1, ignore_column="28"),
+        "lightgbm": partial(
+            lightgbm.LGBMRanker, verbose=-1, force_row_wise=True, ignore_column="28"
+        ),
     }
     sizes = {"lightgbm": lambda y: {"group": np.full(len(y) // 25, 25)}}
-    yield Row("ranking", 2, ranking_data, rankers, one_less_ndcg, sizes)
+    yield Row("ranking", ranking_data, rankers, one_less_ndcg, sizes)
     same = against_lightgbm(asymmetric_objective, objective=asymmetric_objective)
     cost = scored_by(lambda y, pred: asymmetric_objective(y, pred)[0] * (pred - y))
-    yield Row("numpy (grad, hess)", 2, numbers, same, cost)
+    yield Row("numpy (grad, hess)", numbers, same, cost)
     for name, value, theirs in [
         ("pinball", pinball, {"objective": "quantile", "alpha": 0.9}),
         ("pseudo-Huber", pseudo_huber, {"objective": pseudo_huber_objective}),
     ]:
         both = against_lightgbm(value, **theirs)
-        yield Row(f"value-only {name}", 1, numbers, both, scored_by(value))
-    yield Row("sparse 100k×10k", 1, sparse_data, against_lightgbm(None), squared)
+        yield Row(f"value-only {name}", numbers, both, scored_by(value))
+    yield Row("sparse 40k×10k", sparse_data, against_lightgbm(None), squared)
     generic = {
         "plugboost": partial(
             pb.BoostingRegressor, base_estimator=tree.DecisionTreeRegressor(max_depth=3)
@@ -202,7 +253,6 @@ def fit_rows(folder: Path | None) -> Iterator[Row]:
     }
     yield Row(
         "scikit-learn tree, 5k×20",
-        1 / 1.1,
         partial(synthetic, 5000, 20, "number"),
         generic,
         squared,

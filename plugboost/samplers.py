@@ -57,29 +57,22 @@ class Gradient(Sampler):
     ) -> Draw:
         if share == 1:
             return None, None
-        chance = _importance(gradient, hessian)
-        some = chance[:: len(chance) // THRESHOLD_ROWS | 1]
-        chance *= LEVELS / _threshold(some, share)
-        # In whole levels, so that a weight is exactly the inverse of the chance of being drawn.
-        chance = np.clip(np.rint(chance, out=chance), 1, LEVELS, out=chance)
-        rows = np.flatnonzero(_draws(seed, len(chance)) < chance)
-        rows = rows if len(rows) else np.array([chance.argmax()])
-        return rows, LEVELS / chance[rows]
+        from plugboost.sampling import draw_by_size
+
+        # Each output's derivatives count in units of their mean size, which a glance tells.
+        n_rows, columns = len(gradient), [*gradient.T, *hessian.T]
+        some = np.abs([column[:: n_rows // THRESHOLD_ROWS | 1] for column in columns])
+        units = [
+            own.mean() or np.abs(whole).mean() or 1.0
+            for own, whole in zip(some, columns, strict=True)
+        ]
+        threshold = _threshold(np.sqrt(np.square(some.T / units).sum(axis=1)), share)
+        scales = LEVELS / threshold / np.array(units)
+        return draw_by_size(columns, scales, _draws(seed, n_rows), LEVELS)
 
 
 def _draws(seed: int, n_rows: int) -> np.ndarray:
     return np.random.PCG64(seed).random_raw(n_rows // 4 + 1).view(np.uint16)[:n_rows]
-
-
-def _importance(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-    """Each row's length, with each output's derivatives in units of their mean size."""
-    squares = np.zeros(len(gradient))
-    for part in gradient, hessian:
-        for column in part.T:
-            relative = np.abs(column)
-            relative /= relative.mean() or 1.0
-            squares += np.square(relative, out=relative)
-    return np.sqrt(squares, out=squares)
 
 
 def _threshold(importance: np.ndarray, share: float) -> float:

@@ -100,7 +100,8 @@ def _cut(
     grow the same trees from the same gradients, and a comparison shows no accident of binning.
     """
     values, counts, edges = f64(ordered), i64(counted), f64(out)
-    n_distinct = n_negative = first_positive = below = above = np.int64(0)
+    n_distinct = first_positive = below = above = 0
+    n_negative = n * 0  # Of a literal 0, numba would compile `_fill_bins` a second time.
     for i in range(n):
         value = values[i]
         if value != value:
