@@ -76,6 +76,10 @@ class Line:
         """The proposed change to `raw`."""
         return read_only(self.proposal.direction())
 
+    def longest(self) -> np.ndarray:
+        """For each output, the most that `direction` moves any row."""
+        return self.team.max(np.abs(self.direction).max(axis=0, initial=0))
+
     @cached_property
     def weight(self) -> np.ndarray | None:
         """What each row counts for: its sample weight times the sampler's. None for equal rows."""

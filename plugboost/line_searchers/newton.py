@@ -14,13 +14,15 @@ LONG_STEP = 1.5  # In spreads. No success with shorter steps vouches for one tha
 # A shrunken step uses up a share of its first slope: the learning rate, if the loss is quadratic.
 # The model counts as right up to twice that, plus a margin for noise.
 RIGHT_FACTOR, RIGHT_MARGIN = 2, 0.1
+# Where it is all but exact, it is trusted twice as far, or each new longest step would be checked.
+EXACT_FACTOR, EXACT_REACH = 1.25, 2
 # At a share of 1 the step is at the minimum. It overshoots if it is clearly past that, and clearly
 # past where a high learning rate asks it to be.
 PAST_MINIMUM, PAST_RATE = 1.1, 0.5
 # A quadratic has used half of its slope at half of a step that uses it all; much more is suspect.
 NEARLY_ALL, HALFWAY_SHARE = 0.99, 0.7
 TOLERANCE = 0.01  # Of the search that replaces a step: the learning rate swamps this error.
-EXACT_ROWS = 4096  # On so few rows, one slope costs less than choosing rows to estimate it from.
+FEW_ROWS = 4096  # On so few rows, one slope costs less than choosing rows to estimate it from.
 
 
 class Newton(LineSearcher):
@@ -35,13 +37,12 @@ class Newton(LineSearcher):
 
     def search(self, line: Line) -> Values:
         by_leaf = line.has_leaves
-        proposed = line.leafy.values if by_leaf else np.ones(line.raw.shape[1])
+        proposed = line.leafy.values if by_leaf else np.array([1.0] * line.raw.shape[1])
         values = proposed if line.proposal.newton else self._minimum(line)
         if by_leaf:
             size = np.abs(values) / line.objective.stride[:, None]
         else:
-            longest = line.team.max(np.abs(line.direction).max(axis=0, initial=0))
-            size = np.abs(values) * longest / line.objective.stride
+            size = np.abs(values) * line.longest() / line.objective.stride
         if line.sample.round in EARLY_CHECKS or line.sample.round % CHECK_EVERY == 0:
             self.trusted = 0.0
         if largest(size) * line.learning_rate > self.trusted:
@@ -53,8 +54,8 @@ class Newton(LineSearcher):
     def _minimum(line: Line) -> np.ndarray:
         by_leaf = line.has_leaves
         curvature = line.sums(line.hessian if by_leaf else line.hessian * line.direction, by_leaf)
-        values = -line.sums(line.gradient, by_leaf) / np.where(curvature > 0, curvature, np.inf)
-        return line.movable(values)
+        values = line.sums(line.gradient, by_leaf) / np.where(curvature > 0, -curvature, np.inf)
+        return line.movable(values) if by_leaf else values  # A fixed output has no direction.
 
     @np.errstate(all="ignore")
     def _guard(self, line: Line, values: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -64,7 +65,7 @@ class Newton(LineSearcher):
         doubtful = length > self.trusted
         start = line.sums(line.gradient, values.ndim == 2)
         fall = np.abs(start * values)
-        exact = line.team.sum(len(line.raw)) <= EXACT_ROWS
+        exact = line.team.sum(len(line.raw)) <= FEW_ROWS
         slope, step = line.slope(doubtful, exact), values * doubtful * rate
         spent = (slope(step) - start) * values
         # Outputs disturb each other, so a short step with little to gain is held against the mean.
@@ -77,6 +78,8 @@ class Newton(LineSearcher):
         if hidden.any():
             overshoots |= hidden & ~((slope(step / 2) - start) * values < HALFWAY_SHARE * fall)
         proved = NEARLY_ALL * length[wrong].min() if wrong.any() else length.max()
+        if not (doubtful & ~(used <= EXACT_FACTOR * rate)).any():
+            proved *= EXACT_REACH
         self.trusted = min(proved, LONG_STEP)
         if not overshoots.any():
             return values

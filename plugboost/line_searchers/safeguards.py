@@ -45,7 +45,7 @@ def within_reach(line: "Line", values: np.ndarray) -> np.ndarray:
     if values.ndim == 2:
         longest = longest[:, None]
     else:
-        size = line.team.max(np.abs(line.direction).max(axis=0, initial=0))
+        size = line.longest()
         longest = longest / np.where(size > 0, size, 1.0)
     return np.clip(values, -longest, longest) if (np.abs(values) > longest).any() else values
 

@@ -16,6 +16,12 @@ class L2(Loss):
     """Half the squared error, ``(raw - y)**2 / 2``. It predicts the mean."""
 
     link = "identity"
+    trust_hessian = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A subclass may have another shape, and so is probed unless it says otherwise."""
+        super().__init_subclass__(**options)
+        cls.trust_hessian = vars(cls).get("trust_hessian", False)
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         return 0.5 * np.square(raw - y)

@@ -37,10 +37,14 @@ def find_scope(objective: Objective, targets: Targets, raw: np.ndarray) -> str:
             part = answer(objective, targets[rows], raw[rows])
         except Exception:  # The loss cannot work on these rows, whichever way it says so.
             continue
-        noise = 1e-9 * np.median(np.nan_to_num(np.abs(whole)))
-        if np.allclose(part, whole[rows], rtol=1e-6, atol=noise, equal_nan=True):
+        if np.array_equal(part, whole[rows]) or _is_close(part, whole, rows):
             return "group" if offered_groups and scope == "all" else scope
     return "group" if offered_groups else "fixed"
+
+
+def _is_close(part: np.ndarray, whole: np.ndarray, rows: np.ndarray) -> bool:
+    rounding = 1e-9 * np.median(np.nan_to_num(np.abs(whole)))
+    return np.allclose(part, whole[rows], rtol=1e-6, atol=rounding, equal_nan=True)
 
 
 def check_scope(objective: Objective, rows_change: bool) -> None:
@@ -123,18 +127,18 @@ def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
     """
     distances = [0.25, 1.0, 4.0, 16.0, 64.0]
     if objective.loss.value is not None and objective.scope == "row":
-        moves = (_each_way(objective, raw) * by for by in distances)
-        change = partial(objective.change, targets, raw)
-        curvatures = [change(raw + move) + change(raw - move) for move in moves]
+        moves = np.multiply.outer(distances, _each_way(objective, raw))
+        value = partial(objective.values, targets)
+        here = value(raw)
+        curvatures = [(value(raw + move) - here) + (value(raw - move) - here) for move in moves]
         # An outlier's rounding can be vast.
-        rounding = 4096 * objective.resolution(1.0) * np.abs(objective.values(targets, raw))
+        rounding = 4096 * objective.resolution(1.0) * np.abs(here)
         real = np.nan_to_num(np.where(np.abs(curvatures) > rounding, curvatures, 0))
         rises = real.mean(axis=1) / distances
     else:
         rises = np.array([by * secant_curvature(objective, targets, raw, by) for by in distances])
     usual_rise = usual_size(objective.gradient(targets, raw)) * objective.calibration.spread
-    noise = 1e-6 * usual_rise.mean()
-    clear = rises[np.abs(rises) > noise]
+    clear = rises[np.abs(rises) > 1e-6 * usual_rise.mean()]
     is_concave = len(clear) and clear[-1] < 0 and (clear < 0).mean() > 0.5
     if is_concave and not (objective.calibration.couples and _flattens(objective, targets, raw)):
         refuse_sign(objective)

@@ -52,7 +52,7 @@ class ResolvedLoss:
     @property
     def free(self) -> np.ndarray:
         """For each output, whether it may differ between rows."""
-        return ~np.isin(np.arange(self.n_outputs), self.shared)
+        return np.array([output not in self.shared for output in range(self.n_outputs)])
 
     def predicts_each(self, y: np.ndarray) -> bool:
         """Whether every column of `y` is predicted, and none describes another, as a flag does."""

@@ -1,5 +1,6 @@
 """What is learned of one column at fit, and how its values become floats."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -76,6 +77,8 @@ class Column:
             # Each part of the table votes on whether it holds ids, with its rows.
             return cells.kind, (levels, int(cells.counts.sum()) * (1 if is_id.any() else -1))
         if cells.values.dtype.kind == "f":
+            return PLAIN_NUMBERS
+        if cells.kind == "number" and cells.values.itemsize < 8:  # Floats hold all of these.
             return PLAIN_NUMBERS
         known = cells.known
         return cells.kind, (int(known.min()) // cells.ticks, int(known.max()) // cells.ticks)
@@ -163,7 +166,7 @@ class Column:
 
     def _encode_levels(self, cells: Cells, warn: bool) -> np.ndarray:
         width = np.float32 if len(self.levels) < FLOAT32_EXACT else np.float64
-        codes, used = np.full(len(cells.labels) + 1, np.nan, width), np.flatnonzero(cells.counts)
+        codes, used = np.full(len(cells.labels) + 1, np.nan, width), cells.counts.nonzero()[0]
         codes[used] = [self._code(cells.labels[position]) for position in used.tolist()]
         if warn and len(unknown := used[np.isnan(codes[used])]):
             warnings.warn(
@@ -175,7 +178,7 @@ class Column:
 
 
 def _labels(cells: Cells, chosen: np.ndarray) -> list[Any]:
-    return [cells.labels[position] for position in np.flatnonzero(chosen).tolist()]
+    return list(itertools.compress(cells.labels, chosen.tolist()))
 
 
 def _minus(values: np.ndarray, origin: int) -> np.ndarray:

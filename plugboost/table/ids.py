@@ -39,7 +39,7 @@ def find_ids(
     """
     counts, fewest = cells.counts, 0 if suspected else FEW_LEVELS
     if np.count_nonzero(is_new) <= fewest:
-        return np.zeros_like(is_new)
+        return np.zeros(len(is_new), bool)
 
     def are_ids(lone: np.ndarray) -> bool:
         share = counts[lone].sum() / counts.sum()

@@ -57,12 +57,12 @@ def _from_pandas(column: Any, name: str) -> Cells:
     if isinstance(dtype, np.dtype):
         return _from_numpy(column.to_numpy(), name)
     if isinstance(dtype, pd.CategoricalDtype):
-        return Cells("category", column.array.codes, labels=dtype.categories.tolist())
+        return Cells("category", column.array.codes, labels=_listed(dtype.categories))
     if isinstance(dtype, pd.StringDtype) and dtype.storage == "python":
         return _from_objects(column.tolist(), name)  # factorize would cut text at a NUL
     if isinstance(dtype, pd.StringDtype):
         codes, labels = column.array.factorize()
-        return Cells("category", codes, labels=labels.tolist())
+        return Cells("category", codes, labels=_listed(labels))
     if isinstance(dtype, pd.ArrowDtype):
         return read_cells(nw.dependencies.get_pyarrow().table({name: column})[0], name)
     if isinstance(dtype, pd.PeriodDtype):
@@ -70,6 +70,14 @@ def _from_pandas(column: Any, name: str) -> Cells:
     if isinstance(dtype, pd.SparseDtype):
         return _from_pandas(column.sparse.to_dense(), name)
     return _from_series(nw.from_native(column, series_only=True), name)
+
+
+def _listed(labels: Any) -> list[Any]:
+    """The values of pandas' index or array. Arrow lists text several times sooner."""
+    array = getattr(labels, "array", labels)
+    if isinstance(array, nw.dependencies.get_pandas().arrays.ArrowStringArray):
+        return array.__arrow_array__().to_pylist()
+    return labels.tolist()
 
 
 def _from_series(column: Any, name: str) -> Cells:

@@ -109,7 +109,8 @@ class Source:
         dtypes = self.table.dtypes.tolist()
         if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
             return _as_csr(self.table.sparse.to_coo())
-        one_type = dtypes[0] in (np.float32, np.float64) and len(set(dtypes)) == 1
+        are_plain = all(isinstance(dtype, np.dtype) for dtype in dtypes)  # Others hash slowly.
+        one_type = are_plain and dtypes[0] in (np.float32, np.float64) and len(set(dtypes)) == 1
         return self.table.to_numpy() if one_type else None
 
     def few_rows(self) -> Sequence[Sequence[Any]] | None:

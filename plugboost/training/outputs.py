@@ -38,7 +38,7 @@ def divide(
         moved, roles = moved[roles != BLIND], roles[roles != BLIND]
     if not len(moved):
         raise ValueError("it has no output to move: its outputs are one number for all rows.")
-    groups = [(moved[[i]], roles[i]) for i in np.flatnonzero(np.isin(roles, (WITH, AGAINST)))]
+    groups = [(moved[[i]], roles[i]) for i in range(len(moved)) if roles[i] in (WITH, AGAINST)]
     groups += [(moved[roles == role], role) for role in (FREE, BLIND) if role in roles]
     for outputs, role in groups:
         own = data if len(outputs) == loss.n_outputs else _narrowed(data, outputs)
