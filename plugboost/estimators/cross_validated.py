@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 from plugboost.base.checks import check_names, check_number
 from plugboost.base.team import Team
 from plugboost.estimators import defaults
-from plugboost.estimators.base import Job
 from plugboost.estimators.callbacks import Report
+from plugboost.estimators.job import Job
 from plugboost.estimators.on_folds import OnFolds
 from plugboost.estimators.params import AdaptiveMix
 from plugboost.estimators.tasks import Classification, Regression, extends

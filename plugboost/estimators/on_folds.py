@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from plugboost.base.seeds import spawn_seed
-from plugboost.estimators.base import BaseBoosting, Fitted, Job
+from plugboost.estimators.base import BaseBoosting, Fitted
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.defaults import Recipe
+from plugboost.estimators.job import Job
 from plugboost.objective.scores import Scores
 from plugboost.selectors import Cycle
 from plugboost.table.rows import Rows

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from plugboost.base.checks import check_names, check_number
 from plugboost.estimators import defaults
-from plugboost.estimators.base import Fitted, Job
+from plugboost.estimators.base import Fitted
 from plugboost.estimators.callbacks import Report
+from plugboost.estimators.job import Job
 from plugboost.estimators.tasks import Classification, Regression, extends
 from plugboost.estimators.warm_start import WarmStart
 from plugboost.loop import Schedule

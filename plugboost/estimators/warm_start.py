@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from plugboost.ensemble import Ensemble
-from plugboost.estimators.base import BaseBoosting, Job
+from plugboost.estimators.base import BaseBoosting
+from plugboost.estimators.job import Job
 from plugboost.fold import Fold
 from plugboost.links import Link, Rounded
 from plugboost.objective.calibration import sample_rows
