@@ -10,7 +10,6 @@ from plugboost.base.arrays import Matrix
 from plugboost.ensemble import Term
 from plugboost.learners.contract import Proposal, Proposer, Sample
 from plugboost.learners.step import as_scores
-from plugboost.line_searchers.blurred import Blurred
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.line_searchers.line import Line
 from plugboost.table.view import View
@@ -55,7 +54,7 @@ class PreparedLearner:
         """The line searcher's values for a proposal."""
         if self.searcher is None:
             self.searcher = self.find_searcher(line)
-        if line.blur is not None and not isinstance(self.searcher, Blurred):
+        if line.blur is not None and not self.searcher.takes_blur:
             line = line.by_slopes(line.blur.searched)
         with boundary.Blame("line searcher", self.searcher, line.sample.round, self.name):
             values = boundary.search_checked(self.searcher, line)

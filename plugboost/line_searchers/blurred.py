@@ -14,6 +14,8 @@ from plugboost.line_searchers.line import Line, Values
 class Blurred(Scalar):
     """For each leaf, the value with the lowest blurred loss; without leaves, such a length."""
 
+    takes_blur = True
+
     def search(self, line: Line) -> Values:
         from plugboost.line_searchers.profiles import Leaves  # numba is slow to import.
 

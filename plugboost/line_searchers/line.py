@@ -34,7 +34,7 @@ class Line:
         gradient: Weighted, by the sampler too, in the same shape.
         hessian: Likewise, and positive.
         learning_rate: This round's.
-        blur: For a rough loss, what the derivatives come from. Only `Blurred` is given one.
+        blur: For a rough loss, what the derivatives come from. See `LineSearcher.takes_blur`.
     """
 
     objective: Objective

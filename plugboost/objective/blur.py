@@ -12,8 +12,9 @@ import numpy as np
 
 from plugboost.base.arrays import ONE, Index, read_only
 from plugboost.base.team import Team, chunks
+from plugboost.objective.findings import Roughness
 from plugboost.objective.ideals import SURE
-from plugboost.objective.objective import Objective, Roughness, shifted
+from plugboost.objective.objective import Objective, shifted
 from plugboost.objective.ties import find_ties
 from plugboost.table.targets import Targets
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,9 @@ from plugboost.base.arrays import all_finite
 from plugboost.base.checks import as_floats
 from plugboost.base.team import Team, chunks
 from plugboost.losses.contract import Loss
-from plugboost.objective.resolve import Formula, ResolvedLoss, is_pair, one_hot
+from plugboost.objective import integral
+from plugboost.objective.findings import Calibration
+from plugboost.objective.resolve import Formula, ResolvedLoss, is_pair
 from plugboost.table.targets import Targets, refuse_rows
 
 # Finite differences step this share of `Calibration.spread`: wide enough to keep rounding out of
@@ -22,75 +24,11 @@ SMOOTH_STEP, KINKED_STEP = 2.0**-10, 2.0**-16
 # The same for a loss that computes in float32, whose rounding is 2**29 times as large.
 SINGLE_STEPS = {SMOOTH_STEP: 2.0**-4, KINKED_STEP: 2.0**-9}
 GROUP_CHUNK_ROWS = 8192
-# Without a formula, a loss is the integral of its gradient: by so many points over a round's step.
-SHORT_RULE = 2
+_ACROSS = (-0.75, -0.25, 0.25, 0.75)  # The middles of the four quarters of a blur.
 
 
 class ShapeError(ValueError):
     """A loss answered in the wrong shape."""
-
-
-@dataclass(frozen=True, eq=False)
-class Roughness:
-    """Why a loss is blurred, and on what scale. Arrays go by output.
-
-    Attributes:
-        kind: The worst that it has: ``"jumps"``; a ``"nonconvex"`` shape, as with a plateau; or
-            only the ``"kinks"`` of a convex loss.
-        ideals: Gives some rows' raw scores with the lowest loss.
-        scale: The ideals' usual distance from a constant.
-        plateau: Half the width over which a row's loss is level around its ideal.
-        level_sides: Whether jumps end in level ground below the ideal, and whether above.
-    """
-
-    kind: str
-    ideals: Callable[[Targets], np.ndarray]
-    scale: np.ndarray
-    plateau: np.ndarray
-    level_sides: np.ndarray
-
-    @property
-    def is_convex(self) -> bool:
-        return self.kind == "kinks"
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """What probes have found out about a loss on some training rows. Arrays go by output.
-
-    Attributes:
-        scope: The loss's, or ``"fixed"`` if it works only on the training rows in their order.
-        start: The constant raw scores with the lowest loss.
-        spread: The distance in raw scores over which the gradient changes by its own size.
-        gradient_size: The mean size of the gradient at the start.
-        unit: A row's mean weighted hessian at the start.
-        factor: What a given hessian is multiplied by; with no curvature, the constant.
-        curvature: Where the hessian comes from: ``"given"``, ``"numerical"``, or ``"none"`` for
-            a loss whose curvature is no guide, which gets a constant and a line search.
-        bounded: Whether the loss is undefined for some raw scores, as a logarithm is below zero.
-        levels_off: Whether it has plateaus, where slopes alone would mislead a search.
-        quantiles: For a pinball loss on few, unweighted rows, each output's level.
-        couples: Whether a row's gradient moves with other rows' scores, in a way that its hessian
-            has not been vouched for.
-        single: Whether it computes in float32.
-        roughness: For a loss that is blurred, why.
-        width: How far to either side the gradient is averaged, if it is.
-    """
-
-    scope: str
-    start: np.ndarray
-    spread: np.ndarray
-    gradient_size: np.ndarray
-    unit: np.ndarray
-    factor: np.ndarray
-    curvature: str = "none"
-    bounded: bool = False
-    levels_off: bool = False
-    quantiles: np.ndarray | None = None
-    couples: bool = False
-    single: bool = False
-    roughness: Roughness | None = None
-    width: np.ndarray | None = None
 
 
 class Objective:
@@ -138,7 +76,8 @@ class Objective:
 
     def _values(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         if self.loss.value is None:
-            return self._integral(targets, self._anchor(targets), raw, nodes=32)
+            anchor = integral.anchor(self._given_gradient, targets, self.loss, self.scope)
+            return integral.along(self._given_gradient, targets, anchor, raw, integral.LONG_RULE)
         values = self._numbers("value", self._call(self.loss.value, targets, raw))
         if values.shape != raw.shape[:1] and (values.shape != raw.shape or raw.shape[1] == 1):
             raise ShapeError(
@@ -161,6 +100,9 @@ class Objective:
             hessian = self._numbers("hessian", hessian)
             hessian = self._shaped("hessian", hessian, shape) if hessian.ndim else float(hessian)
         return self._shaped("gradient", self._numbers("gradient", gradient), shape), hessian
+
+    def _given_gradient(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
+        return self.given(targets, raw)[0]
 
     def _numbers(self, what: str, answer: object) -> np.ndarray:
         return as_floats(answer, f"The {what} of the loss {self.name}")
@@ -338,39 +280,17 @@ class Objective:
             return self.mean(targets, moved, team)
 
         def change(part: Targets, rows: slice) -> np.ndarray:
-            return self.change(part, raw[rows], moved[rows], SHORT_RULE)
+            return self.change(part, raw[rows], moved[rows], integral.SHORT_RULE)
 
         return mean + float(self.average(change, targets, team)[0])
 
     def change(
-        self, targets: Targets, raw: np.ndarray, moved: np.ndarray, nodes: int = 8
+        self, targets: Targets, raw: np.ndarray, moved: np.ndarray, nodes: int = integral.USUAL_RULE
     ) -> np.ndarray:
         """How much each row's unweighted loss rises from `raw` to `moved`."""
         if self.loss.value is None:
-            return self._integral(targets, raw, moved, nodes).sum(axis=1)
+            return integral.along(self._given_gradient, targets, raw, moved, nodes).sum(axis=1)
         return self.values(targets, moved) - self.values(targets, raw)
-
-    def _integral(self, targets: Targets, start: Any, end: np.ndarray, nodes: int) -> np.ndarray:
-        """Each output's part of the change in loss along a straight line."""
-        path = end - start
-        slopes = sum(
-            self.given(targets, start + path * at)[0] * weight for at, weight in _RULES[nodes]
-        )
-        return slopes * path
-
-    def _anchor(self, targets: Targets) -> np.ndarray:
-        """Where an integrated loss is zero: at the perfect prediction, if that can be told."""
-        y = one_hot(targets.y, self.loss.n_classes).reshape(len(targets), -1)
-        anchor = np.zeros((len(y), self.loss.n_outputs))
-        if self.scope != "row" or y.shape != anchor.shape or self.link.n_outputs:
-            return anchor
-        if not (self.link.has_inverse and np.isfinite(y).all()):
-            return anchor
-        if not self.link.predicts_scores:
-            return self.link.inverse(np.where(y > 0, y, 1e-9))
-        step = 1e-6 * np.abs(y) + 1e-300
-        below, above = (self.given(targets, y + by)[0] for by in (-step, step))
-        return np.where((below <= 0) & (above >= 0), y, anchor)
 
 
 @np.errstate(all="ignore")
@@ -383,14 +303,6 @@ def _total(
     part = targets[rows]
     found = part.weigh(per_row(part, rows))
     return np.add.reduce(found if factor is None else (found.T * factor[rows]).T)
-
-
-_ACROSS = (-0.75, -0.25, 0.25, 0.75)  # The middles of the four quarters of a blur.
-# Gauss-Legendre points and weights, moved to the interval from 0 to 1.
-_RULES = {
-    nodes: ((np.transpose(np.polynomial.legendre.leggauss(nodes)) + np.array([1, 0])) / 2).tolist()
-    for nodes in (2, 8, 32)
-}
 
 
 def shifted(raw: np.ndarray, output: int, by: Any) -> np.ndarray:

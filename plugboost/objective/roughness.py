@@ -6,8 +6,9 @@ from typing import NoReturn
 import numpy as np
 
 from plugboost.objective import checks, ideals
+from plugboost.objective.findings import Roughness
 from plugboost.objective.ideals import SCAN, along
-from plugboost.objective.objective import Objective, Roughness
+from plugboost.objective.objective import Objective
 from plugboost.table.targets import Targets
 
 SCANNED_ROWS = 128

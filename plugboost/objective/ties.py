@@ -9,7 +9,8 @@ import numpy as np
 
 from plugboost.base.team import Team
 from plugboost.objective.checks import usual_size
-from plugboost.objective.objective import Objective, Roughness, shifted
+from plugboost.objective.findings import Roughness
+from plugboost.objective.objective import Objective, shifted
 from plugboost.table.targets import Targets
 
 FEW = 0.05  # Below this chance that two rows tie, the ideals count as continuous.

@@ -8,7 +8,7 @@ import numpy as np
 from plugboost.base.team import CHUNK_CELLS, Team
 from plugboost.fold import Fold
 from plugboost.objective.calibration import sample_rows
-from plugboost.objective.objective import SHORT_RULE
+from plugboost.objective.integral import SHORT_RULE
 from plugboost.objective.scores import Scores
 from plugboost.table.targets import Targets
 
