@@ -9,9 +9,8 @@ from typing import Any
 import plugboost as pb
 from plugboost_lightgbm import keywords
 from plugboost_lightgbm.objectives import damping
-from plugboost_trees.borrowed import Objective, Parameters, constant_start
+from plugboost_trees.borrowed import Objective, Parameters, constant_start, read_source
 
-TASKS = {"LGBMRegressor": "regressor", "LGBMClassifier": "classifier", "LGBMRanker": "ranker"}
 # Other names of objectives and metrics.
 SYNONYMS = {
     alias: names.split()[0]
@@ -68,7 +67,8 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
         strict: Refuse parameters that are unknown or have no equivalent. Otherwise they are left
             out; for an objective, that leaves the estimator's default loss.
     """
-    given, task = _read(source)
+    given, task = read_source(source, "LightGBM", "LGBM")
+    given = given if isinstance(source, Mapping) else keywords.of_estimator(given)
     # Only the scikit-learn interface has importance_type, and calls objectives with (y, raw).
     is_native = "importance_type" not in given
     class_weight = given.pop("class_weight", None)
@@ -102,19 +102,6 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
         random_state=_seed(p),
         n_jobs=p.get("num_threads", 0) or None,
     )
-
-
-def _read(source: Any) -> tuple[dict[str, Any], str | None]:
-    """The parameters, and the task if an estimator's class tells it."""
-    if isinstance(source, Mapping):
-        return dict(source), None
-    lightgbm = sys.modules.get("lightgbm")
-    if lightgbm is None or not isinstance(source, lightgbm.LGBMModel):
-        raise TypeError(
-            f"Expected a dict of LightGBM's parameters or one of its estimators, not {source!r}."
-        )
-    tasks = [task for name, task in TASKS.items() if isinstance(source, getattr(lightgbm, name))]
-    return keywords.of_estimator(source.get_params()), tasks[0] if tasks else None
 
 
 def _warn_of(overruled: dict[str, str], given: dict[str, Any], source: Any) -> None:

@@ -3,15 +3,13 @@
 import math
 import re
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 import plugboost as pb
-from plugboost_trees.borrowed import Objective, Parameters, constant_start
+from plugboost_trees.borrowed import Objective, Parameters, constant_start, read_source
 from plugboost_xgboost.keywords import ALIASES
 from plugboost_xgboost.objectives import damping, refits_leaves
 
-TASKS = {"XGBRegressor": "regressor", "XGBClassifier": "classifier", "XGBRanker": "ranker"}
 # Here max_bin keeps its name, and the rounds have the one that `xgboost.train` gives them too.
 NAMES = ALIASES | {"max_bin": "max_bin", "num_boost_round": "n_estimators"}
 LOSSES = {
@@ -78,7 +76,9 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
         strict: Refuse parameters that are unknown or have no equivalent. Otherwise they are left
             out; for an objective, that leaves the estimator's default loss.
     """
-    given, task = _read(source)
+    given, task = read_source(source, "XGBoost", "XGB")
+    if task and _is_forest(source):
+        given |= {"num_parallel_tree": given["n_estimators"] or 100}
     if strict:
         pb.check_names(given, [*READ, *NAMES, *FIXED, *DROPOUT, *INERT], "parameter of XGBoost")
     p = Parameters("XGBoost", _main_names(given, strict), strict)
@@ -105,20 +105,9 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
     )
 
 
-def _read(source: Any) -> tuple[dict[str, Any], str | None]:
-    """The parameters, and the task if an estimator's class tells it."""
-    if isinstance(source, Mapping):
-        return dict(source), None
-    xgboost = sys.modules.get("xgboost")
-    if xgboost is None or not isinstance(source, xgboost.XGBModel):
-        raise TypeError(
-            f"Expected a dict of XGBoost's parameters or one of its estimators, not {source!r}."
-        )
-    given = source.get_params()
-    if isinstance(source, xgboost.XGBRFRegressor | xgboost.XGBRFClassifier):
-        given |= {"num_parallel_tree": given["n_estimators"] or 100}
-    tasks = [task for name, task in TASKS.items() if isinstance(source, getattr(xgboost, name))]
-    return given, tasks[0] if tasks else None
+def _is_forest(source: Any) -> bool:
+    xgboost = sys.modules["xgboost"]
+    return isinstance(source, xgboost.XGBRFRegressor | xgboost.XGBRFClassifier)
 
 
 def _main_names(given: dict[str, Any], strict: bool) -> dict[str, Any]:

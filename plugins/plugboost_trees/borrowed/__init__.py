@@ -14,7 +14,7 @@ from plugboost_trees.borrowed.conversion import (
 from plugboost_trees.borrowed.forks import fork_safe, on_new_thread
 from plugboost_trees.borrowed.imported import NoLoss, Trained, estimator_for
 from plugboost_trees.borrowed.learner import BorrowedEstimator, BorrowedTree, check_interactions
-from plugboost_trees.borrowed.parameters import Objective, Parameters, constant_start
+from plugboost_trees.borrowed.parameters import Objective, Parameters, constant_start, read_source
 from plugboost_trees.borrowed.proposer import BorrowedProposer, CheckedProposer, Sweeper, Units
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "from_nodes",
     "merged_by_float32",
     "on_new_thread",
+    "read_source",
     "rounding_edge",
     "swap_sides",
 ]

@@ -1,6 +1,7 @@
 """Reading another library's parameters into an estimator of ours, with none lost on the way."""
 
 import numbers
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,23 @@ ESTIMATORS = {
 OF_CLASSES = ("accuracy", "auc", "average_precision")  # Metrics that only a classifier has.
 # The libraries search these losses' leaves without the penalties. The tolerance is our usual one.
 UNPENALISED_SEARCH = "leaf(tolerance=0.04, penalised=False)"
+
+
+def read_source(source: Any, library: str, prefix: str) -> tuple[dict[str, Any], str | None]:
+    """The parameters in a dict or an estimator, and the task if the estimator's class tells it.
+
+    Args:
+        prefix: What the library's estimators begin with, as in ``LGBMModel`` and ``LGBMRanker``.
+    """
+    if isinstance(source, Mapping):
+        return dict(source), None
+    module = sys.modules.get(library.lower())
+    if module is None or not isinstance(source, getattr(module, f"{prefix}Model")):
+        raise TypeError(
+            f"Expected a dict of {library}'s parameters or one of its estimators, not {source!r}."
+        )
+    tasks = (t for t in ESTIMATORS if isinstance(source, getattr(module, prefix + t.title())))
+    return source.get_params(), next(tasks, None)
 
 
 class Parameters:
