@@ -24,7 +24,7 @@ from plugboost_trees.compiled.lanes import LANES
 
 # A tree's work is counted in rows times features, and scanning a histogram's cell costs as much as
 # this many. A second thread joins at about six times `THREAD_WORK`.
-ROWS_A_CELL, THREAD_WORK = 4, 5_000
+ROWS_A_CELL, THREAD_WORK = 4, 10_000
 HALF_GAIN_WORK = 200_000  # With this much, a further thread on a tree is worth half of the first.
 
 

@@ -93,6 +93,12 @@ def _call_routine(builder: Any, _: Any, routine: Any, *arguments: Any) -> None:
     builder.call(builder.inttoptr(routine, kind.as_pointer()), arguments)
 
 
+def _relax(builder: Any, _: Any) -> None:
+    """Leave the core to its other hardware thread for a moment, as a waiting loop should."""
+    if builder.module.triple.startswith("x86_64"):
+        call_named(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 prefetch = _operation(types.void, 1, _prefetch)
@@ -103,6 +109,7 @@ load = _operation(
 )
 store = _operation(types.void, 2, lambda b, _, at, v: b.store_atomic(v, _word(b, at), "release", 8))
 swap_if = _operation(types.boolean, 3, _swap_if)
+relax = _operation(types.void, 0, _relax)
 yield_thread = _operation(types.void, 0, lambda b, _: call_named(b, _YIELD, _I32))
 # Call the `Routine` at an address, with three arguments or with four.
 call, call4 = _operation(types.void, 4, _call_routine), _operation(types.void, 5, _call_routine)

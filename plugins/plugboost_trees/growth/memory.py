@@ -16,7 +16,7 @@ from plugboost_trees.growth.state import CANDIDATE, LEAF, SPAN
 # So histograms get the memory of the table as floats, or this much.
 MIN_HISTOGRAM_BYTES = 2**24
 MIN_SHARD_ROWS = 1536  # Fewer are partitioned sooner than a second thread hears of them.
-SLICE_ROWS = 512  # Fewer rows than this are not worth a histogram of their own.
+SLICE_ROWS = 1024  # Fewer rows than this are not worth a histogram of their own.
 
 
 def shape_of(binned: Binned, max_leaves: int, most_bytes: int, team: pb.Team) -> dict[str, int]:

@@ -19,6 +19,7 @@ from plugboost_trees.compiled.intrinsics import (
     call,
     i64,
     load,
+    relax,
     store,
     swap_if,
     yield_thread,
@@ -28,7 +29,7 @@ from plugboost_trees.compiled.intrinsics import (
 # A ticket holds the last job that finished the task, negated while a thread is at work on it. So a
 # helper that slept through a job cannot claim a task of it, nor one of the next with its routine.
 POSTED, N_TASKS, ROUTINE, WORK, N_THREADS, BUSY, N_JOBS, TICKETS = 0, 8, 16, 24, 32, 64, 128, 192
-SPINS = 2000
+SPINS = 256  # Of some 25 ns each, between offers of the processor to other threads.
 
 
 @Routine
@@ -55,13 +56,12 @@ def run_together(signals: int, routine: int, work: int, n_tasks: int) -> None:
     for task in range(n_tasks):
         while load(signals + TICKETS + 64 * task) != job:
             idle += 1
-            if idle > SPINS:
-                yield_thread()
+            _wait(idle)
 
 
 @Routine
 def _serve(signals: int, thread: int, linger: int) -> None:
-    """Help until the leader has rested for `linger` yields."""
+    """Help until the leader has rested for `linger` spins."""
     served = idle = 0
     while idle <= SPINS + linger or load(signals + BUSY):
         job, idle = load(signals + POSTED), idle + 1
@@ -71,8 +71,15 @@ def _serve(signals: int, thread: int, linger: int) -> None:
             if load(signals + POSTED) == job:  # Else those three may be partly the next job's.
                 _claim(signals, job, routine, work, n_tasks, thread)
                 served, idle = job, 0
-        elif idle > SPINS:
-            yield_thread()
+        else:
+            _wait(idle)
+
+
+@inner
+def _wait(idle: int) -> None:
+    relax()
+    if idle % SPINS == 0:
+        yield_thread()
 
 
 @inner

@@ -20,8 +20,8 @@ from plugboost_trees.settings import Settings
 
 MAX_HISTOGRAM_BYTES = 2**30
 MIN_HESSIAN = 0.01  # of a leaf, in average rows
-# With few scores, helpers wait this many yields for the next round rather than go to sleep.
-LINGER, LINGER_SCORES = 1500, 65_536
+# With few scores, helpers wait this many spins for the next round rather than go to sleep.
+LINGER, LINGER_SCORES = 25_000, 65_536
 BATCH_CELLS = 2**28  # Trees are grown in calls of about a second at most, so that Ctrl-C is heard.
 
 _SPLIT_BYTES = np.dtype((np.void, SPLIT.itemsize))
