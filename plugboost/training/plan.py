@@ -36,6 +36,7 @@ class Plan:
         monotone: For each feature, 1, -1 or 0.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
         times: For a mix, whether each feature measures time.
+        screens: Whether a fold with far more columns than rows learns only from the likeliest.
     """
 
     schema: Schema
@@ -50,6 +51,7 @@ class Plan:
     seed: int
     rows_change: bool
     times: np.ndarray | None = None
+    screens: bool = False
 
     @property
     def blurs_kinks(self) -> bool:

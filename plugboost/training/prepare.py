@@ -28,6 +28,7 @@ from plugboost.training.halves import CrossFitted
 from plugboost.training.initial import initial_model
 from plugboost.training.outputs import divide, shared_outputs
 from plugboost.training.plan import Member, Plan, view_for
+from plugboost.training.screening import screen
 
 MIN_HALVED_ROWS = 40  # On fewer, a default tree makes no split, and a half's scores are noise.
 
@@ -84,7 +85,11 @@ def _prepare(
     fold = Fold(objective, rows, model, team, held, sampler, plan.row_sampling, plan.seed)
     # Learners shape themselves to the first round, so a resumed fit prepares them there too.
     first = Fold(objective, rows, replace(model, rounds=()), team) if model.rounds else fold
+    screens = plan.screens and team.is_local
+    kept = screen(rows.X, plan.schema.levels, first.derivatives(0)[0]) if screens else None
     for position, member in enumerate(plan.members):
+        if kept is not None and len(features := np.intersect1d(member.features, kept)):
+            member = replace(member, features=features)
         own = replace(plan, seed=spawn_seed(plan.seed, "learner", position))
         fold.learners.append(_prepare_learner(member, own, rows, first, resumed, fold))
     return fold

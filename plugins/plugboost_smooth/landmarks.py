@@ -89,35 +89,43 @@ class Landmarks(Basis):
     def n_features(self) -> int:
         return len(self.points)
 
-    @cached_property
-    def _tiles(self) -> tuple[np.ndarray, np.ndarray]:
-        """The embedding and the lifted points, as compiled code takes them, and trusts them."""
-        from plugboost_smooth.lanes import tiled
+    def _embedder(self) -> Callable[[Any], np.ndarray]:
+        """A function from rows to their coordinates, and zeros up to a whole number of tiles."""
+        from plugboost_smooth import compiled, lanes
 
         if self.embedding.shape != (self.inputs.n_features, self.points.shape[1]):
             raise ValueError("A kernel's inputs, embedding and points do not fit together.")
-        return tiled(self.embedding.T), tiled(lift_points(self.points).T)
+        embedding = lanes.tiled(self.embedding.T)
 
-    def _places(self, X: Any) -> np.ndarray:
-        """The rows' coordinates, and zeros up to a whole number of tiles."""
-        from plugboost_smooth import compiled
+        def places(X: Any) -> np.ndarray:
+            Z = np.zeros((X.shape[0], len(embedding) * lanes.WIDTH))
+            compiled.embed(*self.inputs.locate(X), embedding, Z)
+            return Z
 
-        embedding = self._tiles[0]
-        Z = np.zeros((X.shape[0], len(embedding) * embedding.shape[2]))
-        compiled.embed(*self.inputs.locate(X), embedding, Z)
-        return Z
+        return places
 
     def features(self, X: Any, dtype: Any = np.float64) -> np.ndarray:
-        rows = lift_rows(self._places(X)[:, : self.points.shape[1]].astype(dtype))
+        rows = lift_rows(self._embedder()(X)[:, : self.points.shape[1]].astype(dtype))
         return similarity(rows, lift_points(self.points).astype(dtype), self.shape)
+
+    @cached_property
+    def _prepared(self) -> tuple[Callable[[Any], np.ndarray], np.ndarray]:
+        """What all steps share in predicting. It is large, so a fit does without it."""
+        from plugboost_smooth import lanes
+
+        return self._embedder(), lanes.tiled(lift_points(self.points).T)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     def product(self, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
         from plugboost_smooth import compiled, lanes
 
-        points, tiles, is_laplace = self._tiles[1], lanes.tiled(coef), self.shape == "laplace"
+        (places, points), tiles = self._prepared, lanes.tiled(coef)
+        is_laplace = self.shape == "laplace"
 
         def times(X: Any) -> np.ndarray:
-            Z, out = self._places(X), np.zeros((X.shape[0], coef.shape[1]))
+            Z, out = places(X), np.zeros((X.shape[0], coef.shape[1]))
             compiled.add_bumps(Z, points, tiles, is_laplace, out)
             return out
 
@@ -167,9 +175,6 @@ class Landmarks(Basis):
             distance = graph.op("Sqrt", graph.op("Abs", graph.op("Add", distance, SOFTEN)))
         features = graph.op("Exp", graph.op("Neg", graph.op("Min", distance, FARTHEST)))
         return graph.op("MatMul", features, coef)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tiles"}
 
     def to_data(self) -> dict[str, Any]:
         data: dict[str, Any] = {"points": self.points, "shape": self.shape}

@@ -5,7 +5,7 @@ factorisation serves every round and output. The line search then gives the step
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 from operator import iadd
 from typing import Any
 
@@ -43,23 +43,32 @@ class Design:
 
     def total(self, work: Callable[[int], Any]) -> Any:
         """The sum of ``work(block)`` over all processes' blocks, with few terms held at once."""
-        lanes = [range(i, len(self.parts), LANES) for i in range(min(LANES, len(self.parts)))]
 
         def add(lane: range) -> np.ndarray:
             return reduce(iadd, (work(i).astype(np.float64, copy=False) for i in lane))
 
+        if len(self.parts) == 1:
+            return self.team.sum(work(0).astype(np.float64, copy=False))
+        lanes = [range(i, len(self.parts), LANES) for i in range(min(LANES, len(self.parts)))]
         return self.team.sum(reduce(iadd, self.team.map(add, lanes)))
 
     def times(self, coef: np.ndarray) -> np.ndarray:
-        size = np.abs(coef).max(axis=0, initial=1e-300)
-        coef = (coef / size).astype(self.dtype)
+        coef, size = self._narrowed(coef)
         return np.concatenate(self.team.map(lambda part: part @ coef, self.parts)) * size
 
     def dot(self, values: np.ndarray) -> np.ndarray:
         """Each feature's sum of products with each column of `values`."""
-        size = self.team.max(np.abs(values).max(axis=0, initial=1e-300))
-        values = (values / size).astype(self.dtype)
+        values, size = self._narrowed(values, self.team.max)
         return self.total(lambda i: self.transposed[i] @ values[self.rows[i]]) * size
+
+    def _narrowed(
+        self, values: np.ndarray, agree: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """Columns in the design's precision, and what they were divided by to stay in its range."""
+        if self.dtype == np.float64:
+            return values, 1.0
+        size = agree(np.abs(values).max(axis=0, initial=1e-300))
+        return (values / size).astype(self.dtype), size
 
     def squares(self, weight: np.ndarray) -> np.ndarray:
         return self.total(lambda i: self.transposed[i] ** 2 @ weight[self.rows[i]])
@@ -91,8 +100,8 @@ def _sparse_gram(part: sparse.csr_array, weight: np.ndarray, mean: np.ndarray) -
 
 
 def _cholesky(system: np.ndarray) -> np.ndarray:
-    """The lower factor, in LAPACK's memory order. The transpose spares it a slow copy."""
-    return linalg.cho_factor(system.T, lower=True, check_finite=False)[0]
+    """The lower factor, in place: the transpose is in LAPACK's memory order."""
+    return linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)[0]
 
 
 def _cholesky_solve(factor: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -131,17 +140,26 @@ class Projection(pb.Proposer):
         self.diagonal = None
         if len(self.mean) > max_joint:
             mass = np.maximum(design.squares(self.weight) - self.total * self.mean**2, 0)
-            self.joint = np.sort(np.argsort(-mass, kind="stable")[:max_joint])
+            heaviest = np.argsort(-mass, kind="stable")[:max_joint]
+            # If even these are the lesser part, a large factor would save few iterations.
+            is_worth = 2 * mass[heaviest].sum() > mass.sum()
+            self.joint = np.sort(heaviest if is_worth else heaviest[: max_joint // 4])
             self.diagonal = mass + penalty.diagonal() + 1e-9
-        self.system = design.gram(self.weight, self.mean, self.joint)
+        system = design.gram(self.weight, self.mean, self.joint)
         # Rounding in the products must not make the system indefinite.
-        rounding = 2 * np.finfo(dtype).eps * np.abs(self.system).sum(axis=0) + 1e-9
+        rounding = 2 * np.finfo(dtype).eps * np.abs(system).sum(axis=0) + 1e-9
         size = np.abs(self.mean[self.joint])  # Sparse products are centred after they are summed.
         rounding += 2 * np.finfo(np.float64).eps * self.total * size * size.sum()
         own = penalty[self.joint][:, self.joint]
-        self.system += own.toarray() if sparse.issparse(own) else own
-        self.system[np.diag_indices_from(self.system)] += rounding
-        self.factor = _cholesky(self.system)
+        system += own.toarray() if sparse.issparse(own) else own
+        system[np.diag_indices_from(system)] += rounding
+        self.factor = _cholesky(system)
+
+    @cached_property
+    def _system(self) -> np.ndarray:
+        """Only a sample of columns needs it again."""
+        lower = np.tril(self.factor)
+        return lower @ lower.T
 
     def _baseline(self, rows: FoldRows) -> np.ndarray:
         """The `Expansion.mean` to store. Only exact contributions need one; it must show no row."""
@@ -183,7 +201,7 @@ class Projection(pb.Proposer):
         if allowed is not None:
             inside = allowed[joint]
             joint = np.arange(len(moments))[joint][inside]
-            factor = _cholesky(self.system[np.ix_(inside, inside)])
+            factor = _cholesky(self._system[np.ix_(inside, inside)])
         if self.diagonal is None and allowed is None:
             return _cholesky_solve(factor, moments)
         rest = np.zeros(len(moments)) if self.diagonal is None else 1 / self.diagonal
