@@ -2,23 +2,7 @@
 
 import numpy as np
 
-from plugboost.jit import kernel
 from plugboost_trees.format import SPLIT, Trees, check_arrays
-
-FLAWS = (
-    "a tree has a negative size",
-    "the sizes do not add up to the number of splits",
-    "a tree's output points outside n_outputs",
-    "a split's feature points outside the columns",
-    "a tree points outside its arrays",
-    "a tree reaches one node twice",
-    "a threshold is NaN",
-    "a split has a negative number of levels",
-    "the splits' n_levels do not add up to the number of levels",
-    "a split's levels are negative or unsorted",
-)
-SIZE, SIZES, OUTPUT, FEATURE, LINK, TWICE, THRESHOLD, COUNT, COUNTS, ORDER = range(len(FLAWS))
-SOUND = -1
 
 
 def checked(trees: Trees) -> Trees:
@@ -26,10 +10,9 @@ def checked(trees: Trees) -> Trees:
     check_arrays(trees)
     splits = np.frombuffer(trees.splits.tobytes(), SPLIT)
     sizes, outputs, levels = (_int32(trees, name) for name in ("sizes", "outputs", "levels"))
-    n_outputs, reached = int(trees.n_outputs), np.zeros(2 * len(splits), np.bool_)
-    flaw = _find_flaw(splits, sizes, outputs, levels, n_outputs, reached)
-    if flaw != SOUND:
-        raise ValueError(f"The Trees are malformed: {FLAWS[flaw]}.")
+    n_outputs = int(trees.n_outputs)
+    if flaw := _flaw_in_nodes(splits, sizes, outputs, n_outputs) or _flaw_in_tests(splits, levels):
+        raise ValueError(f"The Trees are malformed: {flaw}.")
     values = np.ascontiguousarray(trees.values, np.float64)
     weights = np.ascontiguousarray(trees.weights, np.float64)
     return Trees(splits, sizes, outputs, values, weights, levels, n_outputs)
@@ -44,47 +27,43 @@ def _int32(trees: Trees, name: str) -> np.ndarray:
     return array
 
 
-@kernel
-def _find_flaw(
-    splits: np.ndarray,
-    sizes: np.ndarray,
-    outputs: np.ndarray,
-    levels: np.ndarray,
-    n_outputs: int,
-    reached: np.ndarray,
-) -> int:
+def _flaw_in_nodes(
+    splits: np.ndarray, sizes: np.ndarray, outputs: np.ndarray, n_outputs: int
+) -> str | None:
     """If children come after parents and all differ, the 2n of them make n splits a tree."""
-    first = first_level = 0
-    for tree in range(len(sizes)):
-        size = sizes[tree]
-        if size < 0:
-            return SIZE
-        if first + size > len(splits):
-            return SIZES
-        if not 0 <= outputs[tree] < n_outputs:
-            return OUTPUT
-        for position in range(size):
-            split = splits[first + position]
-            for child in split.left, split.right:
-                if not (position < child < size or 0 <= ~child <= size):
-                    return LINK
-                node = 2 * first + (size + ~child if child < 0 else child) - 1
-                if reached[node]:
-                    return TWICE
-                reached[node] = True
-            if split.feature < 0:
-                return FEATURE
-            if split.n_levels == 0 and split.threshold != split.threshold:
-                return THRESHOLD
-            if split.n_levels < 0:
-                return COUNT
-            if first_level + split.n_levels > len(levels):
-                return COUNTS
-            for at in range(first_level, first_level + split.n_levels):
-                if levels[at] <= (levels[at - 1] if at > first_level else -1):
-                    return ORDER
-            first_level += split.n_levels
-        first += size
-    if first != len(splits):
-        return SIZES
-    return SOUND if first_level == len(levels) else COUNTS
+    if np.count_nonzero(sizes < 0):
+        return "a tree has a negative size"
+    ends = sizes.cumsum(dtype=np.int64)
+    if ends[-1] != len(splits):
+        return "the sizes do not add up to the number of splits"
+    if np.count_nonzero((outputs < 0) | (outputs >= n_outputs)):
+        return "a tree's output points outside n_outputs"
+    first, size = (ends - sizes).repeat(sizes), sizes.repeat(sizes)
+    child = np.array([splits["left"], splits["right"]], np.int64)
+    is_leaf = child < 0
+    is_later = (first + child > np.arange(len(splits))) & (child < size)
+    if np.count_nonzero(np.where(is_leaf, ~child > size, ~is_later)):
+        return "a tree points outside its arrays"
+    nodes = 2 * first + np.where(is_leaf, size + ~child, child)
+    if np.count_nonzero(np.bincount(nodes.ravel())) < nodes.size:
+        return "a tree reaches one node twice"
+    return None
+
+
+def _flaw_in_tests(splits: np.ndarray, levels: np.ndarray) -> str | None:
+    counts = splits["n_levels"]
+    if np.count_nonzero(splits["feature"] < 0):
+        return "a split's feature points outside the columns"
+    if np.count_nonzero(np.isnan(splits["threshold"]) & (counts == 0)):
+        return "a threshold is NaN"
+    if not len(levels) and not np.count_nonzero(counts):
+        return None
+    if np.count_nonzero(counts < 0):
+        return "a split has a negative number of levels"
+    if counts.sum(dtype=np.int64) != len(levels):
+        return "the splits' n_levels do not add up to the number of levels"
+    owner = np.arange(len(splits)).repeat(counts)
+    is_unsorted = (levels[1:] <= levels[:-1]) & (owner[1:] == owner[:-1])
+    if np.count_nonzero(levels < 0) or np.count_nonzero(is_unsorted):
+        return "a split's levels are negative or unsorted"
+    return None
