@@ -76,6 +76,16 @@ def test_equals_the_library(name, make, weighted):
     np.testing.assert_allclose(boost(spec, X, y, weight).predict(X), theirs.predict(X), atol=1e-5)
 
 
+def test_lightgbm_still_agrees_once_the_gradients_have_all_but_vanished():
+    X, _ = numbers()
+    y = np.digitize(X[:, 0] + X[:, 1], [-1, 1])
+    spec = "lightgbm(reg_lambda=0.01, min_child_weight=0.05)"
+    ours = pb.BoostingClassifier(base_estimator=spec, line_searcher="none", n_jobs=1).fit(X, y)
+    theirs = lightgbm.LGBMClassifier(reg_lambda=0.01, min_child_weight=0.05, verbose=-1, n_jobs=1)
+    assert ours.history_["train_loss"][-1] < 2**-8
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.fit(X, y).predict_proba(X), atol=1e-5)
+
+
 @both
 def test_the_librarys_own_sampling_changes_each_round(name):
     model = boost(f"{name}(colsample_bytree=0.25, random_state=3)", *numbers())

@@ -99,7 +99,11 @@ class LightGBMProposer(BorrowedProposer):
             self._thread = threading.current_thread()
             wanted = {name: params[name] for name in ("verbosity", "num_threads")}
             lightgbm.Dataset(np.zeros((1, 1)), params=wanted).construct()
-        if params == self._key and sample.rows is None and sample.columns is None:
+        if self._key is not None and sample.rows is None and sample.columns is None:
+            if params != self._key:  # Random thresholds start again from their seed.
+                changed = {name: own for name, own in params.items() if own != self._key[name]}
+                self._booster.reset_parameter(changed | {"extra_seed": sample.seed})
+                self._key = params
             return self._booster
         seed = params.get("seed", self.data.seed)
         seed = seed if self._booster is None else (seed + sample.seed) % 2**31

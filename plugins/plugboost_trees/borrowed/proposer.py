@@ -15,6 +15,8 @@ from plugboost_trees.borrowed.learner import BorrowedTree, check_interactions
 from plugboost_trees.format import Trees
 from plugboost_trees.monotone import TreeProposal
 
+COARSE = 64.0  # Units are its powers. They then seldom change, nor the parameters that follow them.
+
 
 class Sweeper:
     """``tree.leaves(X)[:, 0]``, several times sooner, for the price of a copy in float32."""
@@ -177,7 +179,7 @@ def _for_library(values: np.ndarray) -> tuple[np.ndarray, float]:
         return np.full(len(values), one[0]), unit
     total = float(np.abs(values).sum())
     mean = total / len(values)
-    unit = 1.0 if mean == 0 or 2**-7 < mean < 2**30 else 2.0 ** round(math.log2(mean))
+    unit = 1.0 if mean == 0 or 2**-7 < mean < 2**30 else COARSE ** round(math.log(mean, COARSE))
     large = 3 * 2.0 ** math.ceil(math.log2(total or 1.0))
     rounded = values + large
     rounded -= large
