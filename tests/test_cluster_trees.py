@@ -206,3 +206,15 @@ def test_a_stop_at_any_exchange_of_the_loop_leaves_a_model_that_can_go_on(case):
             if case == "plain":
                 np.testing.assert_allclose(model.predict(table[0]), whole.predict(table[0]))
     assert kept == sorted(kept) and kept[-1] >= whole.n_rounds_ - 1 > 0
+
+
+def test_levels_are_pooled_as_on_one_machine():
+    store = np.random.default_rng(1).integers(700, size=len(y))
+    many = X.assign(store=pd.Categorical(store))
+    assert_same_trees(regressor(n_estimators=5), many, y + 2 * np.sin(store), 3)
+
+
+@pytest.mark.parametrize("learner", ["encoded", "combined", "symmetric"])
+def test_a_learner_for_one_machine_is_refused_by_name(learner):
+    with pytest.raises(ValueError, match=f"{learner}.*cluster"):
+        fit_together(regressor(learner), X, y, 2)

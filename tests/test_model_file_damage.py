@@ -232,3 +232,10 @@ def fuzz(saved, seed):
 def test_fuzzed_files_are_refused_or_work(saved):
     outcomes = [fuzz(saved, seed) for seed in range(600)]
     assert min(outcomes.count("refused"), outcomes.count("loaded")) > 100
+
+
+def test_fuzzed_files_of_derived_and_symmetric_trees_are_refused_or_work(tmp_path):
+    learners = ["encoded(min_levels=2)", "combined(n_combined=4)", "symmetric(depth=3)"]
+    saved = Saved(tmp_path, learners, 3)
+    outcomes = [fuzz(saved, seed) for seed in range(1, 200, 2)]
+    assert min(outcomes.count("refused"), outcomes.count("loaded")) > 15

@@ -148,6 +148,8 @@ class Statistics(Derivation):
         keys = record.indices("keys", MAX_KEY)
         sizes = record.indices("sizes", len(keys) + 1, (len(pairs),)).astype(np.intp)
         record.check(sizes.sum() == len(keys), "the tables' sizes do not add up")
+        table = np.repeat(np.arange(len(pairs)), sizes)
+        record.check(np.diff(table * MAX_KEY + keys.astype(np.int64)) > 0, "keys are not in order")
         values = record.array("values", np.int8, (len(keys), None))
         record.check(values.shape[1] > 1, "a table has too few statistics")
         chosen = record.indices("chosen", len(pairs) * values.shape[1]).astype(np.intp)
