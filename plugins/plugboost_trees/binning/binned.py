@@ -20,7 +20,7 @@ from plugboost_trees.binning.layout import (
     feature_at,
 )
 from plugboost_trees.compiled.intrinsics import address, aligned, u8
-from plugboost_trees.compiled.lanes import LANES
+from plugboost_trees.compiled.lanes import LANES, smaller
 
 # A tree's work is counted in rows times features, and scanning a histogram's cell costs as much as
 # this many. A second thread joins at about six times `THREAD_WORK`.
@@ -152,12 +152,12 @@ def code_columns(coder: Coder, X: np.ndarray, team: pb.Team) -> np.ndarray:
 @Routine
 def _pack(blocks: int, features: int, columns: int, n_blocks: int, n_rows: int, start: int) -> None:
     """Add the digits of a chunk of rows to their bundles, in tiles that stay in the cache."""
-    for first in range(start, min(start + CHUNK, n_rows), 512):
+    for first in range(start, smaller(start + CHUNK, n_rows), 512):
         for block in range(n_blocks):
             b = block_at(blocks, block)
             for feature in range(b.start, b.stop):
                 f, bins = feature_at(features, feature), u8(columns + feature * n_rows)
                 bundles = u8(b.data + (f.tally - b.tally) // STRIDE)
                 width, lowest, weight = b.width, f.lowest, f.weight
-                for row in range(first, min(first + 512, n_rows)):
+                for row in range(first, smaller(first + 512, n_rows)):
                     bundles[row * width] += (bins[row] - lowest) * weight

@@ -14,7 +14,7 @@ import numpy as np
 
 from plugboost.jit import Routine
 from plugboost_trees.compiled.intrinsics import address, f32, f64, i64, u8
-from plugboost_trees.compiled.lanes import count, floats_at
+from plugboost_trees.compiled.lanes import count, floats_at, smaller
 
 MAX_EDGES = 254
 TILE = 256  # Rows. Their cells stay in the cache while one feature after another is coded.
@@ -71,7 +71,7 @@ def _code(
             about, bins = i64(features + 24 * feature), u8(out + feature * out_stride)
             table, guide = tables + 2048 * feature, guides + _GUIDE_BYTES * feature
             column, is_category, size = X + about[0] * column_stride, about[1], about[2]
-            for row in range(first, min(first + TILE, n_rows)):
+            for row in range(first, smaller(first + TILE, n_rows)):
                 cell, below = column + row * row_stride, 0
                 x = np.float64(f32(cell)[0]) if single else f64(cell)[0]
                 if size >= 64:

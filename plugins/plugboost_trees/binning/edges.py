@@ -12,6 +12,7 @@ from plugboost_trees.binning.coding import MAX_EDGES, Coder
 from plugboost_trees.binning.levels import level_tables
 from plugboost_trees.binning.twins import merge_twins
 from plugboost_trees.compiled.intrinsics import address, f64, i64
+from plugboost_trees.compiled.lanes import larger, smaller
 from plugboost_trees.inputs import count_levels
 
 SAMPLE_ROWS = 200_000
@@ -100,12 +101,12 @@ def _cut(
     grow the same trees from the same gradients, and a comparison shows no accident of binning.
     """
     values, counts, edges = f64(ordered), i64(counted), f64(out)
-    n_distinct = first_positive = below = above = 0
-    n_negative = n * 0  # Of a literal 0, numba would compile `_fill_bins` a second time.
+    # Given a literal 0, numba would compile `_fill_bins` a second time.
+    n_distinct = n_negative = first_positive = below = above = n * 0
     for i in range(n):
         value = values[i]
         if value != value:
-            max_bins = max(max_bins - 1, 2)
+            max_bins = larger(max_bins - 1, 2)
             break
         if n_distinct == 0 or value != values[n_distinct - 1]:
             values[n_distinct], counts[n_distinct] = value, 0
@@ -114,11 +115,11 @@ def _cut(
         counts[n_distinct - 1] += 1
         below, above = below + (value < 0), above + (value > 0)
     if max_bins < 8:  # Too few to spare one for zero.
-        counts[n_negative if n_zeros else 0] += max(n_zeros - 1, 0)
+        counts[n_negative if n_zeros else 0] += larger(n_zeros - 1, 0)
         return _fill_bins(ordered, counted, out, n_distinct, max_bins, least)
-    share = max(np.int64(below / max(below + above, 1) * (max_bins - 1)), 1)
+    share = larger(np.int64(below / larger(below + above, 1) * (max_bins - 1)), 1)
     n_edges = _fill_bins(
-        ordered, counted, out, n_negative, min(share, max_bins - 1 - (above > 0)), least
+        ordered, counted, out, n_negative, smaller(share, max_bins - 1 - (above > 0)), least
     )
     share = max_bins - 1 - (n_edges + 1 if n_negative else 0)
     for first in range(n_negative, first_positive + 1):
@@ -139,7 +140,7 @@ def _fill_bins(distinct: int, counted: int, out: int, n: int, n_bins: int, least
     for i in range(n):
         total += counts[i]
     crowded = n > n_bins
-    n_bins = max(min(n_bins, total // least), 1) if crowded else n_bins
+    n_bins = larger(smaller(n_bins, total // least), 1) if crowded else n_bins
     # A value common enough to fill a bin gets one alone; the other rows share the other bins.
     common, bins_left, rows_left = total / n_bins if crowded else np.inf, n_bins, total
     for i in range(n):

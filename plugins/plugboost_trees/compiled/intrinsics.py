@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
 _I32, _I64, _BYTES = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 
@@ -51,6 +51,15 @@ def record(integers: str, floats: str = "", *more: tuple[str, Any, Any]) -> np.d
     return np.dtype([*fields, *more])
 
 
+class _Record(types.Record):
+    def __repr__(self) -> str:
+        """numba writes this out for every pass over every function, so it must be short."""
+        return f"Record({len(self.fields)} fields)"
+
+
+register_model(_Record)(models.RecordModel)
+
+
 def records(dtype: np.dtype) -> Any:
     """A function from the address of an array of `dtype`, and a position, to that record."""
 
@@ -59,7 +68,9 @@ def records(dtype: np.dtype) -> Any:
             builder.add(at, builder.mul(position, _I64(dtype.itemsize))), result
         )
 
-    return _operation(numba.from_dtype(dtype), 2, emit)
+    plain = numba.from_dtype(dtype)
+    fields = [(name, {"type": f.type, "offset": f.offset}) for name, f in plain.fields.items()]
+    return _operation(_Record(fields, plain.size, plain.aligned), 2, emit)
 
 
 def call_named(builder: Any, name: str, result: Any, *arguments: Any) -> Any:

@@ -7,6 +7,7 @@ operators, with each other or with a number. Integers are int64, and shift as if
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -73,20 +74,37 @@ def _operator(function: Any, result: Lanes | None, **by_item: Callable[..., Any]
         lower_builtin(function, *pair)(generate)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+def _choose(comparison: str, builder: Any, a: Any, b: Any) -> Any:
+    compare = builder.icmp_signed if a.type == _I64 else builder.fcmp_ordered
+    return builder.select(compare(comparison, a, b), a, b)
 
 
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+_larger, _smaller = partial(_choose, ">"), partial(_choose, "<")
+
+
+def _for_numbers(function: Any, emit: Callable[..., Any]) -> None:
+    def result(a: Any, b: Any) -> Any:
+        if isinstance(a, types.Number) and isinstance(b, types.Number):
+            are_whole = isinstance(a, types.Integer) and isinstance(b, types.Integer)
+            return types.int64 if are_whole else types.float64
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, signature.args, strict=True)
+        return emit(
+            builder, *(context.cast(builder, *pair, signature.return_type) for pair in pairs)
+        )
+
+    type_callable(function)(lambda _: result)
+    lower_builtin(function, types.Number, types.Number)(generate)
 
 
 def larger(a: Any, b: Any) -> Any:
-    """Lane by lane; `b` if either is NaN."""
+    """Of lanes or numbers; `b` if either is NaN. `max` would cost a compilation for each type."""
 
 
 def smaller(a: Any, b: Any) -> Any:
-    """Lane by lane; `b` if either is NaN."""
+    """Likewise."""
 
 
 _B = ir.IRBuilder
@@ -101,6 +119,8 @@ _operator(operator.ge, FLAGS, float64=lambda builder, a, b: builder.fcmp_ordered
 _operator(operator.gt, FLAGS, float64=lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _operator(larger, None, float64=_larger)
 _operator(smaller, None, float64=_smaller)
+_for_numbers(larger, _larger)
+_for_numbers(smaller, _smaller)
 
 
 def _function(*forms: tuple[Any, Callable[..., Any]]) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from plugboost.jit import inner
 from plugboost_trees.compiled.intrinsics import bits_of, f64, i64
-from plugboost_trees.compiled.lanes import LANES, count, floats, floats_at, put
+from plugboost_trees.compiled.lanes import LANES, count, floats, floats_at, larger, put, smaller
 from plugboost_trees.growth.scoring import score_splits
 
 # A set of levels is the easiest split to overfit, so it is held back, in average rows: a level
@@ -46,10 +46,10 @@ def split_levels(
     alone = least
     if not few:
         hessian = leaf.total & ((1 << w.bits) - 1)
-        l2, least = l2 + SET_PENALTY * unit, max(least, min(SET_ROWS * row, hessian / 8))
+        l2, least = l2 + SET_PENALTY * unit, larger(least, smaller(SET_ROWS * row, hessian / 8))
     top = score_splits(w, leaf, scratch, half if few else 2 * half, least, l2, f.monotone)
-    by_chance = HALF_GAIN * min(n, 2 * MAX_SET) + FURTHER_GAIN * max(n - 2 * MAX_SET, 0)
-    score = top - max(by_chance - USUAL_GAIN, 0.0) * w.chance
+    by_chance = HALF_GAIN * smaller(n, 2 * MAX_SET) + FURTHER_GAIN * larger(n - 2 * MAX_SET, 0)
+    score = top - larger(by_chance - USUAL_GAIN, 0.0) * w.chance
     if score > to_beat:
         choice = 0
         while scores[choice] != top:
@@ -61,7 +61,7 @@ def split_levels(
             best.mask[order[i] >> 5] |= 1 << (order[i] & 31)
         best.missing_right = best.mask[0] & 1
         if not best.missing_right:
-            _place_unseen(w, leaf, cells, n, min(alone, LEVEL_ROWS * row), alone, best, scratch)
+            _place_unseen(w, leaf, cells, n, smaller(alone, LEVEL_ROWS * row), alone, best, scratch)
     return score
 
 
@@ -112,7 +112,7 @@ def _order_levels(w: Any, f: Any, cells: Any, least: float, unit: float, scratch
         for at in range(keys, keys + 8 * n, 8 * LANES):
             place += count(key_of_level > floats_at(at))
         ranked[place] = order[i]
-    half = n if few else min(MAX_SET, (n + 1) >> 1)
+    half = n if few else smaller(MAX_SET, (n + 1) >> 1)
     low = high = 0
     for i in range(half):
         order[i], order[half + i] = ranked[i], ranked[n - 1 - i]

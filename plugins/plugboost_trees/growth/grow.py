@@ -7,6 +7,7 @@ import numpy as np
 from plugboost.jit import Routine, inner
 from plugboost_trees.binning.layout import feature_at
 from plugboost_trees.compiled.intrinsics import call, call4, f64, i32, i64
+from plugboost_trees.compiled.lanes import larger, smaller
 from plugboost_trees.format import SPLIT
 from plugboost_trees.growth.histograms import FILL, MERGE, SCAN
 from plugboost_trees.growth.replay import move_at
@@ -126,7 +127,7 @@ def choose_scales(w: Any) -> bool:
         w.bits, w.hessian_scale = 12, 1 / w.constant
         while 1 << w.bits <= n_rows:
             w.bits += 1
-    w.gradient_scale = (1 << (62 - w.bits)) / max(totals[0], 1e-280)
+    w.gradient_scale = (1 << (62 - w.bits)) / larger(totals[0], 1e-280)
     set_penalties(w, totals[0], totals[1] if w.hessian else w.constant * n_rows, totals[2])
     return totals[0] < np.inf and 0 < w.hessian_scale < np.inf
 
@@ -145,7 +146,7 @@ def plant(w: Any, total: int) -> None:
     """Make the root, whose cells sum to `total`."""
     root = leaf_at(w.leaves, 0)
     root.n_own, root.total, root.depth, root.key = w.n_sampled, total, 0, 1
-    w.heaviest_row = (root.total & ((1 << w.bits) - 1)) / max(root.count, 1) * w.typical
+    w.heaviest_row = (root.total & ((1 << w.bits) - 1)) / larger(root.count, 1) * w.typical
     w.heaviest_row = w.heaviest_row if w.typical < 1 else np.inf
     cap = w.max_delta_step * w.gradient_scale / w.hessian_scale if w.max_delta_step else np.inf
     root.parent, root.low, root.high = -1, -cap, cap
@@ -165,7 +166,9 @@ def _reset(w: Any) -> None:
 @inner
 def count_slices(w: Any) -> int:
     """Among how many threads to share the rows of the leaf `w.small`."""
-    return min(max(leaf_at(w.leaves, w.small).n_own // w.slice_rows, 1), min(w.n_parts, w.n_shards))
+    return smaller(
+        larger(leaf_at(w.leaves, w.small).n_own // w.slice_rows, 1), smaller(w.n_parts, w.n_shards)
+    )
 
 
 @inner
@@ -193,7 +196,10 @@ def _rank(w: Any) -> None:
             w.n_free += 1
         ranking[place] = number
         while place > 1:
-            a, b = min(ranking[place], ranking[place ^ 1]), max(ranking[place], ranking[place ^ 1])
+            a, b = (
+                smaller(ranking[place], ranking[place ^ 1]),
+                larger(ranking[place], ranking[place ^ 1]),
+            )
             place >>= 1
             ranking[place] = b if candidate_at(w.best, b).gain > candidate_at(w.best, a).gain else a
 
@@ -286,4 +292,4 @@ def finish(w: Any) -> None:
         h = sums[2 * number + 1] if w.exact and w.hessian else (leaf.total & mask) / w.hessian_scale
         value = -soft_threshold(g, w.reg_alpha) / (h + w.leaf_penalty)
         totals[number], totals[stride + number] = g, h
-        totals[2 * stride + number] = min(max(value, leaf.low * units), leaf.high * units)
+        totals[2 * stride + number] = smaller(larger(value, leaf.low * units), leaf.high * units)

@@ -62,7 +62,8 @@ def _empty(w: Any, b: Any, tallies: int, histogram: int) -> None:
         f = feature_at(w.features, feature)
         source, target = tallies + 8 * (f.tally - b.tally), histogram + 8 * f.cell
         if f.weight > 1:
-            source = _peel(f, source, tallies - 8 * STRIDE)
+            call4(w.peel, source, tallies - 8 * STRIDE, f.weight, f.n_digits)
+            source = tallies - 8 * STRIDE
         source, is_number = source - 8 * f.lowest, not f.categorical
         if is_number:
             i64(source)[0] = 0
@@ -77,14 +78,14 @@ def _empty(w: Any, b: Any, tallies: int, histogram: int) -> None:
             put(target + at, cells)
 
 
-@inner
-def _peel(f: Any, bundle: int, own: int) -> int:
+@Routine
+def peel(bundle: int, own: int, weight: int, n_digits: int) -> None:
     """Take the highest digit out of a bundle's tallies, into tallies of its `own`."""
-    size, sum_of_first = 8 * f.weight, ints(0)
+    size, sum_of_first = 8 * weight, ints(0)
     for at in range(0, size, 8 * LANES):
         sum_of_first = sum_of_first + ints_at(bundle + at)
     i64(own)[0] = total(sum_of_first)
-    for digit in range(1, f.n_digits):
+    for digit in range(1, n_digits):
         sums = ints(0)
         for at in range(bundle, bundle + size, 8 * LANES):
             cells = ints_at(at + digit * size)
@@ -92,7 +93,6 @@ def _peel(f: Any, bundle: int, own: int) -> int:
             put(at, ints_at(at) + cells)
             sums = sums + cells
         i64(own)[digit] = total(sums)
-    return own
 
 
 @Routine

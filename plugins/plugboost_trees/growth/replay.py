@@ -10,6 +10,7 @@ import numpy as np
 
 from plugboost.jit import Routine, inner, kernel
 from plugboost_trees.compiled.intrinsics import f64, records, u8
+from plugboost_trees.compiled.lanes import smaller
 from plugboost_trees.growth.state import work_at
 
 MAX_LEAVES = 256
@@ -85,7 +86,7 @@ def score_rows(
     for k in range(n_outputs):
         w, own = work_at(works, k), f64(scores + 8 * k * n_rows)
         for first in range(0, n_rows, BLOCK):
-            n = min(BLOCK, n_rows - first)
+            n = smaller(BLOCK, n_rows - first)
             replay(w.moves, w.n_leaves - 1, bins + first, n_rows, n, w.scratch)
             for i in range(n):
                 own[first + i] = f64(values)[u8(w.scratch)[i]]

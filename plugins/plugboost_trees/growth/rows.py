@@ -15,6 +15,7 @@ from plugboost_trees.compiled.lanes import (
     largest,
     pick,
     put,
+    smaller,
     total,
 )
 from plugboost_trees.growth.replay import BLOCK, replay
@@ -54,7 +55,7 @@ def measure(work: int, shard: int, thread: int) -> None:
         if _shard_of(w, run) != shard:
             continue
         first = run * w.run
-        n = min(w.run, w.n_sampled - first)
+        n = smaller(w.run, w.n_sampled - first)
         rows, sampled, every = u32(w.rows + 4 * span.stop), i64(w.sampled), not w.sampled
         span.stop += n
         for i in range(n):
@@ -86,7 +87,7 @@ def quantise(work: int, shard: int, thread: int) -> None:
     turn = w.round * 0x7F4A7C15 + w.first_row * 0x9E3779B1 + 2**31
     first = span.start
     while first < span.stop:
-        rows, n = u32(w.rows + 4 * first), min(w.run, span.stop - first)
+        rows, n = u32(w.rows + 4 * first), smaller(w.run, span.stop - first)
         low, high, own = np.int64(rows[0]), np.int64(rows[n - 1]) + 1, 0
         for row in range(low, high):  # Unsampled rows too: a plain run vectorises.
             dither = np.int32(row * 0x9E3779B1 + turn) * 2.0**-32 + 0.5
@@ -171,7 +172,7 @@ def label_by_replay(work: int, shard: int, thread: int) -> None:
     n_blocks = -(-w.n_rows // BLOCK)
     for block in range(n_blocks * shard // w.n_shards, n_blocks * (shard + 1) // w.n_shards):
         first = block * BLOCK
-        n, bins = min(BLOCK, w.n_rows - first), w.columns + first
+        n, bins = smaller(BLOCK, w.n_rows - first), w.columns + first
         replay(w.moves, w.n_leaves - 1, bins, w.n_rows, n, w.leaf_ids + first)
 
 
@@ -187,7 +188,7 @@ def total_leaves(work: int, shard: int, thread: int) -> None:
             continue
         for i in range(BANKS * width):
             banks[i] = 0.0
-        for i in range(run * w.run, min((run + 1) * w.run, w.n_sampled)):
+        for i in range(run * w.run, smaller((run + 1) * w.run, w.n_sampled)):
             row = i if every else sampled[i]
             at = 2 * (BANKS * np.int64(leaves[row]) + (i & (BANKS - 1)))
             g, h = gradient[row], hessian[row]

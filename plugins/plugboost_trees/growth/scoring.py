@@ -35,7 +35,7 @@ SCORES, TRIAL = 8 * 512, -128
 @inner
 def soft_threshold(gradient: float, l1: float) -> float:
     """What an L1 penalty leaves of a leaf's gradient."""
-    return gradient - min(max(gradient, -l1), l1)
+    return gradient - smaller(larger(gradient, -l1), l1)
 
 
 @inner
@@ -74,7 +74,7 @@ def score_within_limits(work: int, trial: int, lefts: int) -> None:
     bits, low, high, l1 = w.bits, t.low, t.high, w.reg_alpha * w.gradient_scale
     # Scores are measured from the leaf's own value, which the bounds may keep from its best.
     step = -soft_threshold(g, l1) / (h + l2)
-    off = min(max(step, low), high) - step
+    off = smaller(larger(step, low), high) - step
     lift, direction, top = (h + l2) * off * off, t.direction, floats(0.0)
     for at in range(0, 8 * t.n, 8 * LANES):
         g_left, h_left = unpack(ints_at(lefts + at) + moved, bits)

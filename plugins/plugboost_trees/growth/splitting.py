@@ -7,7 +7,7 @@ import numpy as np
 from plugboost.jit import Routine, inner
 from plugboost_trees.binning.layout import block_at, feature_at
 from plugboost_trees.compiled.intrinsics import call, f64, i64
-from plugboost_trees.compiled.lanes import LANES, count, floats_at, ints, put
+from plugboost_trees.compiled.lanes import LANES, count, floats_at, ints, larger, put, smaller
 from plugboost_trees.growth.categories import split_levels
 from plugboost_trees.growth.scoring import (
     bound_levels,
@@ -46,13 +46,13 @@ def set_penalties(w: Any, gradient: float, hessian: float, n_rows: float) -> Non
     w.leaf_penalty = w.penalty + PRIOR_EVENTS * per_event * hessian
     w.min_gain = w.min_split_gain * w.gradient_scale / w.hessian_scale * w.gradient_scale
     # What one degree of freedom scores by chance, if the gradients are normal.
-    w.chance = np.pi / 2 * (gradient * w.gradient_scale) ** 2 / (n_rows * hessian * w.hessian_scale)
+    half = gradient * w.gradient_scale / 2
+    w.chance = 2 * np.pi * half * half / (n_rows * hessian * w.hessian_scale)
     if w.leaves_only:
         return
     w.penalty = w.leaf_penalty
-    half = gradient * w.gradient_scale / 2
     by_chance = SIGNIFICANCE * per_event * half * half / (hessian * w.hessian_scale)
-    w.min_gain = max(w.min_gain, by_chance)
+    w.min_gain = larger(w.min_gain, by_chance)
 
 
 @inner
@@ -69,7 +69,7 @@ def draw(seed: int, a: int, b: int) -> float:
 def value_of(w: Any, leaf: Any, total: int, l2: float) -> float:
     """The Newton step of a cell, within the leaf's bounds."""
     g = soft_threshold(np.float64(total >> w.bits), w.reg_alpha * w.gradient_scale)
-    return min(max(-g / ((total & ((1 << w.bits) - 1)) + l2), leaf.low), leaf.high)
+    return smaller(larger(-g / ((total & ((1 << w.bits) - 1)) + l2), leaf.low), leaf.high)
 
 
 @Routine
@@ -84,10 +84,10 @@ def scan(work: int, block: int, side: int, scratch: int) -> None:
     )
     describe(w, leaf, t)
     # Rows are counted by their share of the leaf's hessian: exactly, if that is constant.
-    t.row = min(t.hessian / max(leaf.count, 1), w.heaviest_row)
-    least = max((w.min_rows - 0.5) * t.row, w.min_hessian * w.unit * w.hessian_scale)
+    t.row = smaller(t.hessian / larger(leaf.count, 1), w.heaviest_row)
+    least = larger((w.min_rows - 0.5) * t.row, w.min_hessian * w.unit * w.hessian_scale)
     slack = ROUNDED_SLACK if w.hessian else COUNTED_SLACK
-    t.least = max(max(least, 0.5), w.min_child_weight * w.hessian_scale * (1 - slack))
+    t.least = larger(larger(least, 0.5), w.min_child_weight * w.hessian_scale * (1 - slack))
     t.l2, g = (
         w.penalty * w.hessian_scale,
         soft_threshold(t.gradient, w.reg_alpha * w.gradient_scale),
@@ -155,7 +155,7 @@ def _bound_features(w: Any, b: Any, leaf: Any, t: Any, histogram: int, bounds: i
             missing, bound = leaf.total - i64(cells)[f.n_edges], 0.0
             for missing_left in range(2 if missing else 1):
                 top = rough_top(t, w.bits, cells, f.n_cells, missing * missing_left)
-                bound = max(bound, base + factor * top)
+                bound = larger(bound, base + factor * top)
         f64(bounds)[feature] = bound
         if bound > highest:
             likeliest, highest = feature, bound

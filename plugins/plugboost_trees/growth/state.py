@@ -58,7 +58,7 @@ WORK = record(
     n_threads n_shards shard_rows run scratch_bytes tallies bounds slice_rows
     max_leaves n_nodes max_depth min_rows constrained
     features blocks wide_blocks columns entry_rows entry_bins tables orders
-    share measure quantise partition spread label total_leaves sum_block fill scan score
+    share measure quantise partition spread label total_leaves sum_block fill peel scan score
     gradient hessian sampled n_sampled leaf_ids seed round
     splits moves levels totals
     n_runs bits exact leaves_only

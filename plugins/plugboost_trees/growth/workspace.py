@@ -224,6 +224,7 @@ def _routines(tree: Settings, binned: Binned) -> dict[str, int]:
         "score": (scoring.score_within_limits if constrained else scoring.score_freely).address,
         "scan": splitting.scan.address,
         "sum_block": histograms.sum_block.address,
+        "peel": histograms.peel.address if features["weight"].max() > 1 else 0,
         "measure": rows.measure.address,
         "quantise": rows.quantise.address,
         "partition": rows.partition.address,
