@@ -1,6 +1,7 @@
 """Compilation with numba, cached on disk where that is possible."""
 
 import gc
+import inspect
 import sys
 import zlib
 from collections.abc import Callable
@@ -10,8 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, ccallback, event
+from numba import types
+from numba.core import caching, ccallback, codegen, compiler, event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import lower_builtin, type_callable
 
 if numba.config.DISABLE_JIT:
     raise ImportError("plugboost needs numba's compiler: unset NUMBA_DISABLE_JIT.")
@@ -52,15 +56,53 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+class _Unfinished(codegen.JITCodeLibrary):
+    """Code that is only ever linked into its callers, and optimised there.
+
+    numba would also optimise it by itself and make machine code of it, for a fifth of the wait.
+    It has no public way to say so; if it renames these steps, they are merely taken again.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. Needing no Python wrapper, it compiles sooner."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Let kernels call a function, with positional arguments. It is compiled as part of them."""
+
+    @cache
+    def compiled(arguments: tuple[Any, ...]) -> Any:
+        flags, context = compiler.Flags(), cpu_target.target_context
+        cpu_target.options.parse_as_flags(flags, _OPTIONS | {"no_cpython_wrapper": True})
+        flags.no_compile, library = True, _Unfinished(context.codegen(), function.__name__)
+        return compiler.compile_extra(
+            cpu_target.typing_context, context, function, arguments, None, flags, {}, library
+        )
+
+    def signature(*arguments: Any) -> Any:
+        return compiled(tuple(map(types.unliteral, arguments))).signature
+
+    def call(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+        callee = compiled(typed.args)
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, typed, values)
+
+    signature.pysig = inspect.signature(function)  # type: ignore[attr-defined]
+    type_callable(function)(lambda _: signature)
+    lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
 
 
 class Routine:
     """A function of integers without a result, compiled by itself when first asked for.
 
-    numba optimises an `inner` function again within each of its callers, used or not. Kernels call
+    An `inner` function is compiled into each kernel that calls it, used or not. Kernels call
     a routine by its `address`, so it is compiled once, and only for a fit that needs it.
     """
 

@@ -101,8 +101,7 @@ def _cut(
     grow the same trees from the same gradients, and a comparison shows no accident of binning.
     """
     values, counts, edges = f64(ordered), i64(counted), f64(out)
-    # Given a literal 0, numba would compile `_fill_bins` a second time.
-    n_distinct = n_negative = first_positive = below = above = n * 0
+    n_distinct = n_negative = first_positive = below = above = 0
     for i in range(n):
         value = values[i]
         if value != value:

@@ -35,7 +35,7 @@ def grow(works: int, output: int, thread: int) -> None:
     run(w, w.quantise, w.n_shards)
     plant(w, add_counts(w))
     _reset(w)
-    small, large = np.int64(0), np.int64(-1)
+    small, large = 0, -1
     while True:
         # Sum the smaller child's rows; the larger's histogram is the parent's less that.
         kept = large >= 0 and leaf_at(w.leaves, large).slot >= 0

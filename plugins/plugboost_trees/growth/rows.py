@@ -49,7 +49,7 @@ def _shard_of(w: Any, run: int) -> int:
 def measure(work: int, shard: int, thread: int) -> None:
     """List a shard's rows, and total the absolute gradients and the hessians of each run."""
     w = work_at(work, 0)
-    span, scratch = span_of(w, shard, shard * 0), w.scratch + w.scratch_bytes * thread
+    span, scratch = span_of(w, shard, 0), w.scratch + w.scratch_bytes * thread
     span.start = span.stop = shard * w.shard_rows
     for run in range(w.n_runs):
         if _shard_of(w, run) != shard:
@@ -80,7 +80,7 @@ def measure(work: int, shard: int, thread: int) -> None:
 def quantise(work: int, shard: int, thread: int) -> None:
     """Pack a shard's derivatives, rounding up or down by an even dither so that sums are fair."""
     w = work_at(work, 0)
-    span, packed, cell = span_of(w, shard, shard * 0), i64(w.packed), 0
+    span, packed, cell = span_of(w, shard, 0), i64(w.packed), 0
     gradient, hessian, varies = f64(w.gradient), f64(w.hessian or w.gradient), w.hessian != 0
     g_scale, h_scale, bits = w.gradient_scale, w.hessian_scale, w.bits & 63
     # The dither goes by a row's place in the whole table, whichever process holds it.

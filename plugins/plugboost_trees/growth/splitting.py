@@ -137,7 +137,7 @@ def _bound_features(w: Any, b: Any, leaf: Any, t: Any, histogram: int, bounds: i
     Once that one is searched, few others need be.
     """
     base, factor = rough_terms(t, w.bits)
-    certain = np.int64(draw(w.seed, leaf.key, np.int64(-1)) * w.n_columns)  # so that some is tried
+    certain = np.int64(draw(w.seed, leaf.key, -1) * w.n_columns)  # so that some is tried
     likeliest, highest = b.start, 0.0
     for feature in range(b.start, b.stop):
         f = feature_at(w.features, feature)

@@ -51,7 +51,7 @@ def run_together(signals: int, routine: int, work: int, n_tasks: int) -> None:
     store(signals + ROUTINE, routine)
     store(signals + WORK, work)
     store(signals + POSTED, job)
-    _claim(signals, job, routine, work, n_tasks, job * 0)
+    _claim(signals, job, routine, work, n_tasks, 0)
     idle = 0
     for task in range(n_tasks):
         while load(signals + TICKETS + 64 * task) != job:
