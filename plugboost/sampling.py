@@ -26,7 +26,7 @@ def draw_by_size(
             _add_squares(read_only(np.ascontiguousarray(column[block], np.float64)), scale, squares)
         n += _draw(squares, draws[block], levels, first, rows[n:], weights[n:])
     if not n:  # A sample cannot be empty.
-        return draws.argmin(keepdims=True), np.full(1, float(len(draws)))
+        return np.array([draws.argmin()]), np.full(1, float(len(draws)))
     return rows[:n], weights[:n]
 
 
