@@ -154,6 +154,18 @@ def test_a_sweep_tells_apart_what_float32_would_merge(origin):
         np.testing.assert_array_equal(Sweeper(X).leaves(tree), tree.leaves(X)[:, 0])
 
 
+def test_a_sweep_of_sets_on_threads_with_values_that_are_no_level():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(200, size=3000)
+    table = pd.DataFrame({"level": pd.Categorical(codes)})
+    model = boost("lightgbm(min_data_per_group=5)", table, np.sin(codes), n_estimators=2)
+    X = rng.choice([*range(-40, 240), 0.5, 7.25, 2.0**23, np.inf, np.nan], (40_000, 1))
+    with pb.Team(2) as team:
+        for tree in trees_of(model):
+            assert np.ptp(tree.levels) > 100
+            np.testing.assert_array_equal(Sweeper(X, team).leaves(tree), tree.leaves(X)[:, 0])
+
+
 @both
 def test_sweeping_agrees_with_walking(name):
     X, y = frame(2500)

@@ -34,7 +34,7 @@ class LightGBMProposer(BorrowedProposer):
     def __init__(self, learner: BorrowedTree, data: pb.Data, centre: bool) -> None:
         super().__init__(learner, data, centre)
         learner, data = self.learner, self.data
-        X, self.sweeper = data.X, Sweeper(data.X)
+        X, self.sweeper = data.X, Sweeper(data.X, data.team)
         self.params = keywords.tree_params(learner, X.shape[0]) | {
             "min_sum_hessian_in_leaf": 1e-3 * min(self.mean_weight, 1.0),
             "bagging_freq": 1,

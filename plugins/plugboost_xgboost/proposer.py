@@ -45,7 +45,7 @@ class XGBoostProposer(BorrowedProposer):
             dense = X.toarray() if sparse.issparse(X) else X
             self.table = Ranked(dense, merged_by_float32, np.float32)
             # Thresholds lie where float32 rounds, so the smaller table has the same leaves.
-            self.sweeper = Sweeper(dense if self.table.distinct else self.table.X)
+            self.sweeper = Sweeper(dense if self.table.distinct else self.table.X, data.team)
             self.source, columns = np.arange(X.shape[1]), keywords.column_params(data.levels)
             if data.monotone.any():
                 self.params["monotone_constraints"] = tuple(data.monotone.tolist())

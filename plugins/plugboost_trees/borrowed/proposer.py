@@ -21,7 +21,8 @@ COARSE = 64.0  # Units are its powers. They then seldom change, nor the paramete
 class Sweeper:
     """``tree.leaves(X)[:, 0]``, several times sooner, for the price of a copy in float32."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, team: pb.Team | None = None) -> None:
+        self._team = team or pb.Team(1)
         self._X, self._columns = inputs.checked_matrix(X), None
         if isinstance(self._X, np.ndarray):
             with np.errstate(over="ignore"):
@@ -33,7 +34,7 @@ class Sweeper:
 
         if self._columns is None:
             return tree.leaves(self._X)[:, 0]
-        return sweep.leaves(tree, self._X, self._columns)
+        return sweep.leaves(tree, self._X, self._columns, self._team)
 
 
 class CheckedProposer(pb.Proposer):
@@ -50,7 +51,7 @@ class CheckedProposer(pb.Proposer):
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
         gradient, hessian = inputs.checked_round(self.data, gradient, hessian, sample)
-        inputs.check_derivatives(gradient, hessian)
+        inputs.check_derivatives(gradient, hessian if hessian.strides[0] else hessian[:1])
         return self.propose_checked(gradient, hessian, sample)
 
     def propose_checked(
