@@ -97,13 +97,15 @@ def ours(X: pd.DataFrame, y: pd.Series, train: np.ndarray, classify: bool) -> Fi
     return found | {"explain": seconds(partial(model.explain, rows)) / len(rows), "error": error}
 
 
-def warm_up() -> None:
-    """Load the compiled code, in both precisions."""
-    for n_rows, n_classes in (300, 2), (4000, 3), (4000, 0):
-        X, y = made_up(n_rows, 6, n_classes, 300)
+def warm_up(explain: bool = True) -> None:
+    """Load the compiled code, or most of it."""
+    for n_rows, n_classes in [(4000, 3), (400, 0)] if explain else [(400, 0)]:
+        X, y = made_up(n_rows, 6, n_classes, 100)
         kind = pb.BoostingClassifierCV if n_classes else pb.BoostingRegressorCV
-        model = kind(n_estimators=20, selection="cycle", cv=2).fit(X, y)
-        model.predict(X), model.explain(X[:2])
+        model = kind(n_estimators=12, selection="cycle", cv=2).fit(X, y)
+        model.predict(X)
+        if explain:  # This imports shap, whose memory is not the fit's.
+            model.explain(X[:2])
 
 
 def sets(arguments: argparse.Namespace) -> None:
@@ -154,13 +156,14 @@ def made_up(rows: int, columns: int, classes: int, levels: int) -> tuple[pd.Data
 def _one_size(size: dict[str, int], params: dict[str, Any]) -> list[float]:
     """In a process of its own: CPU seconds, peak MB, milliseconds to predict, and the file's kB."""
     warnings.simplefilter("ignore")
-    warm_up()
+    warm_up(explain=False)
     X, y = made_up(**size)
     kind = pb.BoostingClassifierCV if size["classes"] else pb.BoostingRegressorCV
     model, began = kind(random_state=0, n_jobs=1, **params), time.process_time()
     model.fit(X, y)
     fit, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    predict = min(timeit.repeat(partial(model.predict, X), timer=time.process_time, number=1))
+    work = partial(model.predict, X)
+    predict = min(timeit.repeat(work, timer=time.process_time, number=1, repeat=2))
     return [fit, peak / 1e3, 1e3 * predict, file_bytes(model.save) / 1e3]
 
 

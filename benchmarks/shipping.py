@@ -1,6 +1,6 @@
 """Explanations and constraints against LightGBM, and what model files and ONNX graphs cost.
 
-python benchmarks/shipping.py {explain,estimate,constraints,files} [--data FOLDER]
+python benchmarks/shipping.py {explain,constraints,files} [--data FOLDER]
 """
 
 import argparse
@@ -41,8 +41,8 @@ def timed(call: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return float(np.median(times)), result
 
 
-def read(folder: Path, name: str, n_rows: int = 20_000) -> tuple[pd.DataFrame, pd.Series]:
-    table = pd.read_parquet(folder / f"{name}.parquet").sample(frac=1, random_state=0)[:n_rows]
+def read(folder: Path, name: str) -> tuple[pd.DataFrame, pd.Series]:
+    table = pd.read_parquet(folder / f"{name}.parquet").sample(frac=1, random_state=0)[:20_000]
     return table.drop(columns="target"), table["target"]
 
 
@@ -62,23 +62,6 @@ def explain(_: Path) -> None:
         error = np.abs(found.values - expected[:, :-1]).max()
         times = f"{fast:.3f} | {slow:.2f} | {slow / fast:.0f}"
         print(f"| {n_trees} x {n_leaves} | {times} | {error:.0e} |")
-
-
-def estimate(folder: Path) -> None:
-    """Estimates with the default background, against those with 1,000 real rows."""
-    print("| data | columns | model | ms a row | mean difference over mean size |")
-    for name in ("kin8nm", "california", "ames"):
-        X, y = read(folder, name, 2000)
-        models = {
-            "kernel alone": pb.BoostingRegressor(base_estimator="kernel", n_estimators=30),
-            "default CV mix": pb.BoostingRegressorCV(n_estimators=100),
-        }
-        for label, model in models.items():
-            model.set_params(random_state=0).fit(X, y)
-            closer = model.explain(X[:5], background=X[-1000:]).values
-            seconds, found = timed(partial(model.explain, X[:65]))
-            error = np.abs(found.values[:5] - closer).mean() / np.abs(closer).mean()
-            print(f"| {name} | {X.shape[1]} | {label} | {seconds / 0.065:.1f} | {error:.0%} |")
 
 
 def constraints(folder: Path) -> None:
@@ -124,12 +107,12 @@ def files(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (explain, estimate, constraints, files)}
+    jobs = {job.__name__: job for job in (explain, constraints, files)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--data", type=Path, help="a folder of Parquet files with a column target")
     arguments = parser.parse_args()
-    if arguments.data is None and arguments.job in ("estimate", "constraints"):
+    if arguments.data is None and arguments.job == "constraints":
         parser.error(f"{arguments.job} needs --data")
     warnings.filterwarnings("ignore", "Column .* unseen")
     jobs[arguments.job](arguments.data)
