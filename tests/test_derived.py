@@ -1,5 +1,7 @@
 """Trees on target statistics, and on numbers in combination."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,6 +58,16 @@ def test_neither_a_rows_target_nor_its_copies_reach_its_own_statistics():
         np.testing.assert_array_equal(other[:, first == row], seen[:, first == row])
         assert (other != seen).any() or row
     assert np.corrcoef(seen[1], y[first])[0, 1] > 0.5
+
+
+def test_no_statistic_is_one_heavy_rows_target():
+    X, y = np.arange(200)[:, None] // 10, np.random.default_rng(0).normal(size=200)
+    y[:10], weight = [3, *[0] * 9], np.r_[1e6, np.ones(10), np.full(9, 1e-6), np.ones(180)]
+    data = data_of(X, [20], y)
+    derivatives = {name: getattr(data, name) * weight[:, None] for name in ("gradient", "hessian")}
+    statistics, _ = encoding.encode(replace(data, weight=weight, **derivatives), 16, 0)
+    assert 0 < looked_up(statistics, X)[1, 0] / 16 < 1.5
+    assert statistics.levels_read(0).tolist() == [0, *range(2, 20)]
 
 
 def test_a_row_with_copies_is_still_one_row():

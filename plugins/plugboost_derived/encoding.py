@@ -18,6 +18,7 @@ from plugboost_derived.targets import standardised
 # The fewest rows behind anything that is stored, copies counting once: for a pair of levels; for a
 # level; and for a level of a category that says no more than chance does, as one of ids.
 MIN_PAIR_ROWS, MIN_LEVEL_ROWS, MIN_ID_ROWS = 5, 2, 10
+LIGHTEST = 0.1  # Median weights. A lighter row hides no other, so it is not counted.
 SIGNIFICANCE = 3.0  # Standard deviations above chance.
 N_BLOCKS = 16
 PRIOR_ROWS = 2.0  # A statistic is shrunk as if its key also had this many rows with no gradient.
@@ -49,7 +50,9 @@ class Encoder:
     def __init__(self, data: pb.Data) -> None:
         self.X, places, first = data.X, np.arange(len(data.X)), data.copies()
         first = places if first is None else first
-        self.is_first = first == places
+        self.is_counted = first == places
+        if data.weight is not None:
+            self.is_counted &= data.weight >= LIGHTEST * np.median(data.weight)
         self.block = np.random.default_rng(data.seed).permutation(places)[first] % N_BLOCKS
         self.gradient, self.hessian = standardised(data, slice(None), MAX_TARGETS)
         self.known: dict[int, np.ndarray] = {}
@@ -71,7 +74,7 @@ class Encoder:
             keys, line = np.arange(key.max() + 1), key
         else:
             keys, line = np.unique(key, return_inverse=True)
-        counts = np.bincount(line[self.is_first[rows]], minlength=len(keys))
+        counts = np.bincount(line[self.is_counted[rows]], minlength=len(keys))
         kept = np.flatnonzero(counts >= least)
         if len(kept) > MAX_KEYS:
             kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:MAX_KEYS]])
@@ -90,7 +93,7 @@ class Encoder:
         """How far the gradients of a key's rows agree; and the spread of that by chance."""
         gain = variance = 0.0
         for g, h in zip(self.gradient[:, rows], self.hessian[:, rows], strict=True):
-            g = g * self.is_first[rows]  # A copy is no second opinion.
+            g = g * self.is_counted[rows]  # A copy is no second opinion.
             G, Q, H = (np.bincount(table.line, v, len(table.keys) + 1)[:-1] for v in (g, g * g, h))
             gain += ((G * G - Q) / (H + PRIOR_ROWS)).sum()
             variance += (2 * (1 - 1 / table.counts) * (Q / (H + PRIOR_ROWS)) ** 2).sum()

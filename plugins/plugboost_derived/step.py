@@ -82,8 +82,9 @@ class DerivedTrees(pb.Step):
         packed = [
             (columns, _forest(*zip(*group, strict=True))) for columns, group in groups.items()
         ]
-        if len(packed) > 1 and all(isinstance(own.derived, Arithmetic) for own in groups):
-            packed = [_united(packed)]
+        alike = [pair for pair in packed if isinstance(pair[0].derived, Arithmetic)]
+        if len(alike) > 1:
+            packed = [pair for pair in packed if pair not in alike] + [_united(alike)]
         return [_pruned(*pair) for pair in packed]
 
     def contributions(self, X: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

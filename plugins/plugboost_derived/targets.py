@@ -7,6 +7,7 @@ import numpy as np
 import plugboost as pb
 
 TINY = np.finfo(float).tiny
+HEAVIEST = 4  # Median weights. A heavier row counts as this many, or a statistic would be its own.
 
 
 def standardised(data: pb.Data, rows: Any, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -17,6 +18,10 @@ def standardised(data: pb.Data, rows: Any, most: int) -> tuple[np.ndarray, np.nd
     gradient, hessian = (
         part[rows].T / data.unit[:, None] for part in (data.gradient, data.hessian)
     )
+    if data.weight is not None:
+        weight = data.weight[rows]
+        kept = np.minimum(HEAVIEST * np.median(weight) / weight, 1)
+        gradient, hessian = gradient * kept, hessian * kept
     if len(gradient) > most:
         mixture = np.random.default_rng(data.seed).normal(size=(most, len(gradient)))
         gradient = np.einsum("jk,ki->ji", mixture, gradient)  # Not BLAS, whose sums go by threads.
