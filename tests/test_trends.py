@@ -45,3 +45,10 @@ def test_the_default_mix_extends_a_trend_in_shuffled_rows():
 @pytest.mark.parametrize("level", [10.0 * (T > 500), 20 * np.tanh(T / 200)])
 def test_a_jump_or_a_rise_that_has_ended_is_no_trend(level):
     assert forecast_error(pb.BoostingRegressorCV, {"day": DAYS}, level + NOISE, cv=2) < 1.3
+
+
+def test_a_rounded_measurement_is_no_time():
+    size = rng.triangular(4, 5, 9, 1000).round(2)
+    model = pb.BoostingRegressorCV(n_estimators=20, cv=2, random_state=0, n_jobs=1)
+    model.fit(size[:, None], 10 * size + NOISE)
+    assert model.predict([[50]]) == pytest.approx(model.predict([[9]]))

@@ -12,6 +12,9 @@ MIN_ROWS = 30  # Fewer are in order, or evenly spread, by chance.
 # The largest gap between a share of the range and of the rows. Rows that come ever faster, at a
 # pace that grows steadily from nothing, have a quarter.
 UNEVEN = 0.3
+# The same for shuffled rows, a little above what chance gives a sample. Any measurement moves in
+# equal steps, those of its last digit, but few are as flat as a count of days.
+SHUFFLED_UNEVEN = 0.08
 IN_ORDER = 0.95  # Of neighbouring rows. The others may each begin a new series.
 
 
@@ -38,8 +41,11 @@ def find_times(schema: Schema, rows: Rows, team: Team) -> np.ndarray:
         places = (x - np.fmin.reduce(x)) / (np.fmax.reduce(x) - np.fmin.reduce(x))
         is_known, gaps = np.isfinite(places), np.diff(places, axis=0)
         ranks = np.cumsum(is_known, axis=0) / is_known.sum(axis=0)
-        is_even = np.fmax.reduce(np.abs(places - ranks)) < UNEVEN
-        steps = gaps / np.min(gaps, axis=0, where=gaps > 0, initial=1)
+        step = np.min(gaps, axis=0, where=gaps > 0, initial=1)
+        # On an even grid, the rows at one time have the ranks within half a step of its place.
+        uneven = np.fmax.reduce(np.abs((places + step / 2) / (1 + step) - ranks))
+        uneven, steps = uneven - step / (2 + 2 * step), gaps / step
         is_regular = np.fmax.reduce(np.abs(steps - steps.round())) < 0.01
     varies = (np.count_nonzero(gaps > 0, axis=0) >= MIN_TIMES - 1) & (schema.levels == 0)
-    return varies & (is_date | (is_even & (in_order | is_regular)))
+    is_count = is_regular & (uneven < SHUFFLED_UNEVEN)
+    return varies & (is_date | is_count | (in_order & (uneven < UNEVEN)))
