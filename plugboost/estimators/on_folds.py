@@ -189,6 +189,7 @@ class OnFolds(BaseBoosting):
             held = stack.blend([each.held for each in kept], weights)
             fitted = kept[0].fitted | _attributes(job, [e.layer for e in kept], weights, held)
         if named is not None:
+            fitted = fitted | {"ensemble_": fitted["ensemble_"].rounded()}
             fitted = self._finished(_on_rows(job, named), held[0].objective, fitted)
         if not job.team.is_local:
             return fitted

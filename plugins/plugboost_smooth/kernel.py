@@ -68,7 +68,7 @@ class Kernel(pb.Learner):
         weight = None if data.weight is None else data.weight[some]
         few = FoldRows(replace(data, X=data.X[some], gradient=data.gradient[some], weight=weight))
         evidence = Evidence(few)
-        inputs, embedding = _inputs(few, evidence)
+        inputs, embedding = coordinates_for(few, evidence)
         features = inputs.features(few.data.X)
         Z = features @ embedding
         metric = _learn_metric(Z - Z.mean(axis=0), evidence, self.metric_passes) / self.width
@@ -86,7 +86,7 @@ class Kernel(pb.Learner):
         return Projection(rows, basis, penalty, dtype, max_joint=len(points))
 
 
-def _inputs(rows: FoldRows, evidence: Evidence) -> tuple[Curves, np.ndarray]:
+def coordinates_for(rows: FoldRows, evidence: Evidence) -> tuple[Curves, np.ndarray]:
     """Curves, and a matrix that takes their features to coordinates of about unit spread."""
     from plugboost_smooth.quantiles import blend, place_knots
 

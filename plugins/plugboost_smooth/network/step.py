@@ -1,0 +1,117 @@
+"""A network's weights, and the step that is a weighted sum of networks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import plugboost as pb
+from plugboost_smooth.basis import blocks
+from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.curves import Curves
+
+CANCELLED = 1e-12  # Of the largest factor: what rounding leaves of steps that undo each other.
+
+
+def gate(z: np.ndarray) -> np.ndarray:
+    """``sigmoid(2 * z)``. A hidden unit gives ``z * gate(z)``, a smooth rectifier."""
+    opening = np.tanh(z)
+    opening += 1
+    opening *= 0.5
+    return opening
+
+
+def after_first(z: np.ndarray, layers: Sequence[np.ndarray]) -> np.ndarray:
+    """The output, from the first layer's sums. Each later layer's last row is its bias."""
+    for layer in layers:
+        z = (z * gate(z)) @ layer[:-1] + layer[-1]
+    return z
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """One network. Its first layer's sums are ``inputs.features(X) @ first``.
+
+    Attributes:
+        state: What training needs to go on from here. A model file leaves it out.
+    """
+
+    inputs: Curves
+    first: np.ndarray
+    layers: list[np.ndarray]
+    state: np.ndarray | None = None
+
+    @serial_blas()
+    def predict(self, X: Any) -> np.ndarray:
+        first = self.inputs.product(self.first)
+        return np.concatenate([after_first(first(X[r]), self.layers) for r in blocks(X.shape[0])])
+
+    def to_onnx(self, graph: "pb.Graph", X: str) -> str:
+        z = self.inputs.to_onnx(graph, X, self.first.astype(np.float64))
+        for layer in (own.astype(np.float64) for own in self.layers):
+            hidden = graph.op("Mul", z, graph.sigmoid(graph.op("Mul", z, 2.0)))
+            z = graph.op("Add", graph.op("MatMul", hidden, layer[:-1]), layer[-1])
+        return z
+
+    def to_data(self) -> dict[str, Any]:
+        inputs = pb.Shared(self.inputs, self.inputs.to_data())
+        return {"inputs": inputs, "first": self.first, "layers": [{"at": a} for a in self.layers]}
+
+    @classmethod
+    def from_data(cls, record: "pb.Record") -> "Weights":
+        inputs = record.part("inputs", Curves.from_data)
+        layers = [record.array("first", np.float32, (inputs.n_features, None))]
+        for own in record.records("layers"):
+            layers.append(own.array("at", np.float32, (layers[-1].shape[1] + 1, None)))
+        record.check(layers[-1].shape[1] == record.n_outputs, "a network has other outputs")
+        return cls(inputs, layers[0], layers[1:])
+
+
+@dataclass(eq=False)
+class Networks(pb.Step):
+    """The sum of some networks, each times its factor for each output.
+
+    A round's step is the new network less the last one. So steps of equal scale cancel when they
+    are packed, and only the latest network is left.
+    """
+
+    parts: list[tuple[Weights, np.ndarray]]
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.sum([weights.predict(X) * factor for weights, factor in self.parts], axis=0)
+
+    @classmethod
+    def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
+        totals: dict[Weights, np.ndarray] = {}
+        for step, scale in zip(steps, scales, strict=True):
+            for weights, factor in step.parts:
+                totals[weights] = totals.get(weights, 0) + factor * scale
+        least = CANCELLED * np.abs([*totals.values()]).max(axis=0)
+        left = [weights for weights, total in totals.items() if (np.abs(total) > least).any()]
+        return [cls([(replace(own, state=None), totals[own]) for own in left or [weights]])]
+
+    def reads(self) -> np.ndarray:
+        return np.unique(np.concatenate([own.inputs.reads(own.first) for own, _ in self.parts]))
+
+    def reads_levels(self, column: int) -> np.ndarray:
+        found = [own.inputs.reads_levels(own.first, column) for own, _ in self.parts]
+        return np.unique(np.concatenate(found))
+
+    def to_onnx(self, graph: "pb.Graph", X: str) -> str:
+        parts = [graph.op("Mul", own.to_onnx(graph, X), factor) for own, factor in self.parts]
+        return graph.op("Sum", *parts)
+
+    def to_data(self) -> dict[str, Any]:
+        parts = [{"weights": pb.Shared(own, own.to_data()), "factor": f} for own, f in self.parts]
+        return {"parts": parts}
+
+    @classmethod
+    def from_data(cls, record: "pb.Record") -> pb.Step:
+        shape, found = (record.n_outputs,), record.records("parts")
+        record.check(len(found), "a step has no network")
+        weights = [own.part("weights", Weights.from_data) for own in found]
+        fits = all([own.first, *own.layers][-1].shape[1:] == shape for own in weights)
+        record.check(fits, "a shared network has other outputs")
+        factors = [own.array("factor", np.float64, shape) for own in found]
+        return cls(list(zip(weights, factors, strict=True)))
