@@ -33,7 +33,7 @@ class BoostingCV(OnFolds):
             those that cannot take this table, or be prepared within `time_limit`.
         effort: ``"high"`` boosts several mixes, more slowly and on more folds, and takes their mean
             with the weights that do best out of fold. It takes up to ten times as long.
-        n_estimators: The most rounds of a mix.
+        n_estimators: The most rounds; at high effort, of each mix.
         early_stopping_rounds: Stop after this many rounds without a new best out of fold. With
             None, all rounds are run. Either way the model is that of the best round.
         cv: A number of folds, a scikit-learn splitter, or a list of ``(train, test)`` positions.
@@ -113,11 +113,15 @@ class BoostingCV(OnFolds):
 
     def _train(self, job: Job, report: Report) -> None:
         read, job = job.rows, self._without_mistyped(self._without_copies(job, self.cv))
-        folds = Folds(job.rows, job.splitting.folds(self.cv, self.effort == "high"), job.team)
-        recipes = [defaults.Recipe(job.plan.members)]
-        if self.effort == "high":
-            is_default = isinstance(self.component("base_estimator"), AdaptiveMix)
-            recipes = defaults.stack_for(job.plan, job.rows, is_default, job.team)
+        high, mix = self.effort == "high", self.component("base_estimator")
+        folds = Folds(job.rows, job.splitting.folds(self.cv, high), job.team)
+        # Learners beside the mix would undo a limit on the columns or outputs of all its members.
+        learners = [member.learner for member in job.plan.members]
+        is_free = any(each.columns is None and each.outputs is None for each in learners)
+        if isinstance(mix, AdaptiveMix) and is_free:
+            recipes = defaults.default_stack(job.plan, job.rows, high, self.time_limit, job.team)
+        else:
+            recipes = defaults.own_stack(job.plan, high)
         self._train_on(job, read, folds, recipes, report)
 
     def _without_mistyped(self, job: Job) -> Job:
@@ -142,6 +146,7 @@ class BoostingCV(OnFolds):
         return True
 
     def _most_rounds(self) -> int | None:
+        """At high effort each mix may have `n_estimators` rounds. Otherwise they share them."""
         return self.n_estimators if self.effort == "normal" else None
 
     @property

@@ -5,58 +5,78 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from plugboost.base.team import Team
 from plugboost.estimators.params import AdaptiveMix
 from plugboost.table.rows import Rows
 from plugboost.table.view import MAX_DENSE_CELLS
-from plugboost.training.plan import Member, Plan
+from plugboost.training.plan import Member, Plan, read_members
 
 SMOOTH_CELLS_A_SECOND = 2_000_000  # About how fast the smooth learners are prepared.
-NETWORK_ROUNDS = 80
-KINDS = ("tree", "linear", "spline", "kernel")
+KINDS = ("tree", "linear", "spline", "kernel", "combined")
+OTHER_KINDS = ("encoded", "network", "symmetric")  # These do better beside the mix than in it.
+SMALL_ROWS = 3000  # Up to here a network takes about a second. Above, trees gain more for the time.
+MANY_LEVELS = 32  # Statistics of fewer levels tell a tree nothing that it cannot find.
+NETWORK_CELLS = 2**25  # Each fold keeps its network's inputs in memory.
+NETWORK_ROUNDS, NETWORK_PATIENCE = 60, 0.4  # Its round is a whole pass over the rows.
+SLOW = 0.5  # Of the learning rate, at high effort. A still lower one gains next to nothing.
+MAX_ALONE = 4  # Of a user's own learners, which keeps the time within bounds.
 
 
 def default_mix(n_rows: int, kinds: Collection[str] = KINDS) -> list[str]:
     """The learners for a table of this many rows, of these `kinds` only."""
-    return list(_members(n_rows, kinds).values())
+    return [spec for _, spec in sorted(_members(n_rows, kinds).items())]
+
+
+def _tree(leaves: float, keywords: str, kind: str = "tree", least: int = 2) -> str:
+    size = f"max_leaves={min(round(leaves), 255)}, min_samples_leaf={least}"
+    return f"{kind}({size}, rare_events=True, {keywords})"
+
+
+def _growth(n_rows: int) -> float:
+    """Of the deep trees: more rows bear out finer interactions."""
+    return math.sqrt(max(n_rows / 10_000, 1))
+
+
+def _extra_random(n_rows: int) -> str:
+    return _tree(100 * _growth(n_rows), "l2=2, random_thresholds=True, max_features=0.5")
 
 
 def _members(n_rows: int, kinds: Collection[str] = KINDS) -> dict[int, str]:
     """By the positions through which `set_params` reaches them, which are a large table's."""
-
-    def tree(leaves: float, keywords: str) -> str:
-        size = f"max_leaves={min(round(leaves), 255)}, min_samples_leaf=2"
-        return f"tree({size}, rare_events=True, {keywords})"
-
-    growth = max(n_rows / 10_000, 1) ** 0.5  # More rows bear out finer interactions.
-    extra_random = tree(100 * growth, "l2=2, random_thresholds=True")
+    growth = _growth(n_rows)
+    keywords = "l2=5, max_features=0.3, max_bins=63, n_combined=24"
+    deep = {4: _extra_random(n_rows), 7: _tree(24 * growth, keywords, "combined", least=4)}
     if n_rows < 2000:  # A deep greedy tree or a rough kernel would spend the residuals on noise.
         kernels = {1: "kernel"}
-        trees = {
-            5: tree(24, "l2=2, random_thresholds=True"),
-            4: extra_random,
-            6: tree(6, "l2=3, max_features=0.3"),
-        }
+        trees = {5: _tree(24, "l2=2, random_thresholds=True"), 6: _tree(6, "l2=3, max_features=0.3")}
     else:
         kernels = {1: "kernel", 2: "kernel(shape='laplace', n_landmarks=256)"}
-        greedy = tree(48 * growth, f"l2=5, max_features={min(0.3 * growth**0.5, 0.6):.2g}")
-        trees = {4: extra_random, 5: greedy, 6: tree(4, "l2=1")}
-    mix = {0: "spline", **kernels, 3: "linear(reach=0, fence=1, damping=0.03, horizon=2)", **trees}
+        greedy = _tree(48 * growth, f"l2=5, max_features={min(0.3 * growth**0.5, 0.6):.2g}")
+        trees = {5: greedy, 6: _tree(4, "l2=1")}
+    line = "linear(reach=0, fence=1, damping=0.03, horizon=2)"
+    mix = {0: "spline", **kernels, 3: line, **deep, **trees}
     return {i: f"plugboost:{spec}" for i, spec in mix.items() if spec.partition("(")[0] in kinds}
 
 
-def mix_for(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team) -> dict[int, str]:
-    """The default mix, less the learners that cannot take this table or be prepared in time."""
+def _kinds(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team) -> set[str]:
+    """The learners that can take this table, and be prepared in time."""
     n_rows, width = team.sum(len(rows)), rows.X.shape[1]
     # A row costs about as much again as twenty columns do.
     hurried = time_limit and n_rows * (width + 20) > SMOOTH_CELLS_A_SECOND * time_limit
     if all_monotone or hurried:
-        return _members(n_rows, ["tree"])
+        return {"tree"}
     if not team.is_local or (sparse.issparse(rows.X) and n_rows * width > MAX_DENSE_CELLS // 10):
-        return _members(n_rows, ["tree", "linear"])
-    return _members(n_rows)
+        return {"tree", "linear"}
+    unfit = {"network"} if n_rows * min(width + 20, 256) > NETWORK_CELLS else set()
+    return {*KINDS, *OTHER_KINDS} - unfit
+
+
+def mix_for(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team) -> dict[int, str]:
+    """The default mix, less the learners that cannot take this table or be prepared in time."""
+    return _members(team.sum(len(rows)), _kinds(rows, all_monotone, time_limit, team))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,21 +93,50 @@ class Recipe:
     pace: float = 1.0
     replaces: bool = False
 
-    @property
-    def max_rounds(self) -> int | None:
-        return NETWORK_ROUNDS if self.replaces else None
-
     def rate(self, learning_rate: float) -> float:
         return 1.0 if self.replaces else learning_rate * self.pace
 
-    def patience(self, rounds: int | None) -> int | None:
-        return rounds and math.ceil(rounds / self.pace)
+    def rounds(self, n_estimators: int) -> int:
+        return min(n_estimators, NETWORK_ROUNDS) if self.replaces else n_estimators
+
+    def patience(self, rounds: int) -> int:
+        return math.ceil(rounds * NETWORK_PATIENCE if self.replaces else rounds / self.pace)
 
 
-def stack_for(plan: Plan, rows: Rows, is_default: bool, team: Team) -> list[Recipe]:
-    """The mixes of ``effort="high"``, the likeliest first."""
-    alone = [Recipe([member], 0.5) for member in plan.members if plan.members[1:]]
-    return [Recipe(plan.members, 0.5), *alone]
+def own_stack(plan: Plan, high: bool) -> list[Recipe]:
+    """For a user's own learners, which get no others beside them."""
+    if not high:
+        return [Recipe(plan.members)]
+    alone = plan.members[:MAX_ALONE] if len(plan.members) > 1 else []
+    return [Recipe(plan.members, SLOW), *(Recipe([member]) for member in alone)]
+
+
+def default_stack(
+    plan: Plan, rows: Rows, high: bool, time_limit: float | None, team: Team
+) -> list[Recipe]:
+    """The default mix, and learners that are boosted apart from it, the likeliest to help first.
+
+    In a mix, the learner that gains fastest uses up the residuals that a more patient one would
+    have made more of. Apart, each errs in its own way, and their mean errs less.
+    """
+    n_rows, pace, specs = team.sum(len(rows)), SLOW if high else 1.0, []
+    if np.any(plan.schema.levels[plan.monotone == 0] >= MANY_LEVELS):
+        specs.append("encoded(max_leaves=48, l2=20, max_features=0.3, random_thresholds=True)")
+    if high or n_rows <= SMALL_ROWS:
+        specs.append("network")
+    # The smooth learners ignore the hessian, so under a link trees alone have more to add.
+    if high or (n_rows > SMALL_ROWS and not plan.loss.link.predicts_scores):
+        specs += [_extra_random(n_rows), "symmetric(max_features=0.3)"]
+    if high and n_rows <= SMALL_ROWS:
+        specs.append("network(width=96, depth=3)")
+    kinds = _kinds(rows, bool(plan.monotone.all()), time_limit, team)
+    recipes = [Recipe(plan.members, pace)]
+    for spec in specs:
+        if (kind := spec.partition("(")[0]) in kinds:
+            table = plan.schema, plan.monotone, rows, plan.loss.n_outputs
+            members = read_members(f"plugboost:{spec}", False, *table)
+            recipes.append(Recipe(members, pace if kind == "encoded" else 1.0, kind == "network"))
+    return recipes
 
 
 PLAIN = {

@@ -17,7 +17,7 @@ from plugboost.estimators.job import Job
 from plugboost.objective.scores import Scores
 from plugboost.selectors import Cycle
 from plugboost.table.rows import Rows
-from plugboost.table.splits import Split
+from plugboost.table.splits import ENOUGH_HELD_ROWS
 from plugboost.training import stack
 from plugboost.training.background import summarise
 from plugboost.training.folds import Folds
@@ -69,9 +69,8 @@ class OnFolds(BaseBoosting):
         weights = None
         try:
             stopped = self._boost_each(job, folds, recipes, report, done)
-            if _is_small(job) and not (stopped or self._is_late(job)):
-                fresh = Folds(job.rows, self._fresh_splits(job, folds), job.team)
-                done[:] = [self._rescored(each, fresh) for each in done]
+            if _is_flattered(job) and not (stopped or self._is_late(job)):
+                done[0] = self._rescored(done[0], folds)
             weights = stack.choose_weights([each.held for each in done])
             for i in np.flatnonzero(weights).tolist() if folds.refit_share else ():
                 job.progress.later = int(np.count_nonzero(weights[i + 1 :]))
@@ -92,8 +91,11 @@ class OnFolds(BaseBoosting):
         """Add each mix to `done`, until time is short. Returns whether a callback stopped that."""
         began, limit, preparing = job.watch.began, self.time_limit or np.inf, 0.0
         for position, recipe in enumerate(recipes):
-            now = time.perf_counter()
-            if position and job.team.sum(now + 3 * preparing > self._deadline(job, folds)):
+            now, n_rounds = time.perf_counter(), self.n_estimators
+            if self._most_rounds() is not None:
+                n_rounds -= sum(len(each.fitted["history_"]["round"]) - 1 for each in done)
+            is_late = now + 3 * preparing > self._deadline(job, folds)
+            if position and (not n_rounds or job.team.sum(is_late)):
                 break
             seed = spawn_seed(job.plan.seed, "mix", position) if position else job.plan.seed
             plan = replace(job.plan, members=recipe.members, seed=seed)
@@ -101,14 +103,17 @@ class OnFolds(BaseBoosting):
             until = np.inf if position else began + PREPARING_SHARE * limit
             prepared = folds.prepare(plan, job.progress, until)
             preparing = preparing if position else time.perf_counter() - now
-            patience = recipe.patience(self.early_stopping_rounds) or self.n_estimators + 1
+            patience = n_rounds + 1
+            if self.early_stopping_rounds is not None:
+                patience = recipe.patience(self.early_stopping_rounds)
             deadline = self.time_limit and self._deadline(job, folds)
             watch = replace(job.watch, patience=patience, deadline=deadline, out_of_fold=True)
             job.progress.later = (len(recipes) - position) * (1 + folds.refit_share) - 1
             job.progress.stage(f"mix {position + 1} of {len(recipes)}" if recipes[1:] else "folds")
-            if self._boost_one(own, recipe, folds.run(prepared, watch), report, done):
+            run = folds.run(prepared, watch)
+            if self._boost_one(own, recipe, run, recipe.rounds(n_rounds), report, done):
                 return True
-            del prepared  # Their memory is free for the next mix.
+            del prepared, run  # Their memory is free for the next mix.
         return False
 
     def _deadline(self, job: Job, folds: Folds) -> float:
@@ -117,7 +122,7 @@ class OnFolds(BaseBoosting):
         return job.watch.began + limit / (1 + folds.refit_share)
 
     def _boost_one(
-        self, job: Job, recipe: Recipe, run: Run, report: Report, done: list[Boosted]
+        self, job: Job, recipe: Recipe, run: Run, n_rounds: int, report: Report, done: list[Boosted]
     ) -> bool:
         """Add the mix to `done`, even after Ctrl-C. Returns whether a callback stopped it."""
         n_best, best, stopped = 0, _held_scores(run), False
@@ -136,7 +141,6 @@ class OnFolds(BaseBoosting):
             return recipe.rate(self._rate(round))
 
         try:
-            n_rounds = min(self.n_estimators, recipe.max_rounds or self.n_estimators)
             self._boost(job, run, job.started_selector(), schedule, n_rounds, noting)
         except KeyboardInterrupt:
             done.append(Boosted(job, recipe, so_far(), run.rounds, best))
@@ -148,19 +152,23 @@ class OnFolds(BaseBoosting):
         """Whether there is no time to do as much again."""
         return 2 * (time.perf_counter() - job.watch.began) > (self.time_limit or np.inf)
 
-    def _rescored(self, boosted: Boosted, fresh: Folds) -> Boosted:
-        """With held-out scores that chose nothing: from its rounds again, with other seeds."""
-        plan = replace(boosted.job.plan, seed=spawn_seed(boosted.job.plan.seed, "rescoring"))
-        run = fresh.run(fresh.prepare(plan, boosted.job.progress), Watch())
-        self._repeat(boosted.job, run, boosted.rounds, "rescoring")
-        return replace(boosted, held=_held_scores(run))
+    def _rescored(self, boosted: Boosted, folds: Folds) -> Boosted:
+        """With held-out scores that chose nothing: from its rounds again, with other seeds.
 
-    def _fresh_splits(self, job: Job, folds: Folds) -> list[Split]:
-        """The rows cut anew, if that is ours to do."""
-        if not isinstance(self.cv, numbers.Real | None):
-            return folds.splits
-        splitting = replace(job.splitting, seed=spawn_seed(job.plan.seed, "rescoring"))
-        return splitting.folds(len(folds.splits))
+        Folds that are ours to draw, and that hold out every row, are cut anew too.
+        """
+        job, splits = boosted.job, folds.splits
+        seed = spawn_seed(job.plan.seed, "rescoring")
+        if isinstance(self.cv, numbers.Real | None) and len(job.rows) < ENOUGH_HELD_ROWS:
+            splits = replace(job.splitting, seed=seed).folds(max(len(splits), 2))
+        fresh = Folds(job.rows, splits, job.team)
+        run = fresh.run(fresh.prepare(replace(job.plan, seed=seed), job.progress), Watch())
+        self._repeat(job, run, boosted.rounds, "rescoring")
+        if splits is folds.splits:
+            return replace(boosted, held=_held_scores(run))
+        raw = by_given_row(_held_scores(run), job.splitting.n_given, job.rows, job.rows)
+        held = [own.moved_to(raw[np.asarray(own.targets.index)]) for own in boosted.held]
+        return replace(boosted, held=held)
 
     def _refitted(self, boosted: Boosted, folds: Folds) -> Boosted:
         """The chosen rounds again, on all rows that the splits name."""
@@ -197,7 +205,7 @@ class OnFolds(BaseBoosting):
         return fitted | {"_oof": oof if fitted["_balance"] is None else oof + fitted["_balance"]}
 
 
-def _is_small(job: Job) -> bool:
+def _is_flattered(job: Job) -> bool:
     """Whether the rows that chose among a mix's steps are so few that their loss flatters it."""
     targets = job.rows.targets
     if job.selector.judge != "held_out" or not job.team.is_local:

@@ -188,7 +188,8 @@ def check_apart(train: np.ndarray, test: np.ndarray, group: np.ndarray | None, w
 
 def _count(n_rows: int, more: bool) -> tuple[int, int]:
     """Into how many folds to cut the rows, and how many of those to hold out in turn."""
-    if more:
+    if more and n_rows <= ENOUGH_HELD_ROWS:
         return MORE_FOLDS, MORE_FOLDS
     n_folds = int(np.clip(n_rows // ENOUGH_HELD_ROWS, N_FOLDS, MAX_FOLDS))
-    return n_folds, int(np.clip(round(ENOUGH_HELD_ROWS * n_folds / n_rows), 1, n_folds))
+    n_used = int(np.clip(round(ENOUGH_HELD_ROWS * n_folds / n_rows), 1, n_folds))
+    return n_folds, min(n_used + 3, n_folds) if more else n_used
