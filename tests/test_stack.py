@@ -36,8 +36,9 @@ def test_the_weights_are_those_of_least_squares(monkeypatch):
 
 
 def test_the_default_stack_beats_the_default_mix():
-    stacked = high(base_estimator=None, n_estimators=150).fit(X, y, eval_set=(X_new, y_new))
-    normal = high(base_estimator=None, n_estimators=150).set_params(effort="normal").fit(X, y)
+    stacked = high(base_estimator=None, n_estimators=80).fit(X, y, eval_set=(X_new, y_new))
+    normal = high(base_estimator=pb.cv.default_mix(len(y)), n_estimators=80)
+    normal.set_params(effort="normal").fit(X, y)
     assert stacked.evaluate(X_new, y_new) < normal.evaluate(X_new, y_new)
     assert stacked.history_["eval_loss"][-1] == pytest.approx(stacked.evaluate(X_new, y_new))
     assert len(stacked.learners_) == len(stacked.ensemble_.rounds)

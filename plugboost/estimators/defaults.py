@@ -51,7 +51,10 @@ def _members(n_rows: int, kinds: Collection[str] = KINDS) -> dict[int, str]:
     deep = {4: _extra_random(n_rows), 7: _tree(24 * growth, keywords, "combined", least=4)}
     if n_rows < 2000:  # A deep greedy tree or a rough kernel would spend the residuals on noise.
         kernels = {1: "kernel"}
-        trees = {5: _tree(24, "l2=2, random_thresholds=True"), 6: _tree(6, "l2=3, max_features=0.3")}
+        trees = {
+            5: _tree(24, "l2=2, random_thresholds=True"),
+            6: _tree(6, "l2=3, max_features=0.3"),
+        }
     else:
         kernels = {1: "kernel", 2: "kernel(shape='laplace', n_landmarks=256)"}
         greedy = _tree(48 * growth, f"l2=5, max_features={min(0.3 * growth**0.5, 0.6):.2g}")

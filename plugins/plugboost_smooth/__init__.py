@@ -8,7 +8,16 @@ from plugboost_smooth.network import Network, Networks
 from plugboost_smooth.spline import Spline
 from plugboost_smooth.steps import Expansion
 
-__all__ = ["Coefficients", "Expansion", "Kernel", "Linear", "LinearModel", "Network", "Networks", "Spline"]
+__all__ = [
+    "Coefficients",
+    "Expansion",
+    "Kernel",
+    "Linear",
+    "LinearModel",
+    "Network",
+    "Networks",
+    "Spline",
+]
 
 
 @pb.hookimpl

@@ -21,7 +21,7 @@ MAX_RAMPS, MAX_CELLS = 192, 2**24  # In all columns together; and times the rows
 RAMP_HEIGHT = 0.3  # Beside a number's spread of 1, so that the network prefers a smooth curve.
 BATCH_ROWS, MIN_UPDATES = (64, 512), 32  # A round is a pass over the rows, or else so many updates.
 MEMORY = 0.8  # The network that predicts is a running mean of the rounds' networks.
-# Of the first hessian. Where a log loss is flat, its quadratic model would let a row drift for ever.
+# Of the first hessian. Where a log loss is flat, its quadratic model lets a row drift for ever.
 DAMPING = 0.2
 
 
@@ -137,7 +137,7 @@ class Training(pb.Proposer):
 
 
 def _batches(n_rows: int, sample: pb.Sample) -> np.ndarray:
-    """The rows of each update. The first rounds are short, since a small table is soon overfitted."""
+    """The rows of each update. The first rounds are short: a small table is soon overfitted."""
     rng, rows = np.random.default_rng(sample.seed), sample.rows
     rows = np.arange(n_rows) if rows is None else rows
     size = int(np.clip(len(rows) // MIN_UPDATES, *BATCH_ROWS))
