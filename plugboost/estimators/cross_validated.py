@@ -2,6 +2,7 @@
 
 import numbers
 import warnings
+from dataclasses import replace
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -114,6 +115,7 @@ class BoostingCV(OnFolds):
     def _train(self, job: Job, report: Report) -> None:
         read, job = job.rows, self._without_mistyped(self._without_copies(job, self.cv))
         high, mix = self.effort == "high", self.component("base_estimator")
+        job = replace(job, plan=replace(job.plan, screens=isinstance(mix, AdaptiveMix)))
         folds = Folds(job.rows, job.splitting.folds(self.cv, high), job.team)
         # Learners beside the mix would undo a limit on the columns or outputs of all its members.
         learners = [member.learner for member in job.plan.members]

@@ -1,5 +1,6 @@
 """A basis of one straight line for each number and one value for each level of a category."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -60,8 +61,23 @@ class Lines(Basis):
             return np.hstack(parts, dtype=dtype)
         return sparse.hstack([sparse.csr_array(part, dtype=dtype) for part in parts], format="csr")
 
+    def product(self, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
+        (slopes, jumps, levels), by_features = self._split(coef), super().product(coef)
+
+        def times(X: Any) -> np.ndarray:
+            if not isinstance(X, np.ndarray):
+                return by_features(X)
+            # Not by BLAS, whose threads would have to be held back for longer than this takes.
+            lines = self.standardise(X[:, self.numbers], slice(None))
+            scores = np.einsum("ij,jk->ik", lines, slopes)
+            if len(jumps):
+                scores += np.einsum("ij,jk->ik", ~np.isfinite(X[:, self.gapped]), jumps)
+            return scores + self.categories.times(X, levels) if len(levels) else scores
+
+        return times
+
     def standardise(self, x: np.ndarray, at: Any) -> np.ndarray:
-        shifted = np.clip(x, self.low[at], self.high[at]) - self.centre[at]
+        shifted = np.minimum(np.maximum(x, self.low[at]), self.high[at]) - self.centre[at]
         return np.where(np.isfinite(x), shifted, 0.0) / self.scale[at]
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
@@ -74,7 +90,8 @@ class Lines(Basis):
 
     def _split(self, coef: np.ndarray) -> list[np.ndarray]:
         """The coefficients of the numbers, of the flags and of the levels."""
-        return np.split(coef, np.cumsum([len(self.numbers), len(self.gapped)]))
+        first, last = len(self.numbers), len(self.numbers) + len(self.gapped)
+        return [coef[:first], coef[first:last], coef[last:]]
 
     def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
         def is_missing(x: str) -> str:
