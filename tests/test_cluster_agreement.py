@@ -128,6 +128,8 @@ CASES = {
     "sampling": (regressor(row_sampling=0.5, col_sampling=0.8), "number", 0.02),
     "cv": (pb.BoostingRegressorCV(base_estimator=["tree", "linear"], n_estimators=10, cv=2,
                                   time_limit=1000, random_state=0), "number", 0.05),
+    "stack": (pb.BoostingRegressorCV(base_estimator=["tree", "linear"], n_estimators=5, cv=2,
+                                     effort="high", random_state=0), "number", 0.05),
 }  # fmt: skip
 
 

@@ -126,13 +126,16 @@ class OnFolds(BaseBoosting):
     ) -> bool:
         """Add the mix to `done`, even after Ctrl-C. Returns whether a callback stopped it."""
         n_best, best, stopped = 0, _held_scores(run), False
+        before, deadline = run.latest("seconds"), run.watch.deadline or np.inf
 
         def noting(_: Any) -> bool:
-            nonlocal n_best, best, stopped
+            nonlocal n_best, best, stopped, before
             if len(run.rounds) > n_best:
                 n_best, best = len(run.rounds), _held_scores(run)
             stopped = report(so_far)
-            return stopped
+            # One more round as long as this one must still end in time.
+            before, then = run.latest("seconds"), 2 * run.latest("seconds") - before
+            return stopped or (job.team.is_local and job.watch.began + then > deadline)
 
         def so_far() -> Fitted:
             return self._fitted(job, run) | {"n_folds_": len(run.folds), "_oof": None}
