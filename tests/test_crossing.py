@@ -52,7 +52,7 @@ CROSSINGS = {
     "cv-two-targets": (RCV, np.column_stack([Y, -2 * Y]), {"base_estimator": ["tree", Ridge()]}),
     "cv-focal": (CCV, np.where(Y > 0, "yes", "no"), {"loss": "focal"} | RISING),
     "cv-classes": (CCV, GRADES, {"offset": None, "base_estimator": ["stump", "kernel"]}),
-    "cv-stack": (RCV, COUNTS, {"loss": "negative_binomial", "effort": "high", "cv": 2}),
+    "cv-stack": (RCV, Y, {"loss": "student_t", "effort": "high", "cv": 2}),
     "ranker": (pb.BoostingRanker, GRADES, {"base_estimator": ["tree", "spline"]} | RISING),
     "student-t": (R, Y, {"loss": "student_t", "base_estimator": "kernel", "row_sampling": 0.7}),
 }
