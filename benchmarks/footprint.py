@@ -1,6 +1,6 @@
-"""Start-up time, peak memory, scaling, and the share of a fit that uses one core.
+"""Start-up time, peak memory and scaling.
 
-python benchmarks/footprint.py [--only start memory serial scaling]
+python benchmarks/footprint.py [--only start memory scaling]
 """
 
 import argparse
@@ -25,7 +25,7 @@ import resource, numpy as np
 {model}
 X = np.random.default_rng(0).standard_normal(({rows}, 28), dtype=np.float32)
 y = X[:, 0] * X[:, 1] + np.sin(X[:, 2])
-model.fit(X[:1000], y[:1000])
+model.fit(X[:1000], y[:1000]).predict(X[:1000])
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 if len(X) > 1000:
     model.fit(X, y)
@@ -59,38 +59,6 @@ def memory() -> None:
         print(f"peak memory at 1M×28 float32, {name}: {peak} MB, {before} MB after a small fit")
 
 
-def serial() -> None:
-    """Time on the calling thread outside parallel work, which no number of cores would shorten."""
-    from plugboost_trees.growth import workspace
-
-    for kind, model in ("number", pb.BoostingRegressor()), ("class", pb.BoostingClassifier()):
-        X, y = (part[: 10**6] for part in synthetic(10**6, 28, kind))
-        model.fit(X[:1000], y[:1000])
-        parallel, team_map, grow = [0.0], pb.Team.map, workspace.grow
-
-        def timed(function, is_parallel, parallel=parallel):
-            def call(*args):
-                began = time.perf_counter()
-                result = function(*args)
-                parallel[0] += (time.perf_counter() - began) * is_parallel(*args)
-                return result
-
-            return call
-
-        pb.Team.map = timed(team_map, lambda team, work, items: len(items) > 1)
-        workspace.grow = timed(grow, lambda work, thread: thread == 0)
-        workspace.grow.signatures = grow.signatures
-        began = time.perf_counter()
-        model.fit(X, y)
-        seconds = time.perf_counter() - began
-        pb.Team.map, workspace.grow = team_map, grow
-        alone = race({"one": lambda: model.set_params(n_jobs=1).fit(X, y)}, 1)["one"]  # noqa: B023
-        print(
-            f"{type(model).__name__} at 1M×28: {1 - parallel[0] / seconds:.1%} of {seconds:.2f} s "
-            f"is outside parallel sections; one thread takes {alone:.2f} s"
-        )
-
-
 def scaling() -> None:
     base = {"rows": 10**5, "columns": 28, "rounds": 100, "outputs": 1}
     changes = [
@@ -114,7 +82,7 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, memory, serial, scaling)}
+    parts = {part.__name__: part for part in (start, memory, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     for name in parser.parse_args().only:
