@@ -56,6 +56,14 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+def is_compiled(kernel: Any) -> bool:
+    """Whether a `kernel` is in memory or on disk, so that calling it means no long wait."""
+    if kernel.signatures:
+        return True
+    folder, name = kernel.stats.cache_path, kernel.py_func.__qualname__
+    return folder is not None and any(Path(folder).glob(f"*.{name}-*.nbi"))
+
+
 class _Unfinished(codegen.JITCodeLibrary):
     """Code that is only ever linked into its callers, and optimised there.
 

@@ -16,6 +16,7 @@ from test_trees import by_hand, messy
 
 import plugboost as pb
 import plugboost_trees
+from plugboost import jit
 from plugboost_lightgbm import LightGBM
 from plugboost_losses import NDCG, Concordance, Cox, LambdaRank
 from plugboost_sklearn.adapter import TreeAdapter
@@ -278,9 +279,12 @@ def test_a_damaged_or_unwritable_cache_only_costs_a_compilation(tmp_path, monkey
 
     def is_cached():
         twice = fresh()
+        was_compiled = jit.is_compiled(twice)
         assert twice(21) == 42
+        assert was_compiled or not twice.stats.cache_hits
         return bool(twice.stats.cache_hits)
 
+    assert not jit.is_compiled(fresh())
     assert [is_cached(), is_cached()] == [False, True]
     folder = Path(fresh().stats.cache_path)
     for pattern in "*.nbi", "*.nbc":

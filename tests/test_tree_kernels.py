@@ -44,7 +44,9 @@ def test_the_screen_lets_the_best_split_through(seed):
         return sum(side.sum() ** 2 / (len(side) + l2) for side in sides)
 
     best = max(score(column <= edge) for column in X.T for edge in range(59))
-    assert score(X[:, split["feature"]] <= split["threshold"]) == pytest.approx(best, rel=1e-9, abs=0)
+    assert score(X[:, split["feature"]] <= split["threshold"]) == pytest.approx(
+        best, rel=1e-9, abs=0
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -75,10 +77,15 @@ def test_of_equal_splits_the_first_column_wins_though_it_has_more_bins():
 
 
 def test_random_thresholds_cover_just_the_splits_that_leave_enough_rows():
-    X, tree = np.arange(30.0)[:, None], Tree(2, min_samples_leaf=11, random_thresholds=True, max_bins=255)
+    X, tree = (
+        np.arange(30.0)[:, None],
+        Tree(2, min_samples_leaf=11, random_thresholds=True, max_bins=255),
+    )
     X = np.repeat(X, 3, axis=0)
     found = {
-        propose(tree, X, X - 14.5, np.broadcast_to(1.0, 90), sample=pb.Sample(seed=seed)).step.splits["threshold"][0]
+        propose(
+            tree, X, X - 14.5, np.broadcast_to(1.0, 90), sample=pb.Sample(seed=seed)
+        ).step.splits["threshold"][0]
         for seed in range(200)
     }
     assert found == set(np.arange(3.5, 26))

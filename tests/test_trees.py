@@ -13,6 +13,12 @@ from sklearn.tree import DecisionTreeRegressor
 import plugboost as pb
 from plugboost_trees import SPLIT, Tree, Trees, leaf_bounds
 from plugboost_trees.growth import workspace
+from plugboost_trees.predict import predictor
+
+
+@pytest.fixture(autouse=True)
+def masks_from_the_start(monkeypatch):
+    monkeypatch.setattr(predictor, "WALKS_BEFORE_COMPILING", 0)
 
 
 def wavy(n, width=6, seed=0):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.jit import is_compiled
 from plugboost_trees.binning.coding import layout
 from plugboost_trees.compiled.intrinsics import address
 from plugboost_trees.format import Trees
@@ -15,8 +16,17 @@ from plugboost_trees.predict.walk import FOREST, walk, walk_sparse
 
 # Fewer rows or trees are walked sooner than masks are made for them.
 MIN_MASKED_ROWS, MIN_MASKED_TREES = 32, 8
-# Rows times trees. So few walks take under a millisecond, and spare a first try some compiling.
+# Rows times trees. So few walks take under a millisecond.
 MIN_MASKED_WALKS = 25_000
+# Compiling the masks takes most of a second, which a first try is spared: this many take 20 ms.
+WALKS_BEFORE_COMPILING = 1_000_000
+_walks = 0
+
+
+def _masks_are_due(n_walks: int) -> bool:
+    global _walks
+    _walks += n_walks
+    return _walks > WALKS_BEFORE_COMPILING or is_compiled(masks.add_scores)
 
 
 class Predictor:
@@ -47,7 +57,8 @@ class Predictor:
         X = self.checked(X)
         scores = np.zeros((X.shape[0], self.n_outputs), order="F")
         is_long = len(scores) >= max(MIN_MASKED_ROWS, MIN_MASKED_WALKS / len(self.sizes))
-        if not (self.suits_masks and is_long and isinstance(X, np.ndarray)):
+        suits_masks = self.suits_masks and is_long and isinstance(X, np.ndarray)
+        if not (suits_masks and _masks_are_due(len(scores) * len(self.sizes))):
             return self._walk(X, scores)
         self._program.add_scores(X, scores)
         return scores
