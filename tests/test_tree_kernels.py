@@ -52,7 +52,7 @@ def test_the_screen_lets_the_best_split_through(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_neither_bundles_nor_threads_change_a_tree(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    n_rows, n_columns, n_outputs = rng.integers(3000, 9000), [3, 20, 150][seed % 3], 1 + seed // 9
+    n_rows, n_columns, n_outputs = rng.integers(6000, 12_000), [3, 40, 150][seed % 3], 1 + seed // 9
     X, levels = coarse(rng, n_rows, n_columns)
     gradient = np.sin(np.nan_to_num(X, nan=-1) @ rng.normal(size=(n_columns, n_outputs)) / 9)
     hessian = rng.uniform(0.5, 1, gradient.shape)
@@ -79,7 +79,7 @@ def test_of_equal_splits_the_first_column_wins_though_it_has_more_bins():
 def test_random_thresholds_cover_just_the_splits_that_leave_enough_rows():
     X, tree = (
         np.arange(30.0)[:, None],
-        Tree(2, min_samples_leaf=11, random_thresholds=True, max_bins=255),
+        Tree(2, min_samples_leaf=11, random_thresholds=True),
     )
     X = np.repeat(X, 3, axis=0)
     found = {

@@ -22,9 +22,9 @@ from plugboost_trees.binning.layout import (
 from plugboost_trees.compiled.intrinsics import address, aligned, u8
 from plugboost_trees.compiled.lanes import LANES, smaller
 
-# A tree's work is counted in rows times features, and scanning a histogram's cell costs as much as
+# A tree's work is counted in rows times bundles, and scanning a histogram's cell costs as much as
 # this many. A second thread joins at about six times `THREAD_WORK`.
-ROWS_A_CELL, THREAD_WORK = 4, 10_000
+ROWS_A_CELL, THREAD_WORK = 8, 14_000
 HALF_GAIN_WORK = 200_000  # With this much, a further thread on a tree is worth half of the first.
 
 
@@ -62,7 +62,7 @@ class Binned:
             bundles = bundle(own, self.arrays["columns"], self.pooled)
             self.features["tally"] = STRIDE * np.append(bundles, bundles[-1] + 1)
         firsts = np.searchsorted(bundles, range(bundles[-1] + 2))  # Each bundle's first feature.
-        self._count_threads(data)
+        self._count_threads(data, len(firsts) - 1)
         ends, narrow_ends = self._cut_blocks(firsts)
         self.wide = self.arrays["wide_blocks"] = self._blocks(ends, firsts)
         self.n_tallies = int(np.diff(self.features["tally"][firsts[ends]]).max())
@@ -79,11 +79,11 @@ class Binned:
         byte = (self.features["tally"][feature] - self.wide["tally"][block]) // STRIDE
         self._by_row[block][byte :: self.wide["width"][block]] = bins
 
-    def _count_threads(self, data: pb.Data) -> None:
+    def _count_threads(self, data: pb.Data, n_bundles: int) -> None:
         """Set how many trees grow at once, and on how many threads each."""
         team, n_outputs = data.team, len(data.unit)
         # Threads meet at a cost that grows with their number, so small tables use fewer.
-        work = self.n_rows * (len(self.features) - 1) + ROWS_A_CELL * self.n_cells
+        work = self.n_rows * n_bundles + ROWS_A_CELL * self.n_cells
         self.n_threads = max(min(int((work / THREAD_WORK) ** 0.4), team.n_threads), 1)
         self.n_trees_at_once = 1
         # With several outputs, a tree for each thread may be quicker than all threads on each tree.

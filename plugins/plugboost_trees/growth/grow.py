@@ -43,11 +43,13 @@ def grow(works: int, output: int, thread: int) -> None:
             w.small, w.large = large if side else small, large if kept else -1
             w.n_free -= 1
             leaf_at(w.leaves, w.small).slot = i64(w.free)[w.n_free]
-            w.n_slices = count_slices(w)
-            if w.n_slices > 1:
+            w.n_slices, w.steps = count_slices(w), FILL | SCAN
+            if leaf_at(w.leaves, w.small).depth >= w.max_depth:
+                w.steps = SCAN  # It will not look at the histogram.
+            elif w.n_slices > 1:
                 w.steps = FILL
                 run(w, w.sum_block, w.n_wide * w.n_slices)
-            w.steps = (MERGE if w.n_slices > 1 else FILL) | SCAN
+                w.steps = MERGE | SCAN
             run(w, w.sum_block, w.n_blocks)
             keep_best(w)
             _rank(w)
