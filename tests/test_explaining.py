@@ -134,10 +134,12 @@ def test_other_steps_are_estimated_closely_and_marked(learner):
     assert_adds_up(model, X[:10], found)
 
 
-@pytest.mark.parametrize("shape", ["gaussian", "laplace"])
-def test_a_kernels_own_chains_are_those_of_its_predictions(shape):
+@pytest.mark.parametrize(
+    "learner", ["kernel(n_landmarks=43)", "kernel(shape='laplace')", "network(width=9)"]
+)
+def test_a_steps_own_chains_are_those_of_its_predictions(learner):
     X, y = table()
-    model = fit(f"kernel(shape='{shape}', n_landmarks=43)", X, y, loss="normal", n_estimators=3)
+    model = fit(learner, X, y, loss="normal", n_estimators=3)
     ((_, (step,)),), matrix = model.ensemble_.packed, model.read(X)[0]
     given = matrix[:12], matrix[12:40], np.arange(5), 3
     pairs = zip(own_estimate(step, *given), estimate(step.predict, *given), strict=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import plugboost as pb
 from plugboost_smooth.basis import blocks
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
+from plugboost_smooth.sums import estimate_from_sums
 
 CANCELLED = 1e-12  # Of the largest factor: what rounding leaves of steps that undo each other.
 
@@ -24,8 +26,13 @@ def gate(z: np.ndarray) -> np.ndarray:
 
 def after_first(z: np.ndarray, layers: Sequence[np.ndarray]) -> np.ndarray:
     """The output, from the first layer's sums. Each later layer's last row is its bias."""
+    from plugboost_smooth import compiled
+
     for layer in layers:
-        z = (z * gate(z)) @ layer[:-1] + layer[-1]
+        hidden = np.array(z, order="C")
+        compiled.rectify(hidden.reshape(-1))
+        z = hidden @ layer[:-1]
+        z += layer[-1]
     return z
 
 
@@ -90,6 +97,13 @@ class Networks(pb.Step):
         least = CANCELLED * np.abs([*totals.values()]).max(axis=0)
         left = [weights for weights, total in totals.items() if (np.abs(total) > least).any()]
         return [cls([(replace(own, state=None), totals[own]) for own in left or [weights]])]
+
+    def estimate(self, X: Any, background: Any, orders: np.ndarray) -> np.ndarray:
+        def own(weights: Weights) -> np.ndarray:
+            rest = partial(after_first, layers=weights.layers)
+            return estimate_from_sums(rest, weights.inputs, weights.first, X, background, orders)
+
+        return np.sum([own(weights) * factor for weights, factor in self.parts], axis=0)
 
     def reads(self) -> np.ndarray:
         return np.unique(np.concatenate([own.inputs.reads(own.first) for own, _ in self.parts]))
