@@ -17,6 +17,9 @@ from plugboost.table.rows import Rows
 from plugboost.table.view import View
 
 BLOCK_ROWS = 8192
+# A model of so many steps is slow enough for threads to gain on short tables: those it cuts into
+# up to `N_BLOCKS`, of enough rows that Python's time for each step hardly counts.
+MANY_STEPS, N_BLOCKS, FEWEST_BLOCK_ROWS = 8, 8, 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +157,7 @@ class Ensemble:
                 for step in steps:
                     scores += step.predict(seen)
 
-        blocks = [slice(first, first + BLOCK_ROWS) for first in range(0, len(raw), BLOCK_ROWS)]
+        blocks = _blocks(len(raw), sum(len(steps) for _, steps in merged))
         if len(blocks) == 1:
             add(blocks[0])
         else:
@@ -185,6 +188,14 @@ class Ensemble:
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+def _blocks(n_rows: int, n_steps: int) -> list[slice]:
+    """Runs of rows to predict at once. They ignore the thread count, so results do too."""
+    count = -(-n_rows // BLOCK_ROWS)
+    if n_steps >= MANY_STEPS:
+        count = max(count, min(n_rows // (2 * FEWEST_BLOCK_ROWS) * 2, N_BLOCKS))
+    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
 
 def _content(view: View) -> tuple[object, ...]:
