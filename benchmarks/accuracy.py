@@ -3,25 +3,27 @@
     python benchmarks/accuracy.py --data FOLDER                # the accuracy table
     python benchmarks/accuracy.py --data FOLDER --ablation     # where the gain comes from
     python benchmarks/accuracy.py --data FOLDER --time         # fit time against CatBoost
+    python benchmarks/accuracy.py --optimism 200 800           # of oof_prediction_, by rows
 
 The folder holds one Parquet file a set, with the column ``target``, and an ``index.json`` that
 gives each set's task. Losses are squared error and log loss.
 """
 
 import argparse
+import itertools
 import json
 import time
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
-from scipy.stats import gmean
-from sklearn.model_selection import ShuffleSplit, train_test_split
+from scipy.special import expit
+from scipy.stats import gmean, sem
+from sklearn.model_selection import train_test_split
 
-# No choice in the design was made on these sets.
-HELD_BACK = ["energy", "protein", "diamonds", "abalone", "bank_marketing", "phoneme", "satimage"]
 PEERS = ["lightgbm", "catboost"]
 TASKS = ("regression", "binary", "multiclass")
 TEST_ROWS = 20_000
@@ -49,26 +51,61 @@ def fit_catboost(X, y, classify, seed, threads):
     return model.fit(X, y, cat_features=list(X.select_dtypes("category")))
 
 
-def fit_plugboost(X, y, classify, seed, threads, trees_only=False, one_fold=False):
+def fit_plugboost(X, y, classify, seed, threads, effort="normal", without=None):
+    """With no arguments but the `effort`; `without` one kind of learner, if that is named."""
     import plugboost as pb
+    from plugboost.estimators import defaults
 
     kind = pb.BoostingClassifierCV if classify else pb.BoostingRegressorCV
-    model = kind(random_state=seed, n_jobs=threads)
-    if trees_only:
-        model.base_estimator = pb.cv.default_mix(len(y), ["tree"])
-    if one_fold:
-        model.cv = ShuffleSplit(1, test_size=0.2, random_state=seed)
-    return model.fit(X, y)
+    kinds = {key: set(getattr(defaults, key)) - {without} for key in ("KINDS", "OTHER_KINDS")}
+    with mock.patch.multiple(defaults, **kinds):
+        return kind(effort=effort, random_state=seed, n_jobs=threads).fit(X, y)
 
 
+ABLATED = ["combined", "encoded", "network", "symmetric"]
 CONTENDERS = {
     "lightgbm": fit_lightgbm,
     "catboost": fit_catboost,
     "plugboost": fit_plugboost,
-    "trees, one hold-out": partial(fit_plugboost, trees_only=True, one_fold=True),
-    "mix, one hold-out": partial(fit_plugboost, one_fold=True),
-    "trees, folds": partial(fit_plugboost, trees_only=True),
+    **{f"without {kind}": partial(fit_plugboost, without=kind) for kind in ABLATED},
 }
+
+
+def optimism(n_rows, signal, classify, seed, effort):
+    """How far the loss on new rows is above that of ``oof_prediction_``, as a share of it.
+
+    Both are measured from the loss of the true function, which takes most of the noise out.
+    """
+    rng = np.random.default_rng([seed, n_rows, classify])
+    X, seen, new = rng.normal(size=(n_rows + 2000, 8)), slice(n_rows), slice(n_rows, None)
+    truth = signal * (X[:, 0] + np.sin(2 * X[:, 1]) + 0.7 * X[:, 2] * X[:, 3])
+    if classify:
+        truth = expit(2 * truth)
+        y = 1 * (rng.random(len(X)) < truth)
+        model = fit_plugboost(X[seen], y[seen], True, seed, 1, effort)
+        oof, fresh = model.oof_prediction_[:, 1], model.predict_proba(X[new])[:, 1]
+    else:
+        y = truth + rng.normal(size=len(X))
+        model = fit_plugboost(X[seen], y[seen], False, seed, 1, effort)
+        oof, fresh = model.oof_prediction_, model.predict(X[new])
+
+    def loss(y, p):
+        return np.mean(-y * np.log(p) - (1 - y) * np.log(1 - p) if classify else (y - p) ** 2)
+
+    least = loss(truth[new], truth[new])
+    excess = loss(truth[new], fresh) - least
+    claimed = loss(y[seen], oof) - loss(y[seen], truth[seen])
+    return (excess - claimed) / (excess + (least if classify else 1))
+
+
+def report_optimism(sizes, n_draws):
+    print("| rows | effort | pure noise | a weak signal |\n|---|---|---|---|")
+    for n_rows, effort in itertools.product(sizes, ["normal", "high"]):
+        cells = []
+        for signal in 0, 0.5:
+            found = [optimism(n_rows, signal, i % 2, i, effort) for i in range(n_draws)]
+            cells.append(f"{np.mean(found):+.1%} ± {sem(found):.1%}")
+        print(f"| {n_rows:,} | {effort} | {' | '.join(cells)} |", flush=True)
 
 
 def split(table, classify, seed, max_rows):
@@ -116,7 +153,7 @@ def collect(args, contenders):
     cached = args.cache.read_text().splitlines() if args.cache and args.cache.exists() else []
     known = {tuple(row["key"]): row for row in map(json.loads, cached)}
     found = []
-    for name in sorted(names, key=HELD_BACK.__contains__):
+    for name in names:
         table = pd.read_parquet(args.data / f"{name}.parquet")
         classify = index[name]["task"] != "regression"
         for seed in range(args.splits):
@@ -136,8 +173,6 @@ def report(results, what, pairs):
     """For each pair of contenders, each set's ratio with its standard error over the splits."""
     values = results.pivot(index=["set", "split"], columns="contender", values=what)
     rows = results.groupby("set", sort=False)["rows"].first()
-    held = rows.index.isin(HELD_BACK)
-    parts = {"design sets": ~held, "held-back sets": held, "all sets": held | ~held}
     table = {"training rows": rows.map("{:,}".format).to_dict()}
     for ours, theirs in pairs:
         logs = np.log(values[ours] / values[theirs]).groupby("set")
@@ -146,10 +181,8 @@ def report(results, what, pairs):
             name: f"{value:.3f}" + (f" ± {value * error[name]:.3f}" if error[name] >= 0 else "")
             for name, value in ratio.items()
         }
-        for part, among in parts.items():
-            if among.any():
-                wins = f"lower on {(ratio[among] < 1).sum()} of {among.sum()}"
-                cells[f"**{part}**"] = f"**{gmean(ratio[among]):.3f}**, {wins}"
+        wins = f"lower on {(ratio < 1).sum()} of {len(ratio)}"
+        cells["**all sets**"] = f"**{gmean(ratio):.3f}**, {wins}"
         table[f"{ours} / {theirs}"] = cells
     frame = pd.DataFrame(table).fillna("").reset_index(names=what)
     for line in [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]:
@@ -158,27 +191,33 @@ def report(results, what, pairs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
+    parser.add_argument("--data", type=Path, help="the folder of data sets")
     parser.add_argument("--sets", nargs="+", help="by default, all for regression and classes")
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--rows", type=int, default=10_000, help="the cap on training rows")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--cache", type=Path, help="a file of results, to resume from and add to")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--ablation", action="store_true", help="mixing and folds, each apart")
+    mode.add_argument("--ablation", action="store_true", help="without each further learner")
+    mode.add_argument("--optimism", type=int, nargs="+", help="the rows of made-up tables")
+    parser.add_argument("--draws", type=int, default=20, help="of each made-up table")
     mode.add_argument("--time", action="store_true", help="fit time; use a quiet machine")
     mode.add_argument("--baselines", action="store_true", help="LightGBM and CatBoost only")
     parser.add_argument("--against", nargs="+", choices=PEERS, default=PEERS)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
+    if args.optimism:
+        return report_optimism(args.optimism, args.draws)
+    if args.data is None:
+        parser.error("--data is required")
     if args.time:
         pairs = [("plugboost", "catboost")]
         X = np.random.default_rng(0).normal(size=(300, 3))
         for classify in (False, True):  # Load the compiled kernels before the clock runs.
             fit_plugboost(X, X[:, 0] > 0, classify, 0, args.threads)
     elif args.ablation:
-        pairs = [(name, "lightgbm") for name in [*list(CONTENDERS)[3:], "plugboost"]]
+        pairs = [(f"without {kind}", "plugboost") for kind in ABLATED]
     elif args.baselines:
         pairs = [("catboost", "lightgbm")]
     else:

@@ -87,7 +87,8 @@ class Fold:
 
     def watch(self, X: Matrix) -> Callable[[int, Term], np.ndarray]:
         """A function from a learner's position and its term to the term's output on `X`."""
-        output = cache(lambda learner: self.learners[learner].watch(X))
+        learners = self.learners  # Not self: with no cycle, a fold is freed when it is dropped.
+        output = cache(lambda learner: learners[learner].watch(X))
         return lambda learner, term: output(learner)(term)
 
     def derivatives(self, round: int, learning_rate: float = 0.0) -> tuple[np.ndarray, np.ndarray]:

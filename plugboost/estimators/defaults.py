@@ -18,7 +18,9 @@ SMOOTH_CELLS_A_SECOND = 2_000_000  # About how fast the smooth learners are prep
 KINDS = ("tree", "linear", "spline", "kernel", "combined")
 OTHER_KINDS = ("encoded", "network", "symmetric")  # These do better beside the mix than in it.
 SMALL_ROWS = 3000  # Up to here a network takes about a second. Above, trees gain more for the time.
+WIDE_COLUMNS = 256  # A network reads no more, and on so many it is slow and seldom helps.
 MANY_LEVELS = 32  # Statistics of fewer levels tell a tree nothing that it cannot find.
+NETWORK_ROWS = 200  # The weights of a network on fewer would span little more than those rows.
 NETWORK_CELLS = 2**25  # Each fold keeps its network's inputs in memory.
 NETWORK_ROUNDS, NETWORK_PATIENCE = 60, 0.4  # Its round is a whole pass over the rows.
 SLOW = 0.5  # Of the learning rate, at high effort. A still lower one gains next to nothing.
@@ -73,8 +75,8 @@ def _kinds(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team)
         return {"tree"}
     if not team.is_local or (sparse.issparse(rows.X) and n_rows * width > MAX_DENSE_CELLS // 10):
         return {"tree", "linear"}
-    unfit = {"network"} if n_rows * min(width + 20, 256) > NETWORK_CELLS else set()
-    return {*KINDS, *OTHER_KINDS} - unfit
+    suits_network = n_rows >= NETWORK_ROWS and n_rows * min(width + 20, 256) <= NETWORK_CELLS
+    return {kind for kind in (*KINDS, *OTHER_KINDS) if suits_network or kind != "network"}
 
 
 def mix_for(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team) -> dict[int, str]:
@@ -123,9 +125,10 @@ def default_stack(
     have made more of. Apart, each errs in its own way, and their mean errs less.
     """
     n_rows, pace, specs = team.sum(len(rows)), SLOW if high else 1.0, []
+    is_wide = rows.X.shape[1] > WIDE_COLUMNS
     if np.any(plan.schema.levels[plan.monotone == 0] >= MANY_LEVELS):
         specs.append("encoded(max_leaves=48, l2=20, max_features=0.3, random_thresholds=True)")
-    if high or n_rows <= SMALL_ROWS:
+    if high or (n_rows <= SMALL_ROWS and not is_wide):
         specs.append("network")
     # The smooth learners ignore the hessian, so under a link trees alone have more to add.
     if high or (n_rows > SMALL_ROWS and not plan.loss.link.predicts_scores):

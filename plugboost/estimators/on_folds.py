@@ -69,10 +69,12 @@ class OnFolds(BaseBoosting):
         weights = None
         try:
             stopped = self._boost_each(job, folds, recipes, report, done)
-            if _is_flattered(job) and not (stopped or self._is_late(job)):
+            if _is_flattered(job) and not (stopped or self._is_late(job, 1.0)):
                 done[0] = self._rescored(done[0], folds)
             weights = stack.choose_weights([each.held for each in done])
-            for i in np.flatnonzero(weights).tolist() if folds.refit_share else ():
+            share = folds.refit_share
+            refits = share and not (self._draws_folds and self._is_late(job, share))
+            for i in np.flatnonzero(weights).tolist() if refits else ():
                 job.progress.later = int(np.count_nonzero(weights[i + 1 :]))
                 done[i] = self._refitted(done[i], folds)
         except KeyboardInterrupt:
@@ -117,24 +119,29 @@ class OnFolds(BaseBoosting):
         return False
 
     def _deadline(self, job: Job, folds: Folds) -> float:
-        """When the work on folds must end. A refit shares the time, by the rows it learns."""
+        """When the work on folds must end.
+
+        After a user's splits, a refit gets time by the rows that it learns. After random ones, more
+        rounds gain more than its few more rows would, so it gets only what they leave.
+        """
         limit = (1 - FINISHING_SHARE) * (self.time_limit or np.inf)
-        return job.watch.began + limit / (1 + folds.refit_share)
+        return job.watch.began + limit / (1 if self._draws_folds else 1 + folds.refit_share)
 
     def _boost_one(
         self, job: Job, recipe: Recipe, run: Run, n_rounds: int, report: Report, done: list[Boosted]
     ) -> bool:
         """Add the mix to `done`, even after Ctrl-C. Returns whether a callback stopped it."""
         n_best, best, stopped = 0, _held_scores(run), False
-        before, deadline = run.latest("seconds"), run.watch.deadline or np.inf
+        before, deadline = np.inf, run.watch.deadline or np.inf
 
         def noting(_: Any) -> bool:
             nonlocal n_best, best, stopped, before
             if len(run.rounds) > n_best:
                 n_best, best = len(run.rounds), _held_scores(run)
             stopped = report(so_far)
-            # One more round as long as this one must still end in time.
-            before, then = run.latest("seconds"), 2 * run.latest("seconds") - before
+            # One more round as long as this one must end in time. The first tries all learners.
+            now = run.latest("seconds")
+            before, then = now, now + max(now - before, 0)
             return stopped or (job.team.is_local and job.watch.began + then > deadline)
 
         def so_far() -> Fitted:
@@ -151,9 +158,14 @@ class OnFolds(BaseBoosting):
         done.append(Boosted(job, recipe, so_far(), run.rounds, best))
         return stopped
 
-    def _is_late(self, job: Job) -> bool:
-        """Whether there is no time to do as much again."""
-        return 2 * (time.perf_counter() - job.watch.began) > (self.time_limit or np.inf)
+    @property
+    def _draws_folds(self) -> bool:
+        return isinstance(self.cv, numbers.Real | None)
+
+    def _is_late(self, job: Job, share: float) -> bool:
+        """Whether there is no time for this share of the work so far."""
+        spent = time.perf_counter() - job.watch.began
+        return bool(job.team.sum((1 + share) * spent > (self.time_limit or np.inf)))
 
     def _rescored(self, boosted: Boosted, folds: Folds) -> Boosted:
         """With held-out scores that chose nothing: from its rounds again, with other seeds.
@@ -162,7 +174,7 @@ class OnFolds(BaseBoosting):
         """
         job, splits = boosted.job, folds.splits
         seed = spawn_seed(job.plan.seed, "rescoring")
-        if isinstance(self.cv, numbers.Real | None) and len(job.rows) < ENOUGH_HELD_ROWS:
+        if self._draws_folds and len(job.rows) < ENOUGH_HELD_ROWS:
             splits = replace(job.splitting, seed=seed).folds(max(len(splits), 2))
         fresh = Folds(job.rows, splits, job.team)
         run = fresh.run(fresh.prepare(replace(job.plan, seed=seed), job.progress), Watch())
