@@ -81,7 +81,12 @@ def _kinds(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team)
 
 def mix_for(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team) -> dict[int, str]:
     """The default mix, less the learners that cannot take this table or be prepared in time."""
-    return _members(team.sum(len(rows)), _kinds(rows, all_monotone, time_limit, team))
+    n_rows = team.sum(len(rows))
+    mix = _members(n_rows, _kinds(rows, all_monotone, time_limit, team))
+    if n_rows > SMALL_ROWS or rows.X.shape[1] <= WIDE_COLUMNS:
+        return mix
+    # Histograms of so many columns would outweigh the rows, in time and in memory.
+    return {i: spec.replace(":tree(", ":tree(max_bins=31, ") for i, spec in mix.items()}
 
 
 @dataclass(frozen=True, eq=False)

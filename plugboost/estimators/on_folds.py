@@ -28,6 +28,7 @@ from plugboost.training.run import Round, Run, Watch
 
 PREPARING_SHARE = 0.25  # Of a time limit. After it, no further fold is begun.
 FINISHING_SHARE = 0.03  # Of a time limit: for the round under way, and to put the model together.
+LEVELLING_SHARE = 0.1  # The same under a log link, where the model then predicts all its rows.
 # Choosing steps on n rows lowers their loss by about 12 in n, which is then under 2%.
 FLATTERED_ROWS = 700
 
@@ -124,7 +125,8 @@ class OnFolds(BaseBoosting):
         After a user's splits, a refit gets time by the rows that it learns. After random ones, more
         rounds gain more than its few more rows would, so it gets only what they leave.
         """
-        limit = (1 - FINISHING_SHARE) * (self.time_limit or np.inf)
+        finishing = LEVELLING_SHARE if job.plan.loss.link.scale == "log" else FINISHING_SHARE
+        limit = (1 - finishing) * (self.time_limit or np.inf)
         return job.watch.began + limit / (1 if self._draws_folds else 1 + folds.refit_share)
 
     def _boost_one(
