@@ -36,6 +36,7 @@ nav:
       - other-models.md
   - Shipping:
       - constraints.md
+      - readable.md
       - explaining.md
       - model-files.md
       - onnx.md

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from plugboost.hookspecs import hookimpl
     from plugboost.learners.contract import Data, LeafProposal, Learner, Proposal, Proposer, Sample
     from plugboost.learners.estimator import EstimatorLearner, EstimatorStep
-    from plugboost.learners.step import Shared, Step, round_bits
+    from plugboost.learners.step import Piece, Shared, Step, round_bits
     from plugboost.line_searchers.contract import LineSearcher
     from plugboost.line_searchers.line import Line
     from plugboost.links import Link
@@ -81,6 +81,7 @@ __all__ = [
     "Metric",
     "Model",
     "ModelFileError",
+    "Piece",
     "Proposal",
     "Proposer",
     "Record",
@@ -137,7 +138,7 @@ _HOMES = {
     "hookspecs": ["hookimpl"],
     "learners.contract": ["Data", "LeafProposal", "Learner", "Proposal", "Proposer", "Sample"],
     "learners.estimator": ["EstimatorLearner", "EstimatorStep"],
-    "learners.step": ["Shared", "Step", "round_bits"],
+    "learners.step": ["Piece", "Shared", "Step", "round_bits"],
     "line_searchers.contract": ["LineSearcher"],
     "line_searchers.line": ["Line"],
     "links": ["Link"],

@@ -23,6 +23,7 @@ class PreparedLearner:
         find_searcher: Gives the `searcher`, once the first proposal shows the kind of step.
         column_share: The share of its columns that a round may use.
         monotone: Whether the fit has constraints.
+        memory: What a subclass keeps for a warm start.
         takes_weights: Whether the learner can honour a sampler's weights.
     """
 
@@ -34,6 +35,7 @@ class PreparedLearner:
     monotone: bool = False
     takes_weights: bool = True
     searcher: LineSearcher | None = None
+    memory: object = None
 
     def sample_columns(self, sample: Sample) -> Sample:
         if self.column_share == 1:

@@ -33,7 +33,14 @@ from plugboost.table.rows import Input, Rows
 from plugboost.table.schema import Schema, as_list
 from plugboost.table.source import Source
 from plugboost.table.splits import Splitting, check_apart
-from plugboost.table.targets import Targets, first_finite, has_events, read_columns, read_offset
+from plugboost.table.targets import (
+    Targets,
+    first_finite,
+    has_events,
+    read_columns,
+    read_offset,
+    read_weights,
+)
 from plugboost.training.levels import needed_levels
 from plugboost.training.monotone import read_monotone
 from plugboost.training.stopping import EarlyStopping
@@ -89,6 +96,7 @@ __all__ = [
     "read_monotone",
     "read_offset",
     "read_seed",
+    "read_weights",
     "resolve_loss",
     "sample_rows",
     "weight_keyword",

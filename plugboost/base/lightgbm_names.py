@@ -35,6 +35,8 @@ _TRANSLATED = {
     "top_rate": "the estimator's row_sampling, with sampler='gradient'",
     "other_rate": "the estimator's row_sampling, with sampler='gradient'",
     "feature_fraction sub_feature colsample_bytree": "the estimator's col_sampling",
+    "interaction_constraints interaction_cst":
+        "the estimator's interactions, as in interactions=[['age', 'region']]",
     "monotone_constraints mc monotone_constraint monotonic_cst":
         "the estimator's monotone, as in monotone={'age': 1}",
     "early_stopping_round early_stopping_rounds early_stopping n_iter_no_change":
@@ -80,7 +82,7 @@ _OTHERS = """
     feature_contri feature_contrib fc fp feature_penalty,
     forcedsplits_filename fs forced_splits_filename forced_splits_file forced_splits,
     refit_decay_rate, cegb_tradeoff, cegb_penalty_split, cegb_penalty_feature_lazy,
-    cegb_penalty_feature_coupled, path_smooth, interaction_constraints,
+    cegb_penalty_feature_coupled, path_smooth,
     input_model model_input model_in, output_model model_output model_out,
     saved_feature_importance_type, snapshot_freq save_period, use_quantized_grad,
     num_grad_quant_bins, quant_train_renew_leaf, stochastic_rounding, max_bin_by_feature,

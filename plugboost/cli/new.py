@@ -30,6 +30,7 @@ BUNDLED = (
     "smooth",
     "derived",
     "symmetric",
+    "tables",
     "losses",
     "lightgbm",
     "xgboost",

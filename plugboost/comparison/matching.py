@@ -59,6 +59,8 @@ def match(model: Any) -> Match:
     tree, unmatched = _match_learners(learners)
     if len(learners) > 1 and registry.label("selector", model.component("selection")) == "held_out":
         unmatched.append("The model drops steps that do not help on held-out rows.")
+    if model.interactions is not None:
+        unmatched.append("The model limits its interactions; in the backend any columns may meet.")
     unmatched += [
         f"{name} is plugboost's alone."
         for name in ("init_estimator", "line_searcher")

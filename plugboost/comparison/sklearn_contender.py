@@ -172,6 +172,8 @@ class SklearnContender(Contender):
             given |= {"groups": targets.group} if "Group" in type(estimator.cv).__name__ else {}
         if model.monotone:
             unmatched.append("It was not given the monotone constraints.")
+        if model.interactions is not None:
+            unmatched.append("It was not given the limits on interactions.")
         if has_fit_parameter(estimator, "log_cerr"):  # A silent CatBoost still remarks on rates.
             given["log_cerr"] = io.StringIO()
         fit_estimator(estimator, features(train.X), y, **given)

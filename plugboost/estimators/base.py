@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plugboost.base.team import Team, refuse_on_cluster
-from plugboost.estimators import cluster
+from plugboost.estimators import cluster, defaults
 from plugboost.estimators.callbacks import CallbackSupport, Report
+from plugboost.estimators.converters import converter
 from plugboost.estimators.job import Job, JobReader
-from plugboost.estimators.model import executor_for
+from plugboost.estimators.model import Model, executor_for
 from plugboost.loop import Schedule
 from plugboost.objective.objective import Objective
 from plugboost.selectors import Replay, Selector
@@ -91,6 +92,8 @@ class BaseBoosting(CallbackSupport, JobReader):
             "link_": job.plan.loss.link,
             "loss_": job.plan.loss.source,
             "monotone_": job.plan.monotone,
+            "groups_": job.plan.groups,
+            "centring_": None,
             "metadata_": self.metadata_ if job.resumes else None,
             "_balance": None,
             "baseline_hazard_": None,
@@ -124,7 +127,17 @@ class BaseBoosting(CallbackSupport, JobReader):
         """
         fitted = self._balanced(job, objective, fitted, run)
         baseline = find_baseline(job.plan.loss, fitted["ensemble_"], job.rows, job.team)
-        return fitted | {"baseline_hazard_": baseline}
+        return fitted | {"baseline_hazard_": baseline, "centring_": self._centring(job, fitted)}
+
+    def _centring(self, job: Job, fitted: Fitted) -> np.ndarray | None:
+        if job.plan.groups is None or any(len(group) > 2 for group in job.plan.groups):
+            return None
+        model = Model()
+        model.__dict__.update(fitted)
+        try:
+            return converter(defaults.TABLES, "measure")(model, job.rows.X, job.rows.targets.weight)
+        except ValueError:  # The fit stands, and `tables` says why when it is asked.
+            return None
 
     def _balanced(self, job: Job, objective: Objective, fitted: Fitted, run: Run | None) -> Fitted:
         """Under a log link, the attributes with the start that gives the right level."""

@@ -35,6 +35,8 @@ def obstacles(model: "BaseBoosting") -> Iterator[tuple[str, str]]:
     init = getattr(loss, "default_init_estimator", None) if init is None else init
     if init is not None:
         yield f"init_estimator {init!r}", "it would see one worker's rows"
+    if model.interactions is not None:
+        yield "interactions", "pairs and tables are made from all rows"
     if model.group is not None:
         yield f"group={model.group!r}", "a group's rows may lie on several workers"
     for name in ("validation", "cv"):

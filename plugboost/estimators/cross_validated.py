@@ -16,6 +16,7 @@ from plugboost.estimators.job import Job
 from plugboost.estimators.on_folds import OnFolds
 from plugboost.estimators.params import AdaptiveMix
 from plugboost.estimators.tasks import Classification, Regression, extends
+from plugboost.interactions.groups import Interactions
 from plugboost.loop import Schedule
 from plugboost.objective.outliers import MISTYPED_JUMP, find_mistyped
 from plugboost.table.rows import Rows
@@ -70,6 +71,7 @@ class BoostingCV(OnFolds):
         extra: Any = None,
         group: Any = None,
         monotone: Any = None,
+        interactions: Interactions = None,
         selection: Any = "held_out",
         sampler: Any = None,
         n_jobs: int | None = None,
@@ -93,6 +95,7 @@ class BoostingCV(OnFolds):
         self.extra = extra
         self.group = group
         self.monotone = monotone
+        self.interactions = interactions
         self.selection = selection
         self.sampler = sampler
         self.n_jobs = n_jobs
@@ -110,7 +113,10 @@ class BoostingCV(OnFolds):
         mix = self.component("base_estimator")
         if not isinstance(mix, AdaptiveMix):
             return mix
-        return mix.members(defaults.mix_for(rows, bool(monotone.all()), self.time_limit, team))
+        suited = defaults.mix_for(rows, bool(monotone.all()), self.time_limit, team)
+        if self.interactions is not None:
+            suited = defaults.mix_under(self.interactions, suited, rows)
+        return mix.members(suited)
 
     def _train(self, job: Job, report: Report) -> None:
         read, job = job.rows, self._without_mistyped(self._without_copies(job, self.cv))

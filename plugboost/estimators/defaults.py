@@ -1,15 +1,18 @@
 """The one file of the core that names plugins: what the estimators use unless told otherwise."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from plugboost import registry
+from plugboost.base.component import parse
 from plugboost.base.team import Team
 from plugboost.estimators.params import AdaptiveMix
+from plugboost.learners.contract import Learner
 from plugboost.table.rows import Rows
 from plugboost.table.view import MAX_DENSE_CELLS
 from plugboost.training.plan import Member, Plan, read_members
@@ -150,6 +153,28 @@ def default_stack(
     return recipes
 
 
+def additive_learner(rows: Rows) -> str:
+    """The default when ``interactions`` is a number. A tree would move only one term a round."""
+    is_large = sparse.issparse(rows.X) and math.prod(rows.X.shape) > MAX_DENSE_CELLS // 10
+    return "plugboost:tree" if is_large else "plugboost:cyclic"
+
+
+def gridded(learner: Learner) -> Learner:
+    return registry.find("learner", "plugboost:gridded").cls(learner)
+
+
+def mix_under(interactions: object, free: dict[int, str], rows: Rows) -> dict[int, str]:
+    """The default mix under ``interactions``, given the one that is `free` of them."""
+    kinds = ["linear", "spline"]
+    is_cyclic = additive_learner(rows).endswith("cyclic")
+    if not is_cyclic or (
+        isinstance(interactions, Iterable) and any(len([*g]) > 2 for g in interactions)
+    ):
+        kinds.append("tree")
+    mix = {i: spec for i, spec in free.items() if parse(spec)[0].partition(":")[2] in kinds}
+    return mix | {i: f"plugboost:{spec}" for i, spec in CYCLIC.items() if is_cyclic}
+
+
 PLAIN = {
     "base_estimator": "plugboost:tree",
     "selection": "plugboost:held_out",
@@ -161,3 +186,9 @@ CLASSIFICATION = {"loss": "plugboost:log_loss"}
 RANKING = {"loss": "plugboost:lambdarank"}
 RANKING_SCORE, SURVIVAL_SCORE = "plugboost:ndcg(k=10)", "plugboost:c_index"
 LIGHTGBM, XGBOOST = "plugboost:lightgbm", "plugboost:xgboost"  # Converters.
+TABLES, LEAVES, NODES = "plugboost:tables", "plugboost:leaves", "plugboost:nodes"  # Likewise.
+CYCLIC = {
+    8: "cyclic(pairs=False, n_thresholds=2)",
+    9: "cyclic(n_thresholds=2)",
+    10: "cyclic(max_leaves=8, n_thresholds=16, min_gain=8, min_samples_leaf=2, l2=2)",
+}

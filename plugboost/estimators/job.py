@@ -13,7 +13,11 @@ from plugboost import boundary, registry
 from plugboost.base.checks import check_number
 from plugboost.base.seeds import read_seed
 from plugboost.base.team import Team
+from plugboost.estimators import defaults
 from plugboost.estimators.model import Model
+from plugboost.interactions.confined import confine
+from plugboost.interactions.groups import Groups, Interactions, check_init, read_groups
+from plugboost.interactions.pairs import choose_pairs
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.loop import Schedule
 from plugboost.metrics.pooled import pooled
@@ -31,7 +35,7 @@ from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
 from plugboost.table.times import find_times
 from plugboost.training.monotone import read_monotone
-from plugboost.training.plan import Plan, check_offset, read_members
+from plugboost.training.plan import Member, Plan, check_offset, read_members
 from plugboost.training.progress import Progress
 from plugboost.training.run import Watch
 
@@ -68,6 +72,7 @@ class JobReader(Model):
     init_estimator: Any
     line_searcher: Any
     sampler: Any = None  # For pickles from before there were samplers.
+    interactions: Interactions = None  # Likewise.
     class_weight: Any = None  # Only the classifiers take it.
     eval_metric: Any
     offset: Any
@@ -139,13 +144,14 @@ class JobReader(Model):
     ) -> Plan:
         check_offset(schema, loss)
         monotone = read_monotone(self.monotone, schema, loss)
+        groups = read_groups(self.interactions, schema)
         learners = self._learners(rows, monotone, team)
         is_tree = getattr(self, "base_estimator_is_tree", False)
         if self.line_searcher is not None:
             registry.build("line searcher", self.line_searcher, LineSearcher)
         init = self.init_estimator
         members = read_members(learners, is_tree, schema, monotone, rows, loss.n_outputs)
-        return Plan(
+        plan = Plan(
             schema,
             loss,
             members,
@@ -159,9 +165,27 @@ class JobReader(Model):
             rows_change=rows_change,
             times=find_times(schema, rows, team) if len(members) > 1 else None,
         )
+        return plan if groups is None else self._confined(plan, groups, rows, team)
+
+    def _confined(self, plan: Plan, groups: Groups, rows: Rows, team: Team) -> Plan:
+        """The plan under `interactions`, which names these groups, or a number of pairs."""
+        check_init(plan)
+
+        def under(groups: Groups, members: list[Member]) -> list[Member]:
+            return [confine(member, groups, defaults.gridded) for member in members]
+
+        if isinstance(self.interactions, numbers.Integral) and self.interactions:
+            table = plan.schema, plan.monotone, rows, plan.loss.n_outputs
+            pilot = under([], read_members(defaults.additive_learner(rows), False, *table))
+            known = (self.groups_ or []) if self._resumes() else []
+            known = [group for group in known if len(group) == 2][: int(self.interactions)]
+            groups = choose_pairs(plan, pilot, rows, team, known, int(self.interactions))
+        return replace(plan, members=under(groups, plan.members), groups=groups)
 
     def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> object:
         """What `base_estimator` stands for on this table."""
+        if self.base_estimator is None and isinstance(self.interactions, numbers.Integral):
+            return defaults.additive_learner(rows)
         return self.component("base_estimator")
 
     def _resumes(self) -> bool:

@@ -40,6 +40,9 @@ class Model(Translating, BaseEstimator):
         n_rounds_: The rounds that the model stands for, those with a dropped step included.
         history_: Equally long lists, with an entry for the start and one for each round run.
         monotone_: The constraint that each feature was fitted under: 1, -1 or 0.
+        groups_: The positions of the features that may meet, in tuples of two or more; None if
+            any may. `interactions_` has their names.
+        centring_: What `tables` knows of the training rows, or None.
         background_: Made-up rows with each feature's spread in training, against which steps
             without exact contributions are explained. None if the model has no such step.
         baseline_hazard_: For proportional hazards, a row of times and a row of the cumulative
@@ -57,6 +60,8 @@ class Model(Translating, BaseEstimator):
     n_rounds_: int
     history_: dict[str, list[Any]]
     background_: np.ndarray | None = None
+    groups_: list[tuple[int, ...]] | None = None
+    centring_: np.ndarray | None = None
     metadata_: dict[str, Any] | None = None
     baseline_hazard_: np.ndarray | None = None
     multilabel_ = False
@@ -227,6 +232,31 @@ class Model(Translating, BaseEstimator):
 
         self.check_fitted()
         return importances(self)
+
+    @property
+    def interactions_(self) -> list[tuple[str, ...]] | None:
+        """The names of the columns that may meet, chosen pairs best first; None if any may."""
+        self.check_fitted()
+        names = self.schema_.names
+        return None if self.groups_ is None else [tuple(names[f] for f in g) for g in self.groups_]
+
+    def tables(self, X: Any = None, sample_weight: Any = None) -> Any:
+        """A model of columns and pairs as a mapping from each to a frame, with a ``base`` value.
+
+        Args:
+            X: The rows over which main effects have a mean of 0, and pairs no main effect. By
+                default the training rows.
+            sample_weight: Their weights, such as exposures.
+        """
+        return self.to_library(defaults.TABLES, X=X, sample_weight=sample_weight)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Each row's leaf in each tree, of shape ``(rows, trees)``. Other steps have no column."""
+        return self.to_library(defaults.LEAVES, X=X)
+
+    def trees_frame(self) -> Any:
+        """A pandas frame with a row for each node of each tree, numbered as in `apply`."""
+        return self.to_library(defaults.NODES)
 
     def to_onnx(self, dtype: Any = np.float64) -> Any:
         """The model as an ``onnx.ModelProto``, with numbers coming in as `dtype`.

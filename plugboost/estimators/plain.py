@@ -15,6 +15,7 @@ from plugboost.estimators.callbacks import Report
 from plugboost.estimators.job import Job
 from plugboost.estimators.tasks import Classification, Regression, extends
 from plugboost.estimators.warm_start import WarmStart
+from plugboost.interactions.groups import Interactions
 from plugboost.loop import Schedule
 from plugboost.training.prepare import State, prepare_fold
 from plugboost.training.run import Round, Run, Watch
@@ -29,7 +30,7 @@ class Boosting(WarmStart):
         loss: A component, a function of ``(y, raw)`` that returns per-row values, a LightGBM
             objective, or a StarBoost loss. By default ``"l2"``, ``"log_loss"`` or ``"lambdarank"``.
         base_estimator: A component or a scikit-learn regressor; a list of them is a mix.
-            By default ``"tree"``.
+            By default ``"tree"``, or ``"cyclic"`` if `interactions` is a number.
         base_estimator_is_tree: Search a value for each leaf of a regressor that is not recognised
             as a tree, but whose ``apply`` names leaves.
         n_estimators: The number of rounds. A dropped step counts as a round.
@@ -48,6 +49,8 @@ class Boosting(WarmStart):
             names; or a dict from argument to column.
         group: The column of X with query or cluster ids.
         monotone: A dict from column to 1 (predictions never fall as it rises) or -1.
+        interactions: Which columns may meet. None: any. 0: none, for an additive model. A number:
+            that many pairs, which the fit chooses. A list of lists of columns: those of one list.
         selection: The component that picks a learner from a mix each round.
         sampler: The component that draws each round's `row_sampling` share of the rows. By
             default ``"uniform"``.
@@ -78,6 +81,7 @@ class Boosting(WarmStart):
         extra: Any = None,
         group: Any = None,
         monotone: Any = None,
+        interactions: Interactions = None,
         selection: Any = "held_out",
         sampler: Any = None,
         validation: Any = 0.2,
@@ -102,6 +106,7 @@ class Boosting(WarmStart):
         self.extra = extra
         self.group = group
         self.monotone = monotone
+        self.interactions = interactions
         self.selection = selection
         self.sampler = sampler
         self.validation = validation

@@ -12,6 +12,7 @@ from plugboost.ensemble import Ensemble
 from plugboost.estimators.base import BaseBoosting
 from plugboost.estimators.job import Job
 from plugboost.fold import Fold
+from plugboost.interactions.groups import covers
 from plugboost.links import Link, Rounded
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
@@ -153,6 +154,12 @@ class WarmStart(BaseBoosting):
             raise ValueError(
                 "With warm_start, monotone cannot add or turn a constraint: the rounds already "
                 "fitted do not keep it."
+            )
+        met = [tuple(range(len(monotone)))] if self.groups_ is None else self.groups_
+        if job.plan.groups is not None and not covers(job.plan.groups, met):
+            raise ValueError(
+                "With warm_start, interactions must allow all that it did: the rounds already "
+                "fitted have let those columns meet."
             )
         if loss.multilabel != self.multilabel_:
             raise ValueError("With warm_start, y must have the columns that it had.")

@@ -33,6 +33,7 @@ class Data:
         copies: When called, finds for each row the position of its first copy, as a join or
             oversampling makes them; or gives None if there are none.
         times: In a mix, for each column, whether it measures time. Otherwise None.
+        groups: Under ``interactions``, the only sets of columns that may meet. Otherwise None.
     """
 
     X: Matrix
@@ -47,6 +48,7 @@ class Data:
     hessian_factor: np.ndarray | None = None
     copies: Callable[[], np.ndarray | None] = lambda: None
     times: np.ndarray | None = None
+    groups: Sequence[np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,6 +218,7 @@ class Learner(Component):
             values become the column's extremes; without ``"categories"`` they are one-hot
             encoded; without ``"sparse"`` a small sparse table is made dense and a large one
             refused; without ``"monotone"`` it is kept off constrained columns. Without
+            ``"interactions"`` it is prepared for each group of columns apart. Without
             ``"weights"`` or ``"cluster"`` it is refused for weights, or on a cluster.
         mirrors_library: Whether a model of it alone is meant to equal another library's. Its level
             is then left as it is, where under a log link the core would mend it.

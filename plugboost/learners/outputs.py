@@ -1,7 +1,7 @@
 """Holding a learner to some of the outputs. It sees only those, as if there were no others."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from plugboost.base.arrays import Matrix, read_only
 from plugboost.learners.contract import LeafProposal, Proposal, Proposer, Sample
-from plugboost.learners.step import Step, Wrapper, as_scores
+from plugboost.learners.step import Piece, Step, Wrapper, as_scores
 
 if TYPE_CHECKING:
     from plugboost.export.graph import Graph
@@ -62,6 +62,10 @@ class Placed(Wrapper):
 
     def importances(self, n_columns: int) -> np.ndarray | None:
         return self.step.importances(n_columns)
+
+    def pieces(self) -> Iterable[Piece] | None:
+        found = self.step.pieces()
+        return found and (piece.mapped(self.widen) for piece in found)
 
     def to_onnx(self, graph: "Graph", X: str) -> str | None:
         found = self.step.to_onnx(graph, X)

@@ -1,6 +1,6 @@
 """Steps: the fitted functions that a model adds up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +14,37 @@ if TYPE_CHECKING:
     from plugboost.model_file.record import Record
 
 
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A summand of a step, as a table can show it.
+
+    Attributes:
+        marks: For each of its `columns`: a number's sorted values between which it is constant,
+            each being the last of its stretch; or what `Step.reads_levels` says of a category.
+        function: From a matrix of those columns alone to raw scores.
+        slopes: If it is a continuous line between one number's marks: ``[stretch, output]``.
+    """
+
+    columns: Sequence[int]
+    marks: Sequence[np.ndarray | None]
+    function: Callable[[np.ndarray], np.ndarray]
+    slopes: np.ndarray | None = None
+
+    @classmethod
+    def constant(cls, values: np.ndarray) -> "Piece":
+        return cls((), (), lambda X: np.tile(values, (len(X), 1)))
+
+    def mapped(self, linear: Callable[[np.ndarray], np.ndarray]) -> "Piece":
+        """With a linear map applied to its outputs."""
+        slopes = None if self.slopes is None else linear(self.slopes)
+        return replace(self, function=lambda X: linear(self.function(X)), slopes=slopes)
+
+
 class Step:
     """A fitted function of a learner's view of the table. Only `predict` is required.
 
-    `contributions`, `importances`, `reads`, `reads_levels` and `to_onnx` are asked of what `pack`
-    returns.
+    `contributions`, `importances`, `reads`, `reads_levels`, `pieces` and `to_onnx` are asked of
+    what `pack` returns.
 
     Attributes:
         packs_any: Whether `pack` also takes steps of several folds and learners together, if they
@@ -100,6 +126,10 @@ class Step:
         """The only codes of a category that it tells from a missing value, if known."""
         return None
 
+    def pieces(self) -> Iterable[Piece] | None:
+        """Pieces that sum to it, each with a mean of about 0 but for a constant; or None."""
+        return None
+
     def to_onnx(self, graph: "Graph", X: str) -> str | None:
         """Add `predict` to `graph` and return the result's name; or None if that cannot be done.
 
@@ -160,6 +190,10 @@ class Scaled(Wrapper):
     def importances(self, n_columns: int) -> np.ndarray | None:
         found = self.step.importances(n_columns)
         return None if found is None else found * np.mean(self.scale**2)
+
+    def pieces(self) -> Iterable[Piece] | None:
+        found = self.step.pieces()
+        return found and (piece.mapped(self.scale.__mul__) for piece in found)
 
     def to_onnx(self, graph: "Graph", X: str) -> str | None:
         found = self.step.to_onnx(graph, X)

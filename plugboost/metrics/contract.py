@@ -15,7 +15,9 @@ class Metric(Component):
         needs: What `value` gets: ``"predictions"`` in the user's units, which in a classifier are
             probabilities (of the second class, if there are two); ``"labels"``, as positions in
             ``classes_``; ``"raw"`` scores; a frozen scipy ``"distribution"``; or for survival a
-            ``"risk"``, which is higher for an earlier event, whatever the model predicts.
+            ``"risk"``, which is higher for an earlier event, whatever the model predicts. With
+            ``"rates"`` it gets predictions, but under a log link they and ``y`` are divided by the
+            exposure, which is the offset's exponential, and the weights are multiplied by it.
         task: ``"classification"`` or ``"regression"``, if it suits only that.
     """
 

@@ -24,7 +24,7 @@ from plugboost.objective.signature import Caller, optional_names
 from plugboost.table.schema import as_list
 from plugboost.table.targets import Targets, first_finite
 
-NEEDS = ("predictions", "labels", "raw", "distribution", "risk")
+NEEDS = ("predictions", "labels", "raw", "distribution", "risk", "rates")
 # What a function may want for its two arguments in a classifier, in the order that they are tried.
 _CLASSIFIER_INPUTS = [
     ("positions", "predictions"),
@@ -93,10 +93,20 @@ def read_metric(
     is_reversed = metric.needs == "risk" and predicts_time(loss, targets)
 
     def score(targets: Targets, raw: np.ndarray) -> float:
+        if metric.needs == "rates":
+            targets, raw = _per_exposure(loss.link, targets, raw)
         pred = _answer(metric.needs, loss, raw)
         return _one_number(name, call(targets.y, -pred if is_reversed else pred, targets))
 
     return Scorer(name, metric.higher_is_better, score)
+
+
+def _per_exposure(link: Link, targets: Targets, raw: np.ndarray) -> tuple[Targets, np.ndarray]:
+    y, exposure = link.without_offset(targets.y, targets.offset)
+    if exposure is None or targets.offset is None:
+        return targets, raw
+    rates = replace(targets, y=y, weight=targets.weigh(exposure), offset=None)
+    return rates, link.add_offset(raw.copy(), -targets.offset)
 
 
 def _one_number(name: str, answer: object) -> float:

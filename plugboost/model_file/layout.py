@@ -71,6 +71,8 @@ def describe(model: Any) -> dict[str, Any]:
         "seed": getattr(model, "_last_seed", None),
         "balance": model._balance,
         "monotone": model.monotone_,
+        "groups": None if model.groups_ is None else [list(group) for group in model.groups_],
+        "centring": model.centring_,
         "metadata": model.metadata_,
         "history": [[name, curve] for name, curve in model.history_.items()],
     }
@@ -137,6 +139,13 @@ def _read_training(model: Any, record: Record) -> None:
         fits = type(name) is str and type(curve) is list and {*map(type, curve)} <= kinds
         record.check(fits and 0 < len(curve) == len(history["round"]), "a curve is malformed")
     model.monotone_ = record.array("monotone", np.int8, (record.n_columns,))
+    if record.has("groups"):
+        model.groups_ = groups = [tuple(group) for group in record.list_of("groups", list)]
+        features = range(record.n_columns)
+        record.check(all(type(f) is int and f in features for g in groups for f in g), "no feature")
+        record.check(all([*g] == sorted({*g}) and g[1:] for g in groups), "a group is malformed")
+    if record.has("centring"):
+        model.centring_ = record.array("centring", np.float64, (None,))
     model.metadata_ = record.get("metadata", dict) if record.has("metadata") else None
     balance = record.has("balance")
     model._balance = record.array("balance", np.float64, (record.n_outputs,)) if balance else None

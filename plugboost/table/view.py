@@ -44,6 +44,7 @@ class View:
     sparse: bool = False
     known: np.ndarray | None = None
     zero: np.ndarray | None = None
+    VALUE = VALUE
 
     @classmethod
     def learn(
@@ -64,7 +65,9 @@ class View:
             )
         if {"missing", "infinity", "categories"} <= set(takes):
             return cls(allowed, np.full(len(allowed), VALUE), None, stays_sparse)
-        fill, has_missing = _describe(X, team)
+        fill, has_missing = np.zeros((3, X.shape[1])), np.zeros(X.shape[1], bool)
+        own = allowed if 2 * len(allowed) < X.shape[1] else slice(None)  # Few are worth a copy.
+        fill[:, own], has_missing[own] = _describe(X[:, own], team)
         is_hot = (levels[allowed] > 0) & ("categories" not in takes)
         plain, hot = allowed[~is_hot], allowed[is_hot]
         flagged = hot if "missing" in takes else allowed

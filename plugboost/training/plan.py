@@ -1,5 +1,6 @@
 """An estimator's parameters, resolved and checked against the table before any training."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,9 +10,11 @@ import numpy as np
 from plugboost.base.arrays import read_only
 from plugboost.base.checks import check_number
 from plugboost.base.team import Team
+from plugboost.fold import Fold
 from plugboost.learners.contract import Data, Learner
 from plugboost.learners.estimator import as_learner, learner_name
 from plugboost.objective.resolve import ResolvedLoss
+from plugboost.prepared import PreparedLearner
 from plugboost.table.copies import find_copies
 from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_keys, as_list
@@ -20,12 +23,23 @@ from plugboost.table.view import VALUE, View
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A learner of the mix, with the features that it may use, and its outputs unless all."""
+    """A learner of the mix, with the features that it may use, and its outputs unless all.
+
+    Attributes:
+        groups: The only sets of features that may meet, or None for any.
+    """
 
     name: str
     learner: Learner
     features: np.ndarray
     outputs: np.ndarray | None = None
+    groups: Sequence[np.ndarray] | None = None
+
+    def prepared(
+        self, prepare: Callable[["Member"], PreparedLearner], first: Fold, memory: object
+    ) -> PreparedLearner:
+        """Ready for a fold, given its `first` round and any `PreparedLearner.memory`."""
+        return prepare(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +51,7 @@ class Plan:
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
         times: For a mix, whether each feature measures time.
         screens: Whether a fold with far more columns than rows learns only from the likeliest.
+        groups: The only sets of features that may meet, or None for any.
     """
 
     schema: Schema
@@ -52,6 +67,7 @@ class Plan:
     rows_change: bool
     times: np.ndarray | None = None
     screens: bool = False
+    groups: list[tuple[int, ...]] | None = None
 
     @property
     def blurs_kinks(self) -> bool:
@@ -129,4 +145,6 @@ def view_for(
     weight = None if weight is None else read_only(weight)
     data = Data(X, levels, monotone, weight, read_only(unit), *derivatives, plan.seed, team)
     times = None if plan.times is None else plan.times[view.source] & (view.level == VALUE)
-    return view, replace(data, copies=partial(find_copies, rows, few=0), times=times)
+    groups = member.groups and [np.flatnonzero(np.isin(view.source, own)) for own in member.groups]
+    copies = partial(find_copies, rows, few=0)
+    return view, replace(data, copies=copies, times=times, groups=groups)

@@ -38,15 +38,17 @@ class State:
     """What a fold's sampler and line searchers have come to know, for a warm start to go on with.
 
     Attributes:
-        searchers: By the name of their learner.
+        searchers: By the name of their learner, as are the learners' `memories`.
     """
 
     sampler: Sampler | None = None
     searchers: Mapping[str, LineSearcher | None] = field(default_factory=dict)
+    memories: Mapping[str, object] | None = None
 
     @classmethod
     def of(cls, fold: Fold) -> "State":
-        return cls(fold.sampler, {learner.name: learner.searcher for learner in fold.learners})
+        searchers = {learner.name: learner.searcher for learner in fold.learners}
+        return cls(fold.sampler, searchers, {each.name: each.memory for each in fold.learners})
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,9 @@ def _prepare(
         if kept is not None and len(features := np.intersect1d(member.features, kept)):
             member = replace(member, features=features)
         own = replace(plan, seed=spawn_seed(plan.seed, "learner", position))
-        fold.learners.append(_prepare_learner(member, own, rows, first, resumed, fold))
+        prepare = partial(_prepare_learner, own, rows, first, resumed, fold)
+        memory = (state.memories or {}).get(member.name)
+        fold.learners.append(member.prepared(prepare, first, memory))
     return fold
 
 
@@ -126,7 +130,7 @@ def _shared(
 
 
 def _prepare_learner(
-    member: Member, plan: Plan, rows: Rows, first: Fold, resumed: Resumed | None, fold: Fold
+    plan: Plan, rows: Rows, first: Fold, resumed: Resumed | None, fold: Fold, member: Member
 ) -> PreparedLearner:
     calibration, (gradient, hessian) = first.objective.calibration, first.derivatives(0)
     view, data = view_for(member, plan, rows, calibration.unit, (gradient, hessian), first.team)
@@ -141,7 +145,8 @@ def _prepare_learner(
             if resumed is not None and _looks_back(type(proposer)):
                 for name, terms in zip(resumed.learners, resumed.model.rounds, strict=True):
                     for term in terms if name == member.name else ():
-                        _report(proposer, outputs, term, rows, fold)
+                        if member.groups is None or {*term.view.source} == {*view.source}:
+                            _report(proposer, outputs, term, rows, fold)
             parts.append((proposer, outputs))
     is_whole = len(parts[0][1]) == plan.loss.n_outputs
     earlier = None if resumed is None else resumed.state.searchers.get(member.name)

@@ -16,6 +16,7 @@ from plugboost_losses.metrics import (
     Accuracy,
     AveragePrecision,
     Brier,
+    Gini,
     Hamming,
 )
 from plugboost_losses.ordinal import Ordinal, OrdinalLink
@@ -71,6 +72,7 @@ def plugboost_metrics() -> dict[str, type]:
         "f1": F1,
         "auc": AUC,
         "average_precision": AveragePrecision,
+        "gini": Gini,
         "brier": Brier,
         "crps": CRPS,
         "c_index": Concordance,

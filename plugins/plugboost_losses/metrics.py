@@ -175,3 +175,42 @@ class AveragePrecision(pb.Metric):
             if true[-1]
         ]
         return float(np.mean(areas)) if areas else np.nan
+
+
+@dataclass(eq=False, repr=False)
+class Gini(pb.Metric):
+    """How well the predictions put the rows in order: twice the area that a Lorenz curve encloses.
+
+    The curve is the share of the target against the share of the weight, by rising prediction.
+    With an offset under a log link, rows are in the order of their rates, and weigh by exposure.
+
+    Args:
+        normalize: Divide by that of the targets' own order. With two classes it is then
+            ``2 * auc - 1``.
+    """
+
+    normalize: bool = True
+    needs = "rates"
+    higher_is_better = True
+
+    def __post_init__(self) -> None:
+        pb.check_names([self.normalize], [False, True], "value of normalize")
+
+    def value(self, y: np.ndarray, pred: np.ndarray, weight: Weight = None) -> float:
+        if y.ndim != 1 or pred.ndim != 1:
+            raise ValueError("gini needs one target and one prediction a row, or two classes.")
+        share = np.full(len(y), 1 / len(y)) if weight is None else weight / weight.sum()
+        mean = share @ y
+        excess = share * (y - mean) * (np.ptp(y) > 0)
+        whole = excess @ _mid_ranks(y, share) if self.normalize else mean / 2
+        return float(excess @ _mid_ranks(pred, share) / whole) if whole > 0 else np.nan
+
+
+def _mid_ranks(x: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """The share below each value, and half of that tied with it, but for an offset's rounding."""
+    order = np.argsort(x)
+    is_new = np.diff(x[order]) > 1e-13 * np.abs(x[order[1:]])
+    runs, ranks = np.cumsum(np.append(0, is_new)), np.empty(len(x))
+    masses = np.bincount(runs, share[order])
+    ranks[order] = (np.cumsum(masses) - masses / 2)[runs]
+    return ranks

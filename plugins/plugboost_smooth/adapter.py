@@ -1,8 +1,9 @@
 """scikit-learn's linear models as weak learners whose steps are plain coefficients."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,14 @@ class Coefficients(pb.Step):
     def reads(self) -> np.ndarray:
         return np.flatnonzero(self.coef.any(axis=1))
 
+    def pieces(self) -> Iterator[pb.Piece]:
+        def line(column: int, X: np.ndarray) -> np.ndarray:
+            return (X - self.mean[column]) * self.coef[column]
+
+        yield pb.Piece.constant(self.intercept + self.mean @ self.coef)
+        for column in self.reads().tolist():
+            yield pb.Piece([column], [np.zeros(0)], partial(line, column), self.coef[[column]])
+
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         return graph.op("Add", graph.op("MatMul", X, self.coef), self.intercept)
 
@@ -58,6 +67,10 @@ class LinearModel(pb.EstimatorLearner):
     """Fits a clone of a linear model each round, and keeps only its coefficients."""
 
     flexible = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.takes |= {"interactions"}  # No two columns ever meet in it.
 
     @staticmethod
     def claims(estimator: Any) -> bool:

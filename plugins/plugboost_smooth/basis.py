@@ -1,6 +1,6 @@
 """What a smooth step is built on: a fixed set of functions, which stores and exports itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.monotone import Chain
 
 BLOCK_ROWS = 2048
 LARGEST = np.finfo(np.float64).max / 2  # Differences of values up to this do not overflow.
@@ -52,6 +53,14 @@ class Basis:
     def reads_levels(self, coef: np.ndarray, column: int) -> np.ndarray:
         """The codes of a category that ``features(X) @ coef`` tells from a missing value."""
         raise NotImplementedError
+
+    def pieces(self, coef: np.ndarray, mean: np.ndarray) -> Iterator[pb.Piece]:
+        """``(features(X) - mean) @ coef`` by column, if there is a `source`."""
+        raise NotImplementedError
+
+    def chains(self, monotone: np.ndarray) -> list[Chain]:
+        """What keeps the sum monotone in the columns that have a direction."""
+        return []
 
     def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
         """``features(X) @ coef``, as ONNX operators."""

@@ -116,7 +116,8 @@ def interpolate(slots: np.ndarray, shares: np.ndarray, coef: np.ndarray, out: np
             below, share = slots[column, row], shares[column, row]
             above = below + np.uint32(share > 0)
             for k in range(out.shape[1]):
-                out[row, k] += coef[below, k] * (1 - share) + coef[above, k] * share
+                # In this form a flat stretch is flat to the last digit, as a constraint needs.
+                out[row, k] += coef[below, k] + (coef[above, k] - coef[below, k]) * share
 
 
 @kernel

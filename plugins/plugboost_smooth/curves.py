@@ -1,6 +1,6 @@
 """A basis of one curve for each number and one value for each level of a category."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -10,6 +10,7 @@ from scipy import sparse
 
 import plugboost as pb
 from plugboost_smooth.basis import Basis, dense, plus_product, read_columns
+from plugboost_smooth.monotone import Chain
 
 
 def ended(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -93,6 +94,23 @@ class Curves(Basis):
     def reads_levels(self, coef: np.ndarray, column: int) -> np.ndarray:
         own = np.flatnonzero(self.source == column)
         return self.knots[own[np.any(coef[own] != coef[own[-1:]], axis=1)]].astype(np.intp)
+
+    def pieces(self, coef: np.ndarray, mean: np.ndarray) -> Iterator[pb.Piece]:
+        for place, column in enumerate(self.columns.tolist()):
+            own, is_category = slice(*self.starts[place : place + 2]), self.is_category[[place]]
+            knots, values = self.knots[own], coef[own] - mean[own] @ coef[own]
+            alone = Curves(np.array([0]), is_category, knots, np.array([0, len(knots)]))
+            marks, slopes = knots[:-1], None
+            if is_category[0]:
+                marks = alone.reads_levels(coef[own], 0)
+            elif len(marks):
+                rises = np.diff(values[:-1], axis=0) / np.diff(marks)[:, None]
+                slopes = np.pad(rises, ((1, 1), (0, 0)))
+            yield pb.Piece([column], [marks], alone.product(values), slopes)
+
+    def chains(self, monotone: np.ndarray) -> list[Chain]:
+        curves = zip(self.starts[:-1], self.starts[1:] - 1, monotone[self.columns], strict=True)
+        return [Chain(np.arange(a, b), int(way)) for a, b, way in curves if way and b - a > 1]
 
     def to_onnx(self, graph: "pb.Graph", X: str, coef: np.ndarray) -> str:
         """A curve is its first knot's value, plus a ramp for the rise to each next knot."""

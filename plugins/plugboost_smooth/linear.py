@@ -15,6 +15,7 @@ from plugboost_smooth.knots import round_out
 from plugboost_smooth.lines import Lines
 from plugboost_smooth.projection import Projection
 from plugboost_smooth.rows import SAMPLE_ROWS, FoldRows
+from plugboost_smooth.spline import Spline
 from plugboost_smooth.trend import Trending, find_trend
 
 SURVEY_ROWS = 16_384
@@ -46,7 +47,7 @@ class Linear(pb.Learner):
     fence: float = 100.0
     damping: float = 0.0
     horizon: float | None = None
-    takes = frozenset({"missing", "infinity", "categories", "weights", "sparse", "cluster"})
+    takes = Spline.takes | {"sparse", "cluster"}
     flexible = False
 
     def __post_init__(self) -> None:
@@ -73,7 +74,7 @@ class Linear(pb.Learner):
         )
         matrix = sparse.diags_array(penalty, format="csr")
         lines = Projection(rows, basis, matrix, np.float64)
-        if trend is None:
+        if trend is None or data.monotone[trend.column]:
             return lines
         feature = basis.numbers.tolist().index(trend.column)
         line = basis.standardise(data.X[:, trend.column].astype(np.float64), feature)

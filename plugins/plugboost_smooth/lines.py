@@ -1,16 +1,17 @@
 """A basis of one straight line for each number and one value for each level of a category."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 import plugboost as pb
-from plugboost_smooth.basis import Basis, plus_product, read_columns
+from plugboost_smooth.basis import LARGEST, Basis, plus_product, read_columns
 from plugboost_smooth.curves import Curves
+from plugboost_smooth.monotone import Chain
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,28 @@ class Lines(Basis):
 
     def reads_levels(self, coef: np.ndarray, column: int) -> np.ndarray:
         return self.categories.reads_levels(self._split(coef)[2], column)
+
+    def pieces(self, coef: np.ndarray, mean: np.ndarray) -> Iterator[pb.Piece]:
+        def line(place: int, X: np.ndarray) -> np.ndarray:
+            return (self.standardise(X, place) - means[place]) * slopes[place]
+
+        def jump(place: int, X: np.ndarray) -> np.ndarray:
+            return (~np.isfinite(X) - shares[place]) * jumps[place]
+
+        (slopes, jumps, levels), (means, shares, counts) = self._split(coef), self._split(mean)
+        for place in np.flatnonzero(slopes.any(axis=1)).tolist():
+            ends = np.array([self.low[place], self.high[place]])
+            is_end = np.abs(ends) < LARGEST / 2
+            rises = np.outer([0, 1, 0], slopes[place] / self.scale[place])
+            rises = rises[[is_end[0], True, is_end[1]]]
+            yield pb.Piece([self.numbers[place]], [ends[is_end]], partial(line, place), rises)
+        for place, column in enumerate(self.gapped.tolist()):
+            yield pb.Piece([column], [np.zeros(0)], partial(jump, place), 0 * jumps[[place]])
+        yield from self.categories.pieces(levels, counts)
+
+    def chains(self, monotone: np.ndarray) -> list[Chain]:
+        ways = monotone[self.numbers]
+        return [Chain(np.array([place]), int(ways[place])) for place in np.flatnonzero(ways)]
 
     def _split(self, coef: np.ndarray) -> list[np.ndarray]:
         """The coefficients of the numbers, of the flags and of the levels."""

@@ -15,6 +15,7 @@ from scipy import linalg, sparse
 import plugboost as pb
 from plugboost_smooth.basis import Basis, blocks, dense
 from plugboost_smooth.blas import serial_blas
+from plugboost_smooth.monotone import Chain, Constraints
 from plugboost_smooth.rows import FoldRows
 from plugboost_smooth.steps import Expansion
 
@@ -154,6 +155,14 @@ class Projection(pb.Proposer):
         system += own.toarray() if sparse.issparse(own) else own
         system[np.diag_indices_from(system)] += rounding
         self.factor = _cholesky(system)
+        self.chains = basis.chains(rows.data.monotone)
+
+    @cached_property
+    def _on_all_columns(self) -> Constraints:
+        return self._constraints(self.chains, None)
+
+    def _constraints(self, chains: list[Chain], allowed: np.ndarray | None) -> Constraints:
+        return Constraints(chains, len(self.mean), lambda values: self._solve(values, allowed))
 
     @cached_property
     def _system(self) -> np.ndarray:
@@ -193,6 +202,9 @@ class Projection(pb.Proposer):
         if sample.columns is not None and self.basis.source is not None:
             allowed = np.isin(self.basis.source, sample.columns)
         coef = self._solve(moments, allowed)
+        if chains := [c for c in self.chains if allowed is None or allowed[c.features[0]]]:
+            keep = self._on_all_columns if allowed is None else self._constraints(chains, allowed)
+            coef = keep(coef)
         intercept = intercept + (self.baseline - self.mean) @ coef
         return Expansion(self.basis, self.baseline, coef, intercept)
 

@@ -26,7 +26,7 @@ class Spline(pb.Learner):
 
     n_knots: int = 32
     smoothing: float = 10.0
-    takes = frozenset({"missing", "infinity", "categories", "weights"})
+    takes = frozenset({"missing", "infinity", "categories", "weights", "monotone", "interactions"})
 
     def __post_init__(self) -> None:
         pb.check_number("n_knots", self.n_knots, 2, 1024, integer=True)

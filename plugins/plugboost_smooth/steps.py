@@ -1,7 +1,7 @@
 """The step that all smooth learners make: coefficients on a fixed basis."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -79,6 +79,11 @@ class Expansion(pb.Step):
 
     def reads_levels(self, column: int) -> np.ndarray:
         return self.basis.reads_levels(self.coef, column)
+
+    def pieces(self) -> Iterable[pb.Piece] | None:
+        if self.basis.source is None:
+            return None
+        return [pb.Piece.constant(self.intercept), *self.basis.pieces(self.coef, self.mean)]
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         product = self.basis.to_onnx(graph, X, self.coef)

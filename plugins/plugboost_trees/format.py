@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import plugboost as pb
+from plugboost_trees.pieces import pieces
 
 if TYPE_CHECKING:
     from plugboost_trees.predict.predictor import Predictor
@@ -186,6 +187,9 @@ class Trees(pb.Step):
         if (own & (splits["missing_right"] | by_threshold)).any():
             return None
         return np.unique(self.levels[np.repeat(own, splits["n_levels"])])
+
+    def pieces(self) -> Iterator[pb.Piece]:
+        return pieces(self)
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         from plugboost_trees.io import export

@@ -1,0 +1,1 @@
+"""Which columns may meet in a model: the parameter ``interactions``."""
