@@ -126,7 +126,7 @@ class BoostingCV(OnFolds):
         # Learners beside the mix would undo a limit on the columns or outputs of all its members.
         learners = [member.learner for member in job.plan.members]
         is_free = any(each.columns is None and each.outputs is None for each in learners)
-        if isinstance(mix, AdaptiveMix) and is_free:
+        if isinstance(mix, AdaptiveMix) and is_free and self.interactions is None:
             recipes = defaults.default_stack(job.plan, job.rows, high, self.time_limit, job.team)
         else:
             recipes = defaults.own_stack(job.plan, high)

@@ -187,8 +187,8 @@ RANKING = {"loss": "plugboost:lambdarank"}
 RANKING_SCORE, SURVIVAL_SCORE = "plugboost:ndcg(k=10)", "plugboost:c_index"
 LIGHTGBM, XGBOOST = "plugboost:lightgbm", "plugboost:xgboost"  # Converters.
 TABLES, LEAVES, NODES = "plugboost:tables", "plugboost:leaves", "plugboost:nodes"  # Likewise.
-CYCLIC = {
-    8: "cyclic(pairs=False, n_thresholds=2)",
-    9: "cyclic(n_thresholds=2)",
-    10: "cyclic(max_leaves=8, n_thresholds=16, min_gain=8, min_samples_leaf=2, l2=2)",
+CYCLIC = {  # Smooth main effects, smooth pairs, and sharp steps in both.
+    8: "cyclic(pairs=False, max_leaves=3, n_thresholds=1, min_gain=1)",
+    9: "cyclic(n_thresholds=1, min_gain=1)",
+    10: "cyclic(max_leaves=8, n_thresholds=8, min_gain=6, min_samples_leaf=2, l2=2)",
 }

@@ -6,4 +6,14 @@ from plugboost.plots.learners import contributions, mix
 from plugboost.plots.lift import actual_vs_expected
 from plugboost.plots.tables import term, terms
 
-__all__ = ["actual_vs_expected", "contributions", "explanation", "importance", "learning_curves", "loss", "mix", "term", "terms"]
+__all__ = [
+    "actual_vs_expected",
+    "contributions",
+    "explanation",
+    "importance",
+    "learning_curves",
+    "loss",
+    "mix",
+    "term",
+    "terms",
+]

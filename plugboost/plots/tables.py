@@ -93,19 +93,26 @@ def _range(model: Model, name: Key, main: "pd.DataFrame") -> tuple[float, float]
         edges = edges[below.searchsorted(RARE) : below.searchsorted(1 - RARE) + 1]
     if len(edges) <= 2 and "slope" in main and model.background_ is not None:  # A straight line.
         feature = model.schema_.names.index(str(name))
-        column, x = model.schema_.columns[model.schema_.features[feature]], model.background_[:, feature]
+        column, x = (
+            model.schema_.columns[model.schema_.features[feature]],
+            model.background_[:, feature],
+        )
         edges = x[np.isfinite(x)] + column.origin / column.unit
     low, high = (edges.min(), edges.max()) if len(edges) else (0.0, 0.0)
     margin = (high - low) * max(MARGIN, 1 / max(len(edges) - 1, 1)) or abs(low) or 1.0
     return low - margin, high + margin
 
 
-def _draw(model: Model, tables: Mapping[Key, Any], key: Key, output: Any, ax: "Axes | None") -> "Axes":
+def _draw(
+    model: Model, tables: Mapping[Key, Any], key: Key, output: Any, ax: "Axes | None"
+) -> "Axes":
     frame, ax, is_log = _frame(model, tables, key, output), axes(ax), model.link_.is_log
     label = "factor" if is_log else "log-odds" if model.link_.is_log_odds else "raw score"
     label += f" of {literal(frame['output'][0])}" if "output" in frame else ""
     if not isinstance(key, str):
-        _heat_map(model, {name: _frame(model, tables, name, output) for name in key}, frame, label, ax)
+        _heat_map(
+            model, {name: _frame(model, tables, name, output) for name in key}, frame, label, ax
+        )
         return ax
     shown = np.exp if is_log else np.asarray
     level = float(shown(0.0))
@@ -117,13 +124,17 @@ def _draw(model: Model, tables: Mapping[Key, Any], key: Key, output: Any, ax: "A
     else:
         low, high = _range(model, key, frame)
         cells = frame[(frame["upper"] > low) & (frame["lower"] < high)]
-        x = np.linspace(cells["lower"].clip(low), cells["upper"].clip(upper=high), 2 if len(cells) > 50 else 30)
+        x = np.linspace(
+            cells["lower"].clip(low), cells["upper"].clip(upper=high), 2 if len(cells) > 50 else 30
+        )
         y = cells["value"].to_numpy() + 0 * x
         if "slope" in cells:
             y += cells["slope"].to_numpy() * (x - cells["at"].to_numpy())
         ax.plot(x.T.ravel(), shown(y.T.ravel()), color=FALL)
         if (missing := frame.iloc[-1]).get("weight", 0) > 0:
-            ax.axhline(float(shown(missing["value"])), color=FALL, linestyle="--", lw=1, label="missing")
+            ax.axhline(
+                float(shown(missing["value"])), color=FALL, linestyle="--", lw=1, label="missing"
+            )
             ax.legend(frameon=False)
         ax.set_xlim(low, high)
         _as_dates(model, key, ax.xaxis)
@@ -177,4 +188,9 @@ def _heat_map(
     size = np.abs(grid).max(initial=0) or 1.0
     mesh = ax.pcolormesh(*edges, grid, cmap="RdBu_r", vmin=-size, vmax=size, rasterized=True)
     form = (lambda value, _: f"{np.exp(value):.3g}") if model.link_.is_log else None
-    ax.figure.colorbar(mesh, ax=ax, label=label, format=form and require("matplotlib.ticker", "plot").FuncFormatter(form))
+    ax.figure.colorbar(
+        mesh,
+        ax=ax,
+        label=label,
+        format=form and require("matplotlib.ticker", "plot").FuncFormatter(form),
+    )
