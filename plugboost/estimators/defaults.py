@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from plugboost import registry
 from plugboost.base.component import parse
 from plugboost.base.team import Team
 from plugboost.estimators.params import AdaptiveMix
-from plugboost.learners.contract import Learner
 from plugboost.table.rows import Rows
 from plugboost.table.view import MAX_DENSE_CELLS
 from plugboost.training.plan import Member, Plan, read_members
@@ -157,10 +155,6 @@ def additive_learner(rows: Rows) -> str:
     """The default when ``interactions`` is a number. A tree would move only one term a round."""
     is_large = sparse.issparse(rows.X) and math.prod(rows.X.shape) > MAX_DENSE_CELLS // 10
     return "plugboost:tree" if is_large else "plugboost:cyclic"
-
-
-def gridded(learner: Learner) -> Learner:
-    return registry.find("learner", "plugboost:gridded").cls(learner)
 
 
 def mix_under(interactions: object, free: dict[int, str], rows: Rows) -> dict[int, str]:

@@ -14,6 +14,7 @@ from plugboost.base.checks import check_number
 from plugboost.base.seeds import read_seed
 from plugboost.base.team import Team
 from plugboost.estimators import defaults
+from plugboost.estimators.converters import converter
 from plugboost.estimators.model import Model
 from plugboost.interactions.confined import confine
 from plugboost.interactions.groups import Groups, Interactions, check_init, read_groups
@@ -172,7 +173,8 @@ class JobReader(Model):
         check_init(plan)
 
         def under(groups: Groups, members: list[Member]) -> list[Member]:
-            return [confine(member, groups, defaults.gridded) for member in members]
+            gridded = converter(defaults.TABLES, "gridded")
+            return [confine(member, groups, gridded) for member in members]
 
         if isinstance(self.interactions, numbers.Integral) and self.interactions:
             table = plan.schema, plan.monotone, rows, plan.loss.n_outputs

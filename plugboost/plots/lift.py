@@ -60,5 +60,5 @@ def actual_vs_expected(
     ax.set_xlabel(f"{kind} of the predicted rate" if is_rate else f"{kind} of the prediction")
     ax.set_ylabel("mean for a unit of exposure" if is_rate else "mean")
     ax.set_xticks(bins[:: -(-n_bins // 20)])
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc="upper left")
     return ax

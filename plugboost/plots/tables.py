@@ -115,7 +115,7 @@ def _draw(
         )
         return ax
     shown = np.exp if is_log else np.asarray
-    level = float(shown(0.0))
+    level, title = float(shown(0.0)), _title(key, frame)
     if "level" in frame:
         frame = _commonest(frame)
         ax.bar(range(len(frame)), shown(frame["value"]) - level, bottom=level, color=FALL)
@@ -139,8 +139,13 @@ def _draw(
         ax.set_xlim(low, high)
         _as_dates(model, key, ax.xaxis)
     ax.axhline(level, color=NEUTRAL, linewidth=0.6, zorder=0)
-    ax.set(xlabel=literal(key), ylabel=label)
+    ax.set(xlabel=title, ylabel=label)
     return ax
+
+
+def _title(name: str, main: "pd.DataFrame") -> str:
+    is_cut = "level" in main and len(main) > MAX_LEVELS + 1
+    return literal(name) + (f" ({MAX_LEVELS} of {len(main) - 1:,} levels)" if is_cut else "")
 
 
 def _commonest(main: "pd.DataFrame") -> "pd.DataFrame":
@@ -152,13 +157,14 @@ def _commonest(main: "pd.DataFrame") -> "pd.DataFrame":
 def _name_levels(axis: "Axis", levels: "pd.Series") -> None:
     labels = [literal(level) for level in levels.fillna("(other)")]
     is_crowded = axis.axes is not None and axis is axis.axes.xaxis and len("".join(labels)) > 30
-    axis.set_ticks(range(len(labels)), labels, rotation=90 * is_crowded)
+    size = "medium" if len(labels) <= MAX_LEVELS / 2 else "x-small"
+    axis.set_ticks(range(len(labels)), labels, rotation=90 * is_crowded, fontsize=size)
 
 
 def _as_dates(model: Model, name: str, axis: "Axis") -> None:
     if any(c.name == name and c.kind.endswith("datetime") for c in model.schema_.columns):
         dates = require("matplotlib.dates", "plot")
-        axis.set_major_locator(locator := dates.AutoDateLocator(maxticks=6))
+        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
@@ -181,7 +187,7 @@ def _heat_map(
             places.append(upper.map({value: i for i, value in enumerate(uppers)}))
             edges.append(np.append(low, np.minimum(uppers, high)))
             _as_dates(model, name, axis)
-        axis.set_label_text(literal(name))
+        axis.set_label_text(_title(name, main))
     is_drawn = places[0].notna() & places[1].notna()
     grid = np.zeros((len(edges[1]) - 1, len(edges[0]) - 1))
     grid[*(own[is_drawn].astype(int) for own in places[::-1])] = frame["value"][is_drawn]

@@ -2,16 +2,15 @@
 
 import plugboost as pb
 from plugboost_tables.cyclic import Cyclic
-from plugboost_tables.gridded import Gridded
 from plugboost_tables.nodes import Leaves, Nodes
 from plugboost_tables.tables import Tables
 
-__all__ = ["Cyclic", "Gridded", "Tables"]
+__all__ = ["Cyclic", "Tables"]
 
 
 @pb.hookimpl
 def plugboost_learners() -> dict[str, type]:
-    return {"cyclic": Cyclic, "gridded": Gridded}
+    return {"cyclic": Cyclic}
 
 
 @pb.hookimpl

@@ -1,4 +1,4 @@
-"""The learner ``gridded``: another learner's steps, read off at the cells of a grid."""
+"""Any learner's steps as tables: they are read off at the cells of a grid."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import plugboost as pb
-from plugboost.toolkit import as_learner
 from plugboost_tables.cuts import LARGEST, Cuts
 from plugboost_trees import SPLIT, Trees
 
@@ -17,26 +16,17 @@ EMPTY_CELL = 1e-6  # Its weight, in rows, since a leaf needs a positive one.
 
 @dataclass(eq=False, repr=False)
 class Gridded(pb.Learner):
-    """Makes a table of each step of a learner on one or two columns, whatever its shape.
+    """Makes a table of each step of a learner on one or two columns, whatever its shape."""
 
-    Args:
-        learner: Any learner.
-    """
-
-    learner: object = "plugboost:kernel"
+    learner: pb.Learner
 
     def __post_init__(self) -> None:
-        own = as_learner(self.learner)
+        own = self.learner
         self.takes = own.takes & {"weights", "monotone"} | {"missing", "infinity", "categories"}
         self.flexible = own.flexible
 
     def prepare(self, data: pb.Data) -> pb.Proposer:
-        if data.X.shape[1] not in BINS:
-            raise ValueError(
-                f"it takes one or two columns, not {data.X.shape[1]:,}. Give it columns=, or the "
-                "estimator a number as interactions."
-            )
-        return Tabulator(as_learner(self.learner), data)
+        return Tabulator(self.learner, data)
 
 
 class Tabulator(pb.Proposer):

@@ -9,6 +9,7 @@ import numpy as np
 import plugboost as pb
 from plugboost.toolkit import Column, Source, read_weights
 from plugboost_tables import centring
+from plugboost_tables.gridded import Gridded
 from plugboost_tables.terms import Axis, Columns, Term, Terms, read_terms
 
 if TYPE_CHECKING:
@@ -62,6 +63,11 @@ class Tables(Mapping[Key, "pd.DataFrame"]):
             raise ValueError("X has no rows to centre the tables on.")
         weight = np.ones(matrix.shape[0]) if weight is None else weight
         return centring.measure(read_terms(model)[1], Columns(matrix), weight)
+
+    @staticmethod
+    def gridded(learner: pb.Learner) -> pb.Learner:
+        """The learner, on one or two columns, with steps that tables can show."""
+        return Gridded(learner)
 
     def entries(self, X: object) -> np.ndarray:
         """Each row's entry in each table, in the order of the keys; a last axis for outputs."""
