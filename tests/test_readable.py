@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from scipy import sparse
@@ -255,8 +256,23 @@ def test_smooth_and_cyclic_learners_keep_a_constraint(learner, share):
     assert model.score(X, y) > 0.85
     for (column, way), row in itertools.product([(0, 1), (1, -1)], X[:5]):
         path = np.tile(row, (400, 1))
-        path[:, column] = np.linspace(-6, 6, 400)
+        path[:, column] = [-np.inf, *np.linspace(-6, 6, 398), np.inf]
         assert (way * np.diff(model.predict(path)) >= 0).all()
+
+
+@pytest.mark.parametrize("as_table", [np.asarray, sparse.csr_array])
+def test_a_constrained_line_puts_infinities_in_order(as_table, tmp_path):
+    X, y = table()
+    X = X[["a", "c"]].to_numpy().copy()
+    y, X[1, 0] = y + np.nan_to_num(X).sum(axis=1), np.inf
+    fit(as_table(X), y, base_estimator="linear", monotone={0: 1, 1: 1}).save(tmp_path / "model")
+    model, path = pb.load(tmp_path / "model"), np.array([-np.inf, -1, 1, np.inf])
+    rows = np.vstack([np.outer(path, [1, 1]), [np.nan, 0]])
+    raw, tables = model.predict(as_table(rows)), model.tables()
+    assert (np.diff(raw[:4]) > 0).all() and np.isfinite(raw).all()
+    np.testing.assert_allclose(tables.base + tables.entries(rows).sum(axis=1), raw)
+    session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
+    np.testing.assert_allclose(session.run(None, {"X": rows})[0].ravel(), raw)
 
 
 def test_constrained_lines_are_least_squares():

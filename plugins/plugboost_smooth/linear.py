@@ -1,7 +1,7 @@
 """The learner ``linear``: ridge regression, which carries a trend beyond the training rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -67,7 +67,12 @@ class Linear(pb.Learner):
         reach = np.full(len(data.levels), np.inf if self.reach is None else self.reach, float)
         if (trend := find_trend(rows, evidence)) is not None and self.horizon is not None:
             reach[trend.column] = self.horizon
+        ordered = np.flatnonzero(data.monotone)
+        # A constrained line ends, so that an infinity has a place on it: in training, a near one.
+        is_infinite = data.team.sum(np.isinf(dense(data.X[:, ordered])).sum(axis=0)) > 0
+        reach[ordered] = np.where(is_infinite, 0, np.minimum(reach[ordered], FARTHEST))
         basis, mass = self._lines(rows, categories, reach)
+        basis = replace(basis, ordered=ordered) if len(ordered) else basis
         penalty = np.concatenate(
             [self.l2 * rows.count + self.damping * np.append(mass, np.zeros(len(basis.gapped)))]
             + [np.full(len(codes) + 1, shrink_levels(share)) for codes, _, share in found]

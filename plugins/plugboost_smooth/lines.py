@@ -25,6 +25,7 @@ class Lines(Basis):
         n_full: How many of them, the first, are mostly not zero. Only those are centred, so that
             sparse input stays sparse.
         gapped: The columns of X that get a flag for NaN and infinity.
+        ordered: Those under a constraint, if any. There an infinity is not missing, but beyond all.
     """
 
     numbers: np.ndarray
@@ -35,6 +36,7 @@ class Lines(Basis):
     n_full: int
     gapped: np.ndarray
     categories: Curves
+    ordered: np.ndarray | None = None
     kind = "lines"
 
     @property
@@ -47,6 +49,7 @@ class Lines(Basis):
 
     def features(self, X: Any, dtype: Any = np.float64) -> Any:
         parts: list[Any]
+        X = self._capped(X)
         if sparse.issparse(X):
             full, thin = X[:, self.numbers[: self.n_full]], X[:, self.numbers[self.n_full :]]
             thin.data = self.standardise(thin.data, thin.indices + self.n_full)
@@ -68,6 +71,7 @@ class Lines(Basis):
         def times(X: Any) -> np.ndarray:
             if not isinstance(X, np.ndarray):
                 return by_features(X)
+            X = self._capped(X)
             # Not by BLAS, whose threads would have to be held back for longer than this takes.
             lines = self.standardise(X[:, self.numbers], slice(None))
             scores = np.einsum("ij,jk->ik", lines, slopes)
@@ -76,6 +80,17 @@ class Lines(Basis):
             return scores + self.categories.times(X, levels) if len(levels) else scores
 
         return times
+
+    def _capped(self, X: Any, columns: Any = None) -> Any:
+        """With no infinity where it is `ordered`. `X` has these `columns`, by default all."""
+        if self.ordered is None:
+            return X
+        columns = np.arange(X.shape[1]) if columns is None else columns
+        limits = np.where(np.isin(columns, self.ordered), LARGEST, np.inf)
+        if not sparse.issparse(X):
+            return np.clip(X, -limits, limits)
+        data = np.clip(X.data, -limits[X.indices], limits[X.indices])
+        return sparse.csr_array((data, X.indices, X.indptr), X.shape)
 
     def standardise(self, x: np.ndarray, at: Any) -> np.ndarray:
         shifted = np.minimum(np.maximum(x, self.low[at]), self.high[at]) - self.centre[at]
@@ -91,9 +106,11 @@ class Lines(Basis):
 
     def pieces(self, coef: np.ndarray, mean: np.ndarray) -> Iterator[pb.Piece]:
         def line(place: int, X: np.ndarray) -> np.ndarray:
+            X = self._capped(X, self.numbers[[place]])
             return (self.standardise(X, place) - means[place]) * slopes[place]
 
         def jump(place: int, X: np.ndarray) -> np.ndarray:
+            X = self._capped(X, self.gapped[[place]])
             return (~np.isfinite(X) - shares[place]) * jumps[place]
 
         (slopes, jumps, levels), (means, shares, counts) = self._split(coef), self._split(mean)
@@ -120,20 +137,28 @@ class Lines(Basis):
         def is_missing(x: str) -> str:
             return graph.op("Or", graph.op("IsNaN", x), graph.op("IsInf", x))
 
+        def capped(columns: np.ndarray) -> str:
+            x = graph.columns(X, columns)
+            if self.ordered is None:
+                return x
+            limits = self._capped(np.full((1, len(columns)), np.inf), columns)[0]
+            held = graph.op("Min", graph.op("Max", x, -limits), limits)
+            return graph.op("Where", graph.op("IsNaN", x), x, held)
+
         slopes, jumps, levels = self._split(coef)
         result = self.categories.to_onnx(graph, X, levels)
         if len(slopes):
-            x = graph.columns(X, self.numbers)
+            x = capped(self.numbers)
             held = graph.op("Min", graph.op("Max", x, self.low), self.high)
             z = graph.op("Div", graph.op("Sub", held, self.centre), self.scale)
             result = plus_product(graph, result, graph.op("Where", is_missing(x), 0.0, z), slopes)
         if len(jumps):
-            flags = graph.cast(is_missing(graph.columns(X, self.gapped)), np.float64)
+            flags = graph.cast(is_missing(capped(self.gapped)), np.float64)
             result = plus_product(graph, result, flags, jumps)
         return result
 
     def to_data(self) -> dict[str, Any]:
-        names = ("numbers", "centre", "scale", "low", "high", "n_full", "gapped")
+        names = ("numbers", "centre", "scale", "low", "high", "n_full", "gapped", "ordered")
         data = {name: getattr(self, name) for name in names}
         return data | {"categories": self.categories.to_data()}
 
@@ -147,4 +172,5 @@ class Lines(Basis):
         record.check(0 <= n_full <= len(numbers) and (scale > 0).all(), "a line has no scale")
         categories = Curves.from_data(record.record("categories"))
         gapped = read_columns(record, "gapped")
-        return cls(numbers, centre, scale, low, high, n_full, gapped, categories)
+        ordered = read_columns(record, "ordered") if record.has("ordered") else None
+        return cls(numbers, centre, scale, low, high, n_full, gapped, categories, ordered)
