@@ -24,7 +24,9 @@ def tariff():
     X = pd.DataFrame({"age": rng.integers(0, 9, 400), "town": rng.choice(["$a$", "b", "c"], 400)})
     X["log_years"] = rng.uniform(-3, 0, 400)
     y = rng.poisson(np.exp(X["age"] / 4 * (X["town"] == "b") + X["log_years"]))
-    model = pb.BoostingRegressor(loss="poisson", offset="log_years", interactions=1, n_estimators=20)
+    model = pb.BoostingRegressor(
+        loss="poisson", offset="log_years", interactions=1, n_estimators=20
+    )
     return model.fit(X, y), X, y, rng.uniform(0.5, 2, 400)
 
 
