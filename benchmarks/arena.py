@@ -1,6 +1,6 @@
 """The untuned CV estimators among the published results of TabArena.
 
-    python benchmarks/arena.py --data FOLDER --cache FILE --plot docs/arena.svg
+    python benchmarks/arena.py --data FOLDER --cache FILE --plot docs/images/arena.png
 
 The folder holds one Parquet file a set, with the columns ``target`` and ``fold``; an
 ``index.json`` with each set's task; and ``published.csv``, with the columns ``dataset``,
@@ -159,7 +159,6 @@ def report(errors, summary, ours):
 
 
 def plot(summary, ours, path):
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 4.8), layout="constrained")
@@ -174,7 +173,7 @@ def plot(summary, ours, path):
         bars = [own.elo - own.low, own.high - own.elo] if names is ours else None
         axes.errorbar(own.seconds, own.elo, bars, fmt="o", color=colour, label=label, lw=1)
         for row in own.itertuples():
-            side = -1 if row.seconds > 1000 else 1
+            side = -1 if row.Index == LIGHTGBM else 1  # Tuned CatBoost is right beside it.
             text = PEERS.get(row.Index) or row.Index.partition(", ")[2]
             axes.annotate(
                 text, (row.seconds, row.elo), (7 * side, 0), textcoords="offset points",
@@ -182,9 +181,8 @@ def plot(summary, ours, path):
             )  # fmt: skip
     axes.set(xscale="log", xlabel="seconds a fit, in geometric mean", ylabel="Elo")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower left", fontsize=8, frameon=False)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "arena"}):
-        figure.savefig(path, dpi=110, metadata={"Date": None})
+    figure.legend(loc="outside lower center", ncols=3, fontsize=7.5, frameon=False)
+    figure.savefig(path, dpi=110)
 
 
 def main():
