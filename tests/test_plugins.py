@@ -156,7 +156,7 @@ def test_the_core_imports_no_plugin():
 
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("plugins/*/")), ids=lambda path: path.name)
 def test_a_bundled_plugin_uses_only_what_an_outsider_could(folder):
-    wrappers = "lightgbm", "xgboost", "sklearn", "derived", "symmetric"
+    wrappers = "lightgbm", "xgboost", "sklearn", "derived", "symmetric", "tables"
     wraps_trees = folder.name in {f"plugboost_{name}" for name in wrappers}
     allowed = {folder.name, *["plugboost_trees"] * wraps_trees}
     allowed |= {path.parent.name for path in folder.rglob("__init__.py")}

@@ -35,7 +35,7 @@ _TRANSLATED = {
     "top_rate": "the estimator's row_sampling, with sampler='gradient'",
     "other_rate": "the estimator's row_sampling, with sampler='gradient'",
     "feature_fraction sub_feature colsample_bytree": "the estimator's col_sampling",
-    "interaction_constraints interaction_cst":
+    "interaction_constraints":
         "the estimator's interactions, as in interactions=[['age', 'region']]",
     "monotone_constraints mc monotone_constraint monotonic_cst":
         "the estimator's monotone, as in monotone={'age': 1}",

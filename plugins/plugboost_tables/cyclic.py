@@ -101,12 +101,9 @@ class Sweeper(pb.Proposer):
             g /= size
             levels[k] = -g.sum() / (h.sum() + learner.l2)
             g += h * levels[k]
-            row = h[h > 0]
             chance = (g * g).sum() / h.sum()
-            least = (learner.min_samples_leaf - 0.5) * min(row.mean() if len(row) else 1, 1)
-            rules = np.array(
-                [learner.l2, least, learner.min_gain * chance, learner.n_thresholds, 1]
-            )
+            least = (learner.min_samples_leaf - 0.5) * min(h.sum() / drawn.sum(), 1)
+            rules = np.array([learner.l2, least, learner.min_gain * chance, learner.n_thresholds])
             sweep.sweep(
                 self.bins, self.sizes, self.is_category, self.monotone, terms, g, h, rules,
                 sample.seed + k, splits[k], gains[k], sides[k], found[k], output[k],

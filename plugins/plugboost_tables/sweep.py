@@ -13,7 +13,7 @@ LEVEL_PRIOR = 10.0  # In average rows: what holds a small level back when levels
 # The fields of a leaf: its sums and bounds, and then its best split.
 G, H, LOW, HIGH, GAIN, AXIS, CUT, RIGHT_G, RIGHT_H = range(9)
 # The fields of the rules.
-L2, MIN_MASS, MIN_GAIN, N_TRIED, UNIT = range(5)
+L2, MIN_MASS, MIN_GAIN, N_TRIED = range(4)
 
 
 @inner
@@ -35,12 +35,12 @@ def _margin(grid: np.ndarray, box: np.ndarray, axis: int, sums: np.ndarray) -> N
 
 
 @inner
-def _order(sums: np.ndarray, size: int, is_category: bool, prior: float, order: np.ndarray) -> int:
+def _order(sums: np.ndarray, size: int, is_category: bool, order: np.ndarray) -> int:
     """List the bins that have rows: a number's as they are, and levels by their mean gradient."""
     count = 0
     for i in range(0 if is_category else 1, size):
         if sums[i, 1] > 0:
-            sums[i, 2], at = sums[i, 0] / (sums[i, 1] + prior), count
+            sums[i, 2], at = sums[i, 0] / (sums[i, 1] + LEVEL_PRIOR), count
             while is_category and at and sums[order[at - 1], 2] > sums[i, 2]:
                 order[at], at = order[at - 1], at - 1
             order[at], count = i, count + 1
@@ -155,9 +155,7 @@ def sweep(
                 for axis in range(n_axes if count > 1 else 1):
                     column, size = columns[axis], grid.shape[axis]
                     _margin(grid, boxes[leaf], axis, sums)
-                    n_bins = _order(
-                        sums, size, is_category[column], LEVEL_PRIOR * rules[UNIT], order
-                    )
+                    n_bins = _order(sums, size, is_category[column], order)
                     _search(
                         sums, order, n_bins, size, axis, is_category[column], monotone[column],
                         rules, leaves[leaf], rights[leaf],
