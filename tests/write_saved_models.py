@@ -43,6 +43,7 @@ MODELS = {
     "3-statistics": ("encoded(min_levels=2)", {}),
     "3-combinations": ("combined(n_combined=4)", {"loss": "normal"}),
     "3-symmetric": ("symmetric(depth=3)", {"cls": pb.BoostingClassifier}),
+    "3-network": ("network(width=4)", {"cls": pb.BoostingClassifier, "n_estimators": 2}),
     "3-packed": (MIX, {"cls": pb.BoostingClassifierCV, "cv": 2, "n_estimators": 5}),
 }
 
