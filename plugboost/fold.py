@@ -118,8 +118,7 @@ class Fold:
         """Measure a finished step's gain where the selector wants it measured."""
         shift = None
         if self.shared is not None:
-            moved = self.raw + proposal.direction()
-            shift = self.shared.shift(moved, learner, round, learning_rate)
+            shift = self.shared.shift(self.raw, proposal, learner, round, learning_rate)
         term = Term(self.learners[learner].view, proposal.step, proposal.scale, shift)
         gain, held = 0.0, None
         blurred = self.blurred_judge() if self.held is not None or judge == "train" else None

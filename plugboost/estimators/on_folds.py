@@ -101,7 +101,7 @@ class OnFolds(BaseBoosting):
             if position and (not n_rounds or job.team.sum(is_late)):
                 break
             seed = spawn_seed(job.plan.seed, "mix", position) if position else job.plan.seed
-            plan = replace(job.plan, members=recipe.members, seed=seed)
+            plan = replace(job.plan, members=recipe.members, seed=seed, stops_in_time=True)
             own = replace(job, plan=plan, selector=job.selector if plan.members[1:] else Cycle())
             until = np.inf if position else began + PREPARING_SHARE * limit
             prepared = folds.prepare(plan, job.progress, until)

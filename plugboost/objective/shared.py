@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from plugboost.base.team import Team
+from plugboost.learners.contract import Proposal
 from plugboost.objective.objective import Objective
 from plugboost.objective.start import class_shares
 from plugboost.table.targets import Targets
@@ -33,9 +34,11 @@ class SharedOutputs:
         self._spread = objective.calibration.spread[outputs]
         self._targets, self._rows = _with_absent_classes(objective, targets, team)
 
-    def shift(self, raw: np.ndarray, learner: int, round: int, learning_rate: float) -> np.ndarray:
-        """What follows a learner's step, which has led to these training scores."""
-        return self.best_shift(raw)
+    def shift(
+        self, raw: np.ndarray, proposal: Proposal, learner: int, round: int, learning_rate: float
+    ) -> np.ndarray:
+        """What follows a learner's step from these training scores."""
+        return self.best_shift(raw + proposal.direction())
 
     def accepted(self, learner: int, shift: np.ndarray) -> None:
         """Told that this learner's step was kept."""

@@ -3,17 +3,36 @@
 Trees fit their training rows ever more closely. A dispersion learned on those scores would shrink
 towards zero, and be far too sure of new rows. So two more models are boosted beside the fit, each
 on half of its rows, and each scores the other half. All three have the same shared outputs.
+
+A distribution's scale would shrink likewise. Learners still say how it differs between rows, but
+their step is kept only where the halves bear it out, and its mean over all rows is the halves'.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from plugboost.fold import Fold, Trial
+from plugboost.learners.contract import Proposal
 from plugboost.loop import attempt
 from plugboost.objective.shared import SharedOutputs
 from plugboost.table.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class HalfSteps:
+    """What the halves would do in a round.
+
+    Attributes:
+        kept: For each output, 1 if its step is taken, or 0.
+        raw: The scores that they would then give each other's rows, before the `shift`.
+    """
+
+    trials: list[Trial]
+    kept: np.ndarray
+    raw: np.ndarray
+    shift: np.ndarray
 
 
 class CrossFitted(SharedOutputs):
@@ -21,33 +40,71 @@ class CrossFitted(SharedOutputs):
 
     Args:
         fold: The fit itself.
+        scales: The outputs that learners move, and whose level is learned here.
         rows: Its training rows.
         halves: A fold on each half, with the positions among `rows` of the other.
     """
 
     def __init__(
-        self, fold: Fold, outputs: list[int], rows: Rows, halves: Sequence[tuple[Fold, np.ndarray]]
+        self,
+        fold: Fold,
+        outputs: list[int],
+        scales: list[int],
+        rows: Rows,
+        halves: Sequence[tuple[Fold, np.ndarray]],
     ) -> None:
-        super().__init__(fold.objective, rows.targets, outputs, fold.team)
+        super().__init__(fold.objective, rows.targets, outputs + scales, fold.team)
+        self._scales, self._own_targets = scales, rows.targets
         self._halves = [(half, other, half.watch(rows.X[other])) for half, other in halves]
         self._raw = halves[0][0].predict(rows)  # It serves for a lone row, which neither scores.
         self._raw[halves[1][1]] = halves[1][0].predict(rows[halves[1][1]])
-        self._tried: dict[int, tuple[list[Trial], np.ndarray]] = {}
+        self._tried: dict[int, HalfSteps] = {}
 
-    def follow(self, learner: int, round: int, learning_rate: float) -> np.ndarray:
-        """Let the halves try the round's step as well. Returns the scores that they would give."""
-        trials, raw = [], self._raw.copy(order="F")
+    def follow(self, learner: int, round: int, learning_rate: float) -> HalfSteps:
+        """Let the halves try the round's step as well."""
+        trials, move = [], np.zeros_like(self._raw, order="F")
         for half, other, output in self._halves:
             trials.append(attempt([learner], round, learning_rate, None, half)[learner])
-            raw[other] += output(learner, trials[-1].term)
-        self._tried[learner] = trials, raw
-        return raw
+            move[other] = output(learner, trials[-1].term)
+        kept = self._confirmed(move)
+        raw = self._raw + move * kept
+        shift = self.best_shift(raw)
+        # A scale that hurried ahead of its steps would write off the rows that are not yet fitted.
+        hurries = shift[self._scales] * self._mean(move * kept) > 0
+        shift[self._scales] *= ~hurries
+        self._tried[learner] = HalfSteps(trials, kept, raw, shift)
+        return self._tried[learner]
 
-    def shift(self, raw: np.ndarray, learner: int, round: int, learning_rate: float) -> np.ndarray:
-        return self.best_shift(self.follow(learner, round, learning_rate))
+    def _confirmed(self, move: np.ndarray) -> np.ndarray:
+        """For each output, 1; or 0 for a scale whose move leads uphill on the unseen rows."""
+        kept = np.ones(move.shape[1])
+        if self._scales:
+            raw = self._raw + move
+            raw[:, self._scales] -= move[:, self._scales] / 2  # Halfway, the slope is the mean one.
+            gradient = self.objective.gradient(self._own_targets, raw, self._scales)
+            kept[self._scales] = self._mean(gradient * move) < 0
+        return kept
+
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        """Over all rows, for each of the scales."""
+        if not self._scales:
+            return np.zeros(0)
+        totals = self._own_targets.weigh(values[:, self._scales]).sum(axis=0)
+        return np.asarray(self.team.ratio(totals, self._own_targets.total_weight))
+
+    def shift(
+        self, raw: np.ndarray, proposal: Proposal, learner: int, round: int, learning_rate: float
+    ) -> np.ndarray:
+        steps = self.follow(learner, round, learning_rate)
+        proposal.shrink(steps.kept)
+        shift = steps.shift.copy()
+        shift[self._scales] += self._mean(steps.raw - raw - proposal.direction())
+        return shift
 
     def accepted(self, learner: int, shift: np.ndarray) -> None:
-        trials, raw = self._tried[learner]
-        for (half, _, _), trial in zip(self._halves, trials, strict=True):
+        steps, shift = self._tried[learner], shift.copy()
+        shift[self._scales] = steps.shift[self._scales]
+        for (half, _, _), trial in zip(self._halves, steps.trials, strict=True):
+            trial.proposal.shrink(steps.kept)
             half.accept(replace(trial, term=replace(trial.term, shift=shift)))
-        self._raw, self._tried = raw + shift, {}
+        self._raw, self._tried = steps.raw + shift, {}

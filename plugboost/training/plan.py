@@ -50,6 +50,7 @@ class Plan:
         monotone: For each feature, 1, -1 or 0.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
         times: For a mix, whether each feature measures time.
+        stops_in_time: Whether folds choose the last round, before a scale can shrink too far.
         screens: Whether a fold with far more columns than rows learns only from the likeliest.
         groups: The only sets of features that may meet, or None for any.
     """
@@ -66,6 +67,7 @@ class Plan:
     seed: int
     rows_change: bool
     times: np.ndarray | None = None
+    stops_in_time: bool = False
     screens: bool = False
     groups: list[tuple[int, ...]] | None = None
 

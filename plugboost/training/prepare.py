@@ -26,7 +26,7 @@ from plugboost.table.rows import Rows
 from plugboost.table.splits import Splitting
 from plugboost.training.halves import CrossFitted
 from plugboost.training.initial import initial_model
-from plugboost.training.outputs import divide, shared_outputs
+from plugboost.training.outputs import divide, scale_outputs, shared_outputs
 from plugboost.training.plan import Member, Plan, view_for
 from plugboost.training.screening import screen
 
@@ -68,8 +68,10 @@ def prepare_fold(
     """Calibrate the loss on these rows, make the initial prediction, and prepare the learners."""
     objective = calibrate(plan.loss, rows.targets, team, plan.rows_change, plan.blurs_kinks)
     fold = _prepare(plan, objective, rows, held, team, resumed)
-    if outputs := shared_outputs(plan.loss, plan.monotone):
-        fold.shared = _shared(plan, fold, outputs, rows, resumed)
+    outputs = shared_outputs(plan.loss, plan.monotone)
+    scales = [] if plan.stops_in_time else scale_outputs(plan.loss, outputs)
+    if outputs or scales:
+        fold.shared = _shared(plan, fold, outputs, scales, rows, resumed)
     return fold
 
 
@@ -100,8 +102,13 @@ def _prepare(
 
 
 def _shared(
-    plan: Plan, fold: Fold, outputs: list[int], rows: Rows, resumed: Resumed | None
-) -> SharedOutputs:
+    plan: Plan,
+    fold: Fold,
+    outputs: list[int],
+    scales: list[int],
+    rows: Rows,
+    resumed: Resumed | None,
+) -> SharedOutputs | None:
     """What learns the shared outputs: on two halves of the rows, if a learner could overfit."""
     objective, team, splits = fold.objective, fold.team, []
     units = np.unique(rows.targets.group) if rows.targets.group is not None else rows
@@ -110,7 +117,7 @@ def _shared(
         seed = spawn_seed(plan.seed, "halves")
         splits = Splitting(None, len(rows), rows, rows.targets.classes, seed, team).folds(2)
     if len(splits) < 2:
-        return SharedOutputs(objective, rows.targets, outputs, team)
+        return SharedOutputs(objective, rows.targets, outputs, team) if outputs else None
     halves, start = [], objective.calibration.start.copy()
     start[outputs] = fold.model.start[outputs]  # A resumed model began on other rows.
     for position, (own, other) in enumerate(splits):
@@ -118,7 +125,7 @@ def _shared(
         halves.append(
             (_prepare(seeded, objective.having(start=start), rows[own], None, team, None), other)
         )
-    shared = CrossFitted(fold, outputs, rows, halves)
+    shared = CrossFitted(fold, outputs, scales, rows, halves)
     if resumed is not None:  # No model keeps its halves, so they go through its rounds again.
         places = {member.name: place for place, member in enumerate(plan.members)}
         for round, name, terms in zip(
