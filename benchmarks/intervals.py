@@ -31,7 +31,9 @@ def regression_sets(folders: list[Path]) -> dict[str, Path]:
     for folder in folders:
         for name, entry in json.loads((folder / "index.json").read_text()).items():
             if entry["task"] == "regression":
-                sets[f"{name} ({folder.name})" if name in sets else name] = folder / f"{name}.parquet"
+                sets[f"{name} ({folder.name})" if name in sets else name] = (
+                    folder / f"{name}.parquet"
+                )
     return sets
 
 
@@ -115,10 +117,10 @@ def main() -> None:
             f"| {score / their_score:.2f} |",
             flush=True,
         )
-    table = np.array(rows)
+    table, lowest = np.array(rows), np.min(rows, axis=0)
     means, ratio = table.mean(axis=0), np.exp(np.log(table[:, 2]).mean())
     print(f"| mean | {means[0]:.1%} | {means[1]:.1%} | | | {ratio:.2f} |")
-    print(f"| worst | {table[:, 0].min():.1%} | {table[:, 1].min():.1%} | | | {table[:, 2].max():.2f} |")
+    print(f"| worst | {lowest[0]:.1%} | {lowest[1]:.1%} | | | {table[:, 2].max():.2f} |")
 
 
 if __name__ == "__main__":

@@ -69,6 +69,7 @@ def make_parser() -> Parser:
     add("file", type=Path, help="CSV, TSV or Parquet")
     add("--id", **_many("COL", "a column to copy to the output"))
     add("--out", type=Path, metavar="FILE", help="write here (default: standard output)")
+    add("--coverage", type=float, metavar="SHARE", help="add intervals or sets, such as for 0.9")
     add("--trust", **_many("TYPE", "a type in the model file that may be rebuilt, as for pb.load"))
     add("--threads", type=int, metavar="N", help="default: all cores")
     _add_reading(predict)

@@ -23,7 +23,7 @@ def run(args: Namespace) -> None:
     sheet = _read_as_in_training(model, args)
     names = sheet.names(args.id, "--id")
     ids = dict(zip(names, map(_as_written, sheet.fetch(names, as_text=names)), strict=True))
-    answers = _answers(model, _features(sheet, model.schema_, names))
+    answers = _answers(model, _features(sheet, model.schema_, names), args.coverage)
     if taken := ids.keys() & answers.keys():
         raise ValueError(f"The output has a column {taken.pop()!r} of its own; rename that --id.")
     lines = (_json_lines if args.json else csv_lines)(ids | answers)
@@ -99,7 +99,7 @@ def _read(found: Text | Cells, column: Column) -> Cells:
     return found.numbers() if column.kind == "number" else found.times()
 
 
-def _answers(model: Any, X: Frame) -> dict[str, list[Any]]:
+def _answers(model: Any, X: Frame, coverage: float | None) -> dict[str, list[Any]]:
     predictions = model.predict(X)
     answers = {"prediction": predictions.tolist()}
     if predictions.ndim == 2:
@@ -108,9 +108,22 @@ def _answers(model: Any, X: Frame) -> dict[str, list[Any]]:
         labels = [str(c).lower() if isinstance(c, bool) else c for c in model.classes_.tolist()]
         columns = model.predict_proba(X).T.tolist()
         answers |= {f"probability_{c}": column for c, column in zip(labels, columns, strict=True)}
-    elif model.link_.distribution is not None and predictions.ndim == 1:
+        if coverage is not None:
+            columns = model.predict_set(X, coverage).T.tolist()
+            answers |= {f"in_set_{c}": column for c, column in zip(labels, columns, strict=True)}
+        return answers
+    if model.link_.distribution is not None and predictions.ndim == 1:
         answers["std"] = model.predict_dist(X).std().tolist()
-    return answers
+    return answers if coverage is None else answers | _bounds(model, X, coverage)
+
+
+def _bounds(model: Any, X: Frame, coverage: float) -> dict[str, list[Any]]:
+    if not hasattr(model, "predict_interval"):
+        raise ValueError("A ranker's scores have no intervals. Leave out --coverage.")
+    bounds, sides = model.predict_interval(X, coverage), ["lower", "upper"]
+    if bounds.ndim == 3:
+        sides = [f"{side}_{i}" for i in range(bounds.shape[1]) for side in sides]
+    return dict(zip(sides, bounds.reshape(-1, len(sides)).T.tolist(), strict=True))
 
 
 def _json_lines(columns: dict[str, list[Any]]) -> Iterator[str]:

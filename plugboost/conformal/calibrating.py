@@ -81,7 +81,7 @@ def _latest(folds: Folds, held: Sequence[Scores]) -> list[Scores]:
     """Those of the splits that learned from the most rows, which in time are the last."""
     sizes = folds.team.sum(np.array([[len(part) for part in split] for split in folds.splits]))
     order = np.argsort(-sizes[:, 0], kind="stable")
-    last = order[min(np.searchsorted(np.cumsum(sizes[order, 1]), LATEST_ROWS), len(order) - 1)]
+    last = order[np.count_nonzero(np.cumsum(sizes[order[:-1], 1]) < LATEST_ROWS)]
     return [part for part, size in zip(held, sizes[:, 0], strict=True) if size >= sizes[last, 0]]
 
 

@@ -1,6 +1,6 @@
 """Intervals: a centre and a spread for each row, and the quantiles of the errors in spreads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -9,6 +9,7 @@ from plugboost.base.arrays import Matrix
 from plugboost.conformal.limits import Floor
 from plugboost.conformal.quantiles import FEWEST_ROWS, Quantiles
 from plugboost.conformal.scale import Scale, fit_scale
+from plugboost.conformal.skew import Skew
 from plugboost.links import Link
 from plugboost.table.rows import Rows
 
@@ -24,14 +25,34 @@ class Margin:
     Attributes:
         errors: Signed, and in spreads. Each tail has its own, so a skew is followed.
         slack: What is added to the model's own spreads.
-        scale: The spread, if the model has none.
+        scale: The spread, if the model has none. The `skew` goes with it.
     """
 
     errors: Quantiles
     slack: float = 0.0
     scale: Scale | None = None
+    skew: Skew | None = None
     floor: Floor | None = None
     ceiling: Floor | None = None
+
+    @classmethod
+    def fit(
+        cls, rows: Rows, levels: np.ndarray | None, centre: np.ndarray, spreads: np.ndarray | None
+    ) -> "Margin":
+        """For `rows` with one target column."""
+        y, weight = rows.targets.y, rows.targets.weigh(np.ones(len(rows)))
+        errors, slack, scale, skew = y - centre, 0.0, None, None
+        if len(y) < FEWEST_ROWS:
+            return cls(Quantiles.of(errors, weight))
+        if spreads is None:
+            scale, sizes = fit_scale(rows, levels, centre, errors)
+            skew = Skew.fit(centre, errors / sizes)
+            spreads = sizes * (np.ones((2, 1)) if skew is None else skew(centre))
+        else:
+            slack = SLACK * float(np.median(spreads) or np.abs(errors).mean()) or 1.0
+        errors /= np.where(errors > 0, spreads[1], spreads[0]) + slack
+        limits = Floor.find(y, centre, takes_zero=True), Floor.find(-y, -centre, takes_zero=False)
+        return cls(Quantiles.of(errors, weight), slack, scale, skew, *limits)
 
     def bounds(
         self, X: Matrix, centre: np.ndarray, spreads: np.ndarray | None, coverage: float
@@ -39,6 +60,7 @@ class Margin:
         self.errors.check(coverage, tails=2)
         if spreads is None:
             spreads = np.tile((self.scale or Scale())(X, centre), (2, 1))
+            spreads *= 1 if self.skew is None else self.skew(centre)
         tail, columns = (1 - coverage) / 2, []
         for side, error in (-1, self.errors.at(tail)), (1, self.errors.at(1 - tail)):
             reach = error * (spreads[int(error > 0)] + self.slack)
@@ -59,22 +81,9 @@ class Intervals:
     def fit(cls, link: Link, raw: np.ndarray, rows: Rows, levels: np.ndarray | None) -> "Intervals":
         centres, spreads = forecast(link, raw)
         columns = rows.targets.y.reshape(len(rows), -1).T
-        weight = rows.targets.weigh(np.ones(len(rows)))
-        margins = []
-        for y, centre in zip(columns, centres.T, strict=True):
-            error, slack, scale = y - centre, 0.0, None
-            if len(y) < FEWEST_ROWS:
-                margins.append(Margin(Quantiles.of(error, weight)))
-                continue
-            if spreads is None:
-                scale, sizes = fit_scale(rows, levels, centre, error)
-            else:
-                usual = np.median(spreads) or spreads.mean() or np.abs(error).mean()
-                slack = SLACK * float(usual) or 1.0
-                sizes = np.where(error > 0, spreads[1], spreads[0]) + slack
-            limits = Floor.find(y, centre, True), Floor.find(-y, -centre, False)
-            margins.append(Margin(Quantiles.of(error / sizes, weight), slack, scale, *limits))
-        return cls(margins)
+        each = [Rows(rows.X, replace(rows.targets, y=y)) for y in columns]
+        pairs = zip(each, centres.T, strict=True)
+        return cls([Margin.fit(own, levels, centre, spreads) for own, centre in pairs])
 
     def predict(self, link: Link, X: Matrix, raw: np.ndarray, coverage: float) -> np.ndarray:
         centres, spreads = forecast(link, raw)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plugboost.conformal.quantiles import FEWEST_POOLED
+from plugboost.conformal.skew import by_prediction
 
 PILE_SHARE = 0.02  # Fewer rows than this at the lowest value may be there by chance.
 MOST_BLOCKS, BLOCK_ROWS = 16, 30
@@ -31,8 +32,7 @@ class Floor:
         if not (is_pile or (values[0] == 0 and counts[0] >= FEWEST_POOLED)):
             return cls(0.0, np.zeros(0), np.zeros(0)) if takes_zero and values[0] >= 0 else None
         n_blocks = int(np.clip(len(y) // BLOCK_ROWS, 1, MOST_BLOCKS))
-        blocks = np.array_split(np.argsort(centre, kind="stable"), n_blocks)
-        centres = np.maximum.accumulate([centre[rows].mean() for rows in blocks])
+        centres, blocks = by_prediction(centre, n_blocks)
         shares = np.array([np.mean(y[rows] == values[0]) for rows in blocks])
         return cls(float(values[0]), centres, np.maximum.accumulate(shares[::-1])[::-1].copy())
 

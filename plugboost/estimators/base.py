@@ -96,6 +96,7 @@ class BaseBoosting(CallbackSupport, JobReader):
             "centring_": None,
             "metadata_": self.metadata_ if job.resumes else None,
             "_balance": None,
+            "_calibration": None,
             "baseline_hazard_": None,
             "learners_": names,
             "n_rounds_": run.first + len(run.rounds),

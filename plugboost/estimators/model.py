@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -26,6 +27,9 @@ from plugboost.table.rows import Input
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
 from plugboost.table.targets import read_offset
+
+if TYPE_CHECKING:
+    from plugboost.conformal import Calibration
 
 
 class Model(Translating, BaseEstimator):
@@ -68,6 +72,7 @@ class Model(Translating, BaseEstimator):
     monotone_: np.ndarray
     n_jobs: int | None
     _defaults: dict[str, Any]
+    _calibration: "Calibration | None" = None  # For intervals or sets.
 
     def component(self, name: str) -> Any:
         """The parameter `name`, or the default that None stands for."""
@@ -202,7 +207,10 @@ class Model(Translating, BaseEstimator):
             )
         raw = self.ensemble_.scores(rows, self.link_, self.n_jobs)
         if metric is not None:
-            return read_metric(metric, loss, rows.targets, classes).score(rows.targets, raw)
+            calibration = self._calibration
+            intervals = partial(calibration.predict, self.link_, rows.X) if calibration else None
+            scorer = read_metric(metric, loss, rows.targets, classes, intervals)
+            return scorer.score(rows.targets, raw)
         return Objective(loss).mean(rows.targets, raw, Team(1))
 
     def explain(self, X: Any, background: Any = None, random_state: int = 0) -> Any:

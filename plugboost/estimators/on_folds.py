@@ -59,6 +59,7 @@ class OnFolds(BaseBoosting):
 
     cv: Any
     time_limit: float | None
+    _calibrates = True  # Not so the model that serves a calibration as its scale.
 
     def _train_on(
         self, job: Job, read: Rows, folds: Folds, recipes: Sequence[Recipe], report: Report
@@ -86,7 +87,7 @@ class OnFolds(BaseBoosting):
             raise
         with self._keeping(lambda: fitted):
             fitted = done[0].fitted | {"_oof": None}
-            fitted = self._stacked(job, read, done, weights, folds.named)
+            fitted = self._stacked(job, read, done, weights, folds)
 
     def _boost_each(
         self, job: Job, folds: Folds, recipes: Sequence[Recipe], report: Report, done: list[Boosted]
@@ -203,9 +204,9 @@ class OnFolds(BaseBoosting):
         read: Rows,
         done: Sequence[Boosted],
         weights: np.ndarray | None,
-        named: np.ndarray | None = None,
+        folds: Folds | None = None,
     ) -> Fitted:
-        """The fitted attributes. Given the `named` rows, with what only those can tell."""
+        """The fitted attributes. Given the `folds`, with what only their rows can tell."""
         if weights is None:
             weights = stack.choose_weights([each.held for each in done])
         fitted, held = done[0].fitted, done[0].held
@@ -213,9 +214,14 @@ class OnFolds(BaseBoosting):
             kept, weights = list(compress(done, weights)), weights[weights > 0]
             held = stack.blend([each.held for each in kept], weights)
             fitted = kept[0].fitted | _attributes(job, [e.layer for e in kept], weights, held)
-        if named is not None:
+        if folds is not None:
             fitted = fitted | {"ensemble_": fitted["ensemble_"].rounded()}
-            fitted = self._finished(_on_rows(job, named), held[0].objective, fitted)
+            fitted = self._finished(_on_rows(job, folds.named), held[0].objective, fitted)
+            if self._calibrates:
+                from plugboost import conformal
+
+                shift = fitted["_balance"]
+                fitted["_calibration"] = conformal.on_folds(self, job, folds, held, shift)
         if not job.team.is_local:
             return fitted
         oof = by_given_row(held, job.splitting.n_given, job.rows, read)

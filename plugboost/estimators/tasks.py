@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,28 @@ from plugboost.table.targets import has_events
 Init = TypeVar("Init", bound=Callable[..., None])
 
 
-class Regression(RegressorMixin, Model):
+class Calibrating(Model):
+    def calibrate(self, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Self:
+        """Prepare ``predict_interval`` or ``predict_set`` on rows that the model has not seen.
+
+        Predictions do not change. It replaces an earlier calibration, and the next fit drops it.
+        """
+        from plugboost import conformal
+
+        self._calibration = conformal.on_rows(self, X, y, sample_weight)
+        return self
+
+
+class Regression(RegressorMixin, Calibrating):
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """Bounds that hold this share of targets: ``(rows, 2)``, or ``(rows, targets, 2)``.
+
+        A model needs `calibrate` first, unless it is a CV estimator.
+        """
+        from plugboost import conformal
+
+        return conformal.predict(self, "predict_interval", X, coverage)
+
     def predict_dist(self, X: Any) -> Any:
         """A frozen scipy distribution with parameters for each row, if the loss fits one."""
         self.check_fitted()
@@ -105,7 +126,7 @@ def extends(parent: Callable[..., None]) -> Callable[[Init], Init]:
     return decorate
 
 
-class Classification(ClassifierMixin, Model):
+class Classification(ClassifierMixin, Calibrating):
     classes_: np.ndarray
     class_weight: Any
 
@@ -145,6 +166,15 @@ class Classification(ClassifierMixin, Model):
     def predict_proba(self, X: Any) -> Any:
         """Probabilities, with a column for each of ``classes_``."""
         return self._answer("predict_proba", X)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """A mask of shape ``(rows, classes)`` that holds the true class in this share of rows.
+
+        A model needs `calibrate` first, unless it is a CV estimator.
+        """
+        from plugboost import conformal
+
+        return conformal.predict(self, "predict_set", X, coverage)
 
     def decision_function(self, X: Any) -> Any:
         """A score for each class, or one for two. Under the sigmoid or softmax, `predict_raw`."""

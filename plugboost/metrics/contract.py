@@ -18,11 +18,14 @@ class Metric(Component):
             ``"risk"``, which is higher for an earlier event, whatever the model predicts. With
             ``"rates"`` it gets predictions, but under a log link they and ``y`` are divided by the
             exposure, which is the offset's exponential, and the weights are multiplied by it.
+            With ``"interval"`` it gets what ``predict_interval`` or ``predict_set`` gives.
+        coverage: What such an interval is asked for.
         task: ``"classification"`` or ``"regression"``, if it suits only that.
     """
 
     higher_is_better = False
     needs = "predictions"
+    coverage = 0.9
     task: str | None = None
 
     def value(self, y: np.ndarray, pred: Any, *args: Any, **columns: Any) -> float:

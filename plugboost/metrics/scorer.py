@@ -24,7 +24,7 @@ from plugboost.objective.signature import Caller, optional_names
 from plugboost.table.schema import as_list
 from plugboost.table.targets import Targets, first_finite
 
-NEEDS = ("predictions", "labels", "raw", "distribution", "risk", "rates")
+NEEDS = ("predictions", "labels", "raw", "distribution", "risk", "rates", "interval")
 # What a function may want for its two arguments in a classifier, in the order that they are tried.
 _CLASSIFIER_INPUTS = [
     ("positions", "predictions"),
@@ -69,9 +69,16 @@ def read_metrics(
 
 
 def read_metric(
-    spec: Any, loss: ResolvedLoss, targets: Targets, classes: np.ndarray | None
+    spec: Any,
+    loss: ResolvedLoss,
+    targets: Targets,
+    classes: np.ndarray | None,
+    intervals: Callable[[np.ndarray, float], np.ndarray] | None = None,
 ) -> Scorer:
-    """A scorer from a metric, a loss or a function, for a model with this `loss`."""
+    """A scorer from a metric, a loss or a function, for a model with this `loss`.
+
+    A calibrated model gives its `intervals`, as a function of raw scores and a coverage.
+    """
     kind = metric_kind(spec)
     metric, name = registry.resolve(kind, spec), registry.label(kind, spec)
     if isinstance(metric, Loss | Function) or hasattr(metric, "gradient"):
@@ -89,10 +96,14 @@ def read_metric(
             f"The metric {name} needs a distribution, which {loss.name} does not give."
         )
     call = Caller(metric.value, targets, f"The metric {name}", weighs=True)
+    if metric.needs == "interval":
+        intervals = intervals or _own_intervals(loss, name)
 
     is_reversed = metric.needs == "risk" and predicts_time(loss, targets)
 
     def score(targets: Targets, raw: np.ndarray) -> float:
+        if intervals and metric.needs == "interval":
+            return _one_number(name, call(targets.y, intervals(raw, metric.coverage), targets))
         if metric.needs == "rates":
             targets, raw = _per_exposure(loss.link, targets, raw)
         pred = _answer(metric.needs, loss, raw)
@@ -107,6 +118,19 @@ def _per_exposure(link: Link, targets: Targets, raw: np.ndarray) -> tuple[Target
         return targets, raw
     rates = replace(targets, y=y, weight=targets.weigh(exposure), offset=None)
     return rates, link.add_offset(raw.copy(), -targets.offset)
+
+
+def _own_intervals(loss: ResolvedLoss, name: str) -> Callable[[np.ndarray, float], np.ndarray]:
+    """Those of a model without a calibration: its outermost quantiles, or its distribution's."""
+    link = loss.link
+    if link.orders_outputs:
+        return lambda raw, _: link.predictions(raw)[:, [0, -1]]
+    if link.distribution is not None:
+        return lambda raw, coverage: np.column_stack(link.distribution(raw).interval(coverage))
+    raise ValueError(
+        f"The metric {name} needs intervals, which {loss.name} does not give. Use evaluate on a "
+        "CV estimator or after calibrate(X, y); or fit several quantiles, or a distribution."
+    )
 
 
 def _one_number(name: str, answer: object) -> float:

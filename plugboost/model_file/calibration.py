@@ -12,6 +12,7 @@ from plugboost.conformal.limits import Floor
 from plugboost.conformal.quantiles import FEWEST_ROWS, Quantiles
 from plugboost.conformal.scale import Scale
 from plugboost.conformal.sets import Sets
+from plugboost.conformal.skew import Skew
 from plugboost.ensemble import Ensemble
 from plugboost.model_file.links import MissingLink
 from plugboost.model_file.record import Record
@@ -54,10 +55,13 @@ def _read_margin(record: Record, read_trees: Callable[[Record, int], Ensemble]) 
         trees = read_trees(own.record("trees"), 0) if own.has("trees") else None
         scale = Scale(_number(own, "power"), _number(own, "least"), trees)
         record.check(0 <= scale.power <= 1 and scale.least > 0, "the scale is out of range")
+    skew = _read_skew(record.record("skew")) if record.has("skew") else None
     slack = _number(record, "slack")
     record.check(slack >= 0, "the calibration's slack is negative")
-    limits = (_read_floor(record.record(s)) if record.has(s) else None for s in ("floor", "ceiling"))
-    return Margin(_read_quantiles(record.record("errors")), slack, scale, *limits)
+    limits = (
+        _read_floor(record.record(s)) if record.has(s) else None for s in ("floor", "ceiling")
+    )
+    return Margin(_read_quantiles(record.record("errors")), slack, scale, skew, *limits)
 
 
 def _read_quantiles(record: Record) -> Quantiles:
@@ -67,6 +71,13 @@ def _read_quantiles(record: Record) -> Quantiles:
     rises = (np.diff([0, *levels, 1]) > 0).all() and (np.diff(values) >= 0).all()
     record.check(rises, "the calibration's quantiles do not rise")
     return Quantiles(n_rows, levels, values)
+
+
+def _read_skew(record: Record) -> Skew:
+    centres = record.array("centres", np.float64, (None,))
+    factors = record.array("factors", np.float64, (2, len(centres)))
+    record.check(len(centres) and (factors > 0).all(), "the skew has no factors above zero")
+    return Skew(centres, factors)
 
 
 def _read_floor(record: Record) -> Floor:

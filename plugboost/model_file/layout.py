@@ -11,6 +11,7 @@ from plugboost import cv, estimators
 from plugboost.base.component import keywords
 from plugboost.ensemble import Ensemble, TableTerm, Term
 from plugboost.learners.step import Shared
+from plugboost.model_file.calibration import read_calibration, write_calibration
 from plugboost.model_file.links import MissingLink, link_text, read_layout, read_link, write_layout
 from plugboost.model_file.parameters import NotSaved, as_text, read_parameter, write_parameter
 from plugboost.model_file.record import Record
@@ -41,7 +42,8 @@ def describe(model: Any) -> dict[str, Any]:
     kinds = [kind for kind, cls in ESTIMATORS.items() if isinstance(model, cls)]
     if not kinds:
         raise TypeError(f"Cannot save a {type(model).__name__}: it is no plugboost estimator.")
-    schema, needed = model.schema_, needed_levels(model.schema_, model.ensemble_)
+    schema, calibration = model.schema_, model._calibration
+    needed = needed_levels(schema, model.ensemble_, calibration.columns if calibration else ())
     return {
         "estimator": kinds[0],
         "parameters": {k: write_parameter(v) for k, v in model.get_params(deep=False).items()},
@@ -65,6 +67,7 @@ def describe(model: Any) -> dict[str, Any]:
         "classes": _write_labels(model.classes_) if is_classifier(model) else None,
         "ensemble": _write_ensemble(model.ensemble_),
         "background": model.background_,
+        "calibration": write_calibration(calibration, _write_ensemble),
         "learners": model.learners_,
         "n_rounds": model.n_rounds_,
         "n_folds": getattr(model, "n_folds_", None),
@@ -107,6 +110,8 @@ def rebuild(reader: Reader) -> Any:
         shape = (None, record.n_columns)
         model.background_ = record.array("background", np.float64, shape, finite=False)
         record.check(0 < len(model.background_) <= 1024, "the background has no rows, or too many")
+    if record.has("calibration"):
+        model._calibration = read_calibration(record.record("calibration"), model, _read_ensemble)
 
     _read_training(model, record)
     if model.init_estimator == NotSaved(FrozenEstimator.__name__):  # Its model is in the step.

@@ -62,7 +62,7 @@ class _MetricProbe:
             best = 6 * one_hot(case.y, case.n_classes).reshape(len(case.y), -1) - 3
         elif case.y.ndim == 2:
             link, best = "log", -np.log(case.y[:, :1])
-        elif getattr(metric, "needs", None) == "distribution":
+        elif getattr(metric, "needs", None) in ("distribution", "interval"):
             link, best = "normal", np.c_[case.y, np.full(len(case.y), -1.0)]
         any_loss = from_function(
             lambda y, raw: np.zeros(len(y)), link=link, n_outputs=best.shape[1]

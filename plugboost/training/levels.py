@@ -1,5 +1,6 @@
 """The category levels that predictions depend on. A file or graph spells out no others."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,9 +36,14 @@ def placeholder(code: int) -> str:
     return f"<left out: level {code}>"
 
 
-def needed_levels(schema: Schema, ensemble: Ensemble) -> list[list[str | None]]:
-    """Each column's levels, with None for those left out: all steps take these for missing."""
-    is_read = {f: np.zeros(n, bool) for f, n in enumerate(schema.levels.tolist()) if n}
+def needed_levels(
+    schema: Schema, ensemble: Ensemble, whole: Container[int] = ()
+) -> list[list[str | None]]:
+    """Each column's levels, with None for those left out: all steps take these for missing.
+
+    The features in `whole` keep all of theirs.
+    """
+    is_read = {f: np.full(n, f in whole) for f, n in enumerate(schema.levels.tolist()) if n}
     for view, steps in ensemble.packed if is_read else ():
         for step in steps:
             _mark(is_read, view, step)

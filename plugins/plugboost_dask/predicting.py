@@ -32,4 +32,5 @@ def _answer(X: Any, model: Any, method: str) -> Any:
         return answer
     if answer.ndim == 1:
         return pd.Series(answer, X.index, name="prediction")
-    return pd.DataFrame(answer, X.index, model.classes_ if method == "predict_proba" else None)
+    is_by_class = method in ("predict_proba", "predict_set")
+    return pd.DataFrame(answer, X.index, model.classes_ if is_by_class else None)

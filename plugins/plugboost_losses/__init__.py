@@ -7,6 +7,7 @@ from plugboost_losses.counts import Gamma, Poisson, Tweedie
 from plugboost_losses.crps import CRPS
 from plugboost_losses.distributions import LogNormal, NegativeBinomial, Normal, StudentT
 from plugboost_losses.focal import Focal
+from plugboost_losses.intervals import Coverage, IntervalScore
 from plugboost_losses.metrics import (
     AUC,
     F1,
@@ -75,6 +76,8 @@ def plugboost_metrics() -> dict[str, type]:
         "gini": Gini,
         "brier": Brier,
         "crps": CRPS,
+        "coverage": Coverage,
+        "interval_score": IntervalScore,
         "c_index": Concordance,
         "ndcg": NDCG,
     }
