@@ -27,6 +27,7 @@ nav:
       - losses.md
       - costs.md
       - catalogue.md
+      - intervals.md
       - mixing.md
       - wrappers.md
       - comparing.md

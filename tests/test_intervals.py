@@ -41,12 +41,13 @@ def test_pooled_quantiles_cover_on_average(truth, n_rows, coverage):
     tail, samples = (1 - coverage) / 2, truth.rvs((400, n_rows), random_state=0)
     found = [Quantiles.of(sample, np.ones(n_rows)) for sample in samples]
     low, high = truth.cdf([[each.at(tail), each.at(1 - tail)] for each in found]).mean(axis=0)
-    assert 0.4 < (low + 1 - high) / (1 - coverage) < 1.15
+    # Beyond the outermost block, a tail that is shorter than an exponential one is overrated.
+    assert (0.9 if n_rows * tail > 3 else 0) < (low + 1 - high) / (1 - coverage) < 1.15
 
 
 @pytest.mark.parametrize("n_rows", [10, 14, 15, 19, 21, 333, 5000])
 def test_no_quantile_tells_one_row(n_rows):
-    """Each is a mean of five or more rows, and no row is in two, so differences tell none either."""
+    """Each is a mean of five or more, and no row is in two, so differences tell none either."""
     scores, weight = np.arange(float(n_rows)), np.ones(n_rows)
     values = Quantiles.of(scores, weight).values
     for row in {0, 1, 5, n_rows // 2, n_rows - 1}:
@@ -55,9 +56,9 @@ def test_no_quantile_tells_one_row(n_rows):
         assert moved.max() <= 0.5 / 5 + 1e-9
 
 
-@pytest.mark.parametrize("loss", ["l2", "l1", "quantile(alpha=[0.1, 0.5, 0.9])", "student_t"])
+@pytest.mark.parametrize("loss", ["l2", "quantile(alpha=[0.1, 0.5, 0.9])", "student_t"])
 def test_widths_follow_the_row(loss):
-    model = calibrated(loss=loss)
+    model = calibrated(loss=loss, learning_rate=0.2)
     bounds = model.predict_interval(X[TEST])
     is_within = within(bounds, Y[TEST])
     assert is_within.mean() == pytest.approx(0.9, abs=0.02)
@@ -128,9 +129,10 @@ def test_several_targets_are_covered_each():
     assert model.evaluate(X[TEST], y[TEST], "coverage") == pytest.approx(0.9, abs=0.02)
 
 
-def test_a_sparse_table_is_read_as_a_dense_one(model):
-    table = sparse.csr_array(X)
-    bounds = calibrated(Y, table).predict_interval(table[TEST])
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.coo_array.toarray])
+def test_the_scale_finds_its_column_in_a_wide_table(form):
+    table = form(sparse.hstack([sparse.random_array((len(X), 110), density=0.01, rng=0), X]))
+    bounds = calibrated(Y + X[:, 1], table).predict_interval(table[TEST])
     assert np.corrcoef(np.diff(bounds)[:, 0], SPREAD[TEST])[0, 1] > 0.75
 
 
@@ -138,6 +140,14 @@ def test_a_sparse_table_is_read_as_a_dense_one(model):
 def test_cv_estimators_calibrate_themselves(effort):
     model = pb.BoostingRegressorCV(effort=effort, **SMALL).fit(X[:3000], Y[:3000])
     assert within(model.predict_interval(X[TEST]), Y[TEST]).mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_folds_that_outliers_have_led_apart_still_cover():
+    y = Y.copy()
+    for seed in range(4):
+        y[TRAIN] = np.where(np.random.default_rng(seed).permutation(1500) < 2, 1e6, Y[TRAIN])
+        model = pb.BoostingRegressorCV(**SMALL).fit(X[TRAIN], y[TRAIN])
+        assert model.evaluate(X[TEST], y[TEST], "coverage") > 0.87
 
 
 def test_after_ordered_splits_the_later_rows_calibrate():

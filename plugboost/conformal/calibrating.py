@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from plugboost.base.checks import check_number
 from plugboost.conformal.intervals import Intervals, forecast
+from plugboost.conformal.scale import N_FOLDS
 from plugboost.conformal.sets import Sets
 from plugboost.estimators.job import Job
 from plugboost.estimators.model import Model, executor_for
@@ -72,9 +73,14 @@ def on_folds(
         return Sets.fit(link, raw, targets)
     if _obstacle(link, raw, targets):
         return None
-    if team.is_local:
-        return Intervals.fit(link, raw, Rows(rows.X[known], targets), job.plan.schema.levels)
-    return Intervals.fit(link, raw, Rows(raw[:, :0], targets), None)
+    if not team.is_local:
+        return Intervals.fit(link, raw, Rows(raw[:, :0], targets), None)
+    if len(held) >= N_FOLDS:  # Or a scale could learn which fold's model made a prediction.
+        fold = np.zeros(job.splitting.n_given, np.intp)
+        for position, part in enumerate(held):
+            fold[np.asarray(part.targets.index)] = position
+        targets = replace(targets, group=fold[np.asarray(targets.index)])
+    return Intervals.fit(link, raw, Rows(rows.X[known], targets), job.plan.schema.levels)
 
 
 def _latest(folds: Folds, held: Sequence[Scores]) -> list[Scores]:

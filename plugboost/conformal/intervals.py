@@ -15,7 +15,7 @@ from plugboost.table.rows import Rows
 
 OUTER = 0.05  # A distribution's spreads reach to this quantile and its opposite.
 SLACK = 0.1  # Of the median spread: added to all, since quantiles may meet.
-ROUNDING = 1e-12  # Relative. Bounds give way by this, to hold a target that ties with them.
+ROUNDING = 1e-12  # Of its reach. A bound gives way by this, to hold a target that ties with it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,8 @@ class Margin:
         tail, columns = (1 - coverage) / 2, []
         for side, error in (-1, self.errors.at(tail)), (1, self.errors.at(1 - tail)):
             reach = error * (spreads[int(error > 0)] + self.slack)
-            columns.append(centre + reach + side * ROUNDING * (np.abs(centre) + np.abs(reach)))
+            give = ROUNDING * np.abs(reach) + 2 * np.spacing(np.abs(centre))
+            columns.append(centre + reach + side * give)
         bounds = np.column_stack(columns)
         if self.ceiling is not None:
             bounds = 0.0 - self.ceiling.apply(-bounds[:, ::-1], -centre, tail)[:, ::-1]

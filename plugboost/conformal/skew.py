@@ -23,12 +23,13 @@ class Skew:
 
     @classmethod
     def fit(cls, centre: np.ndarray, errors: np.ndarray) -> "Skew | None":
-        n_blocks = min(len(centre) // BLOCK_ROWS, MOST_BLOCKS)
-        whole = _tails(errors)[:, None] if n_blocks > 1 else 0
-        if not np.all(whole > 0):  # Or nearly all errors have one sign, and there are no two tails.
+        if (n_blocks := min(len(centre) // BLOCK_ROWS, MOST_BLOCKS)) < 2:
             return None
         centres, blocks = by_prediction(centre, n_blocks)
-        factors = np.column_stack([_tails(errors[rows]) for rows in blocks]) / whole
+        tails = np.column_stack([_tails(errors[rows]) for rows in blocks])
+        if (tails <= 0).any():  # A block's errors have one sign, so it has no two tails.
+            return None
+        factors = tails / tails.mean(axis=1, keepdims=True)
         return cls(centres, factors.clip(1 / LARGEST_FACTOR, LARGEST_FACTOR))
 
     def __call__(self, centre: np.ndarray) -> np.ndarray:

@@ -169,10 +169,9 @@ def mix_under(interactions: object, free: dict[int, str], rows: Rows) -> dict[in
     return mix | {i: f"plugboost:{spec}" for i, spec in CYCLIC.items() if is_cyclic}
 
 
-def scale_learner(columns: list[int], n_rows: int) -> str:
+def scale_learner(n_rows: int) -> str:
     """For the size of a model's errors, which is far noisier than its target."""
-    size = f"max_leaves=6, min_samples_leaf={max(n_rows // 50, 15)}"
-    return f"plugboost:tree({size}, l2=10, columns={columns})"
+    return f"plugboost:tree(max_leaves=6, min_samples_leaf={max(n_rows // 50, 15)}, l2=10)"
 
 
 SCALE_LOSS = "plugboost:gamma"

@@ -50,10 +50,12 @@ def _read_margin(record: Record, read_trees: Callable[[Record, int], Ensemble]) 
     scale = None
     if record.has("scale"):
         # The trees take categories for numbers, and read the prediction after the features.
-        levels = np.zeros(record.n_columns + 1, np.intp)
+        features = tuple(record.record("scale").list_of("features", int))
+        record.check(all(0 <= each < record.n_columns for each in features), "no such feature")
+        levels = np.zeros(len(features) + 1, np.intp)
         own = replace(record.record("scale"), levels=levels, n_outputs=1)
         trees = read_trees(own.record("trees"), 0) if own.has("trees") else None
-        scale = Scale(_number(own, "power"), _number(own, "least"), trees)
+        scale = Scale(_number(own, "power"), _number(own, "least"), trees, features)
         record.check(0 <= scale.power <= 1 and scale.least > 0, "the scale is out of range")
     skew = _read_skew(record.record("skew")) if record.has("skew") else None
     slack = _number(record, "slack")
