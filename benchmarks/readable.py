@@ -2,8 +2,8 @@
 
     python benchmarks/readable.py --data FOLDER --cache FILE --ebm SET [SET ...]
 
-The folder is that of ``arena.py``. Errors are compared with those published for the default EBM,
-which has three pairs for each column, and so has plugboost here. On the sets after ``--ebm``, the
+The folder is that of ``arena.py``. Errors are compared with those published for the default EBM.
+Here plugboost has three pairs for each column. On the sets after ``--ebm``, the
 package ``interpret-core`` is run too, for its time. Both use one thread.
 """
 

@@ -144,6 +144,7 @@ def _read_training(model: Any, record: Record) -> None:
         fits = type(name) is str and type(curve) is list and {*map(type, curve)} <= kinds
         record.check(fits and 0 < len(curve) == len(history["round"]), "a curve is malformed")
     model.monotone_ = record.array("monotone", np.int8, (record.n_columns,))
+    model.groups_ = model.centring_ = None
     if record.has("groups"):
         model.groups_ = groups = [tuple(group) for group in record.list_of("groups", list)]
         features = range(record.n_columns)
