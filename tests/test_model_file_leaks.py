@@ -109,8 +109,8 @@ def test_all_folds_landmarks_cannot_be_solved_for_rows_with_their_groups_known(k
         inputs, _ = inputs_of(rows, evidence)
         return inputs, np.nan_to_num(inputs.knots)[:, None] * (inputs.source[:, None] == range(6))
 
-    inputs_of = kernel._inputs
-    monkeypatch.setattr(kernel, "_inputs", unbent)
+    inputs_of = kernel.coordinates_for
+    monkeypatch.setattr(kernel, "coordinates_for", unbent)
     monkeypatch.setattr(placing, "make_up", make_up)
     cv_of_kernels(X)
     equations, sides = [], []

@@ -260,15 +260,17 @@ def test_a_learner_can_penalise_its_running_sum_also_across_a_warm_start(outputs
 
 @pytest.mark.parametrize("cls", [pb.BoostingRegressor, pb.BoostingRegressorCV])
 def test_a_learner_hears_of_exactly_the_steps_that_are_kept(cls):
-    heard = []
+    heard, prepared = [], []
 
     class Listening(PenalisedProposer):
         def accepted(self, proposal):
-            heard.append((proposal.step, proposal.scale))
+            if self in prepared[:2]:  # Later ones only replay the rounds, for oof_prediction_.
+                heard.append((proposal.step, proposal.scale))
 
     class Listener(pb.Learner):
         def prepare(self, data):
-            return Listening(data.X, 1.0, 1)
+            prepared.append(Listening(data.X, 1.0, 1))
+            return prepared[-1]
 
     params = {"refit": False} if cls is pb.BoostingRegressor else {"cv": 2}
     model = cls(base_estimator=["stump", Listener()], n_estimators=25, random_state=0, **params)
