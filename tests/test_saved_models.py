@@ -33,6 +33,8 @@ def test_predictions_are_the_stored_ones(name):
         assert model.predict(rows).tolist() == expected["predict"]
     else:
         np.testing.assert_allclose(model.predict(rows), expected["predict"], 1e-10, 1e-12)
+    if "interval" in expected:
+        np.testing.assert_allclose(model.predict_interval(rows, 0.8), expected["interval"], 1e-9)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -44,6 +44,9 @@ MODELS = {
     "3-combinations": ("combined(n_combined=4)", {"loss": "normal"}),
     "3-symmetric": ("symmetric(depth=3)", {"cls": pb.BoostingClassifier}),
     "3-network": ("network(width=4)", {"cls": pb.BoostingClassifier, "n_estimators": 2}),
+    "3-pairs": (None, {"interactions": [["a", "b"]]}),
+    "3-rounded": ("tree", {"loss": lambda y, raw: abs(y - raw) + 3 * (raw < y)}),
+    "3-calibrated": ("tree", {"cls": pb.BoostingRegressorCV, "cv": 2}),
     "3-packed": (MIX, {"cls": pb.BoostingClassifierCV, "cv": 2, "n_estimators": 5}),
 }
 
@@ -83,6 +86,8 @@ def main():
             "raw": model.predict_raw(rows).tolist(),
             "predict": model.predict(rows).tolist(),
         }
+        if "calibrated" in name:
+            expected["interval"] = model.predict_interval(rows, 0.8).tolist()
         (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n")
         with mock.patch.object(packing, "MIN_BYTES", 0 if "packed" in name else 2**60):
             model.save(FOLDER / f"{name}.plugboost")
