@@ -214,6 +214,8 @@ class OnFolds(BaseBoosting):
             kept, weights = list(compress(done, weights)), weights[weights > 0]
             held = stack.blend([each.held for each in kept], weights)
             fitted = kept[0].fitted | _attributes(job, [e.layer for e in kept], weights, held)
+            if len(held) > 1 and _is_flattered(job):
+                held = stack.blend_apart([each.held for each in done])
         if folds is not None:
             fitted = fitted | {"ensemble_": fitted["ensemble_"].rounded()}
             fitted = self._finished(_on_rows(job, folds.named), held[0].objective, fitted)

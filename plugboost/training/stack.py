@@ -43,6 +43,15 @@ def choose_weights(held: Sequence[Sequence[Scores]]) -> np.ndarray:
     return weights
 
 
+def blend_apart(held: Sequence[Sequence[Scores]]) -> list[Scores]:
+    """As `blend`, but each fold under the weights that the other folds would choose."""
+    blended = []
+    for fold in range(len(held[0])):
+        weights = choose_weights([[*own[:fold], *own[fold + 1 :]] for own in held])
+        blended += blend([own[fold : fold + 1] for own in held], weights)
+    return blended
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     """One model of a stack.
