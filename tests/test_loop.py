@@ -82,4 +82,4 @@ def test_the_small_core_is_as_small_as_the_manual_says():
     n_lines = sum(
         len((ROOT / "plugboost" / name).read_text("utf-8").splitlines()) for name in names
     )
-    assert "about 1,500 lines" in section and n_lines == pytest.approx(1500, rel=0.1)
+    assert "about 1,750 lines" in section and n_lines == pytest.approx(1750, rel=0.1)
