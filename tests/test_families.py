@@ -287,6 +287,7 @@ def test_locations_and_quantiles_are_monotone(loss, learner, searcher, monotone)
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (600, 2))
     y = np.exp(X[:, 0] + np.sin(9 * X[:, 0]) / 2 + (1.1 - X[:, 0]) * rng.normal(size=600))
+    y = np.log(y) if loss == "normal" else y
     learner = "xgboost" if len(monotone) == 2 and isinstance(learner, list) else learner
     model = pb.BoostingRegressor(
         loss, learner, n_estimators=12, monotone=monotone, selection="cycle"

@@ -52,7 +52,7 @@ def on_rows(model: Model, X: Any, y: ArrayLike, sample_weight: ArrayLike | None)
 
 
 def on_folds(
-    model: Any, job: Job, folds: Folds, held: Sequence[Scores], shift: np.ndarray | None
+    job: Job, folds: Folds, held: Sequence[Scores], shift: np.ndarray | None
 ) -> Calibration | None:
     """From the folds' `held` scores, plus the fit's last `shift`; None if y allows no intervals."""
     team, link, rows = job.team, job.plan.loss.link, job.rows
@@ -62,9 +62,9 @@ def on_folds(
     known = np.flatnonzero(~np.isnan(raw).any(axis=1))
     known = np.sort(np.random.default_rng(0).permutation(known)[: MOST_ROWS // team.size])
     raw, targets = raw[known] + (0 if shift is None else shift), rows.targets[known]
-    if model.class_weight is not None and job.classes is not None:  # New rows come unweighted.
-        by_class = model.row_weights(job.classes[rows.targets.strata])[known]
-        targets = replace(targets, weight=targets.weigh(1 / by_class))
+    if job.class_weights and job.classes is not None:  # New rows come unweighted.
+        by_class = np.array([job.class_weights.get(label, 1.0) for label in job.classes])
+        targets = replace(targets, weight=targets.weigh(1 / by_class[targets.strata]))
     if not team.is_local:  # The features stay on the workers.
         share = len(rows) / max(len(known), 1)
         own = Targets(targets.y, range(len(known)), targets.weigh(np.full(len(known), share)))

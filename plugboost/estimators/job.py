@@ -48,6 +48,7 @@ class Job:
     Attributes:
         rows: The rows of positive weight, with each group's together.
         resumes: Whether to continue the fitted model.
+        class_weights: Those that the rows' weights include.
     """
 
     plan: Plan
@@ -58,6 +59,7 @@ class Job:
     watch: Watch
     team: Team
     resumes: bool
+    class_weights: ClassWeights
     progress: Progress = field(default_factory=Progress)
 
     def started_selector(self) -> Selector:
@@ -125,7 +127,7 @@ class JobReader(Model):
         # With one learner there is nothing to choose, and so no need to hold rows out.
         selector = selector if len(plan.members) > 1 else Cycle()
         splitting = Splitting(X, given.n_given, rows, classes, plan.seed, team)
-        return Job(plan, rows, splitting, classes, selector, watch, team, resumes)
+        return Job(plan, rows, splitting, classes, selector, watch, team, resumes, class_weights)
 
     def _measures(
         self, targets: Targets, classes: np.ndarray | None, team: Team

@@ -223,7 +223,7 @@ class OnFolds(BaseBoosting):
                 from plugboost import conformal
 
                 shift = fitted["_balance"]
-                fitted["_calibration"] = conformal.on_folds(self, job, folds, held, shift)
+                fitted["_calibration"] = conformal.on_folds(job, folds, held, shift)
         if not job.team.is_local:
             return fitted
         oof = by_given_row(held, job.splitting.n_given, job.rows, read)

@@ -68,15 +68,15 @@ class Watchdog:
     def check_end(self, raw: np.ndarray, first: float, last: float) -> None:
         """Warn of steps that have gained nothing, given both ends of the training curve."""
         objective, targets, team = self.objective, self.targets, self.team
-        if last < first:
+        rough, start = objective.calibration.roughness, objective.calibration.start
+        # A rough loss's start is only near its best constant, so steps may move all rows alike.
+        is_flat = bool(rough) and _is_constant(raw - at_constant(objective, targets, start), team)
+        if last < first and not is_flat:
             return
         before, after = self._against_constant(raw)
-        if after < before or _is_constant(targets.y, team):  # That leaves nothing to gain.
+        if (after < before and not is_flat) or _is_constant(targets.y, team):  # Nothing to gain.
             return
-        rough = objective.calibration.roughness
-        constant = at_constant(objective, targets, objective.calibration.start)
-        has_risen = not math.isclose(after, before, rel_tol=1e-6)
-        has_risen = has_risen and not (rough and _is_constant(raw - constant, team))
+        has_risen = not (is_flat or math.isclose(after, before, rel_tol=1e-6))
         if has_risen and rough is not None:
             cause = (
                 "Steps keep a margin from its kinks and jumps, which here costs more than the "

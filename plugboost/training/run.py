@@ -144,7 +144,8 @@ class Run:
 
     def curves(self) -> Curves:
         """A copy of the history, in whole entries even if Ctrl-C came in the middle of one."""
-        self._history.train.catch_up()
+        if self.team.is_local:  # A cluster's curve does not lag, and its workers may have stopped.
+            self._history.train.catch_up()
         return {key: curve[: len(self._rounds) + 1] for key, curve in self._history.curves.items()}
 
     def model(self) -> Ensemble:
