@@ -37,11 +37,15 @@ PEERS = {
 N_DRAWS = 500
 
 
-def measure(table, task, effort, threads):
-    is_test = table["fold"] == 0
-    X, y = table.drop(columns=["target", "fold"]), table["target"]
+def untuned(task, **params):
     kind = pb.BoostingRegressorCV if task == "regression" else pb.BoostingClassifierCV
-    model = kind(effort=effort, random_state=0, n_jobs=threads)
+    return kind(random_state=0, **params)
+
+
+def measure(model, table, task, fold=0):
+    """The error on the rows of this fold, and the CPU seconds of a fit on the others."""
+    is_test = table["fold"] == fold
+    X, y = table.drop(columns=["target", "fold"]), table["target"]
     began = time.process_time()
     model.fit(X[~is_test], y[~is_test])
     seconds = time.process_time() - began
@@ -68,7 +72,7 @@ def collect(args):
                 table, task = pd.read_parquet(args.data / f"{name}.parquet"), index[name]["task"]
                 if not is_warm:
                     is_warm = load_kernels(args.efforts[-1])
-                result = measure(table, task, effort, args.threads)
+                result = measure(untuned(task, effort=effort, n_jobs=args.threads), table, task)
                 known[key] = {"dataset": name, "method": key[1], **result}
                 if args.cache:
                     with args.cache.open("a") as file:

@@ -9,43 +9,23 @@ package ``interpret-core`` is run too, for its time. Both use one thread.
 
 import argparse
 import json
-import time
 import warnings
 from pathlib import Path
 
 import pandas as pd
+from arena import measure, untuned
 from scipy.stats import gmean
-from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
-
-import plugboost as pb
 
 PAIRS_A_COLUMN = 3
 
 
 def make(method, task, width):
     if method == "plugboost":
-        kind = pb.BoostingRegressorCV if task == "regression" else pb.BoostingClassifierCV
-        return kind(interactions=PAIRS_A_COLUMN * width, random_state=0, n_jobs=1)
+        return untuned(task, interactions=PAIRS_A_COLUMN * width, n_jobs=1)
     from interpret import glassbox
 
     kind = "Regressor" if task == "regression" else "Classifier"
     return getattr(glassbox, f"ExplainableBoosting{kind}")(n_jobs=1)
-
-
-def measure(model, table, task, fold):
-    is_test = table["fold"] == fold
-    X, y = table.drop(columns=["target", "fold"]), table["target"]
-    began = time.process_time()
-    model.fit(X[~is_test], y[~is_test])
-    seconds = time.process_time() - began
-    X, y = X[is_test], y[is_test]
-    if task == "regression":
-        error = root_mean_squared_error(y, model.predict(X))
-    elif task == "binary":
-        error = 1 - roc_auc_score(y == model.classes_[1], model.predict_proba(X)[:, 1])
-    else:
-        error = log_loss(y, model.predict_proba(X), labels=model.classes_)
-    return {"error": error, "seconds": seconds}
 
 
 def collect(args, index):
@@ -80,14 +60,14 @@ def main():
 
     index = json.loads((args.data / "index.json").read_text())
     found = pd.DataFrame(collect(args, index)).pivot(index="set", columns="method")
-    print(found[["error", "seconds"]].round(4).to_string(), end="\n\n")
+    print(found[["error", "time_train_s"]].round(4).to_string(), end="\n\n")
     if args.fold == 0 and "plugboost" in found["error"]:
         published = pd.read_csv(args.data / "published.csv").set_index(["method", "dataset"])
         ratios = (found["error", "plugboost"] / published.loc["EBM (default)", "error"]).dropna()
         print(ratios.round(3).to_string(), end="\n\n")
         print(f"Error over the published EBM's, {len(ratios)} sets: {gmean(ratios):.3f}")
-    if {"ebm", "plugboost"} <= set(found["seconds"]):
-        times = (found["seconds", "ebm"] / found["seconds", "plugboost"]).dropna()
+    if {"ebm", "plugboost"} <= set(found["time_train_s"]):
+        times = (found["time_train_s", "ebm"] / found["time_train_s", "plugboost"]).dropna()
         span = f"{times.min():.0f} to {times.max():.0f}"
         print(f"The EBM's time over ours, {len(times)} sets: {gmean(times):.0f} ({span})")
 
