@@ -125,19 +125,18 @@ class Leaves:
         """How much each leaf's loss rises from each of the `_NODES` to the next."""
         line, output, by_value = self.line, self.output, self.line.objective.loss.value is not None
         nodes = _NODES if by_value else _BETWEEN
-        rows = np.arange(len(line.raw))[self.rows]
         step = max(CHUNK_CELLS // (2 * len(nodes) * line.raw.shape[1]), 1)
 
         def total(first: int) -> np.ndarray:
             part = slice(first, first + step)
-            own = part if isinstance(self.rows, slice) else rows[part]
+            own = part if isinstance(self.rows, slice) else self.rows[part]
             leaves, weight = self.leaves[part], ONE if self.weight is ONE else self.weight[part]
             points = np.multiply.outer(nodes, self.scale.take(leaves))
             points += self.raw[part] + self.middle.take(leaves)
             values = along(line.objective, line.targets[own], line.raw[own], output, points)
             return kernels.totals_by_leaf(leaves, values, weight, self.n_leaves)
 
-        totals = line.team.sum(sum(line.team.map(total, range(0, len(rows), step))))
+        totals = line.team.sum(sum(line.team.map(total, range(0, len(self.raw), step))))
         rises = totals[:, 1:] - totals[:, :-1] if by_value else totals * np.diff(_NODES)
         if not by_value and not self.blur.rough.is_convex:
             # Between the outer nodes, a narrow dip could pass unseen or count many times over.
