@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     )
     from plugboost.base.component import Component
     from plugboost.base.lightgbm_names import LIGHTGBM_NAMES
+    from plugboost.base.privacy import CROWD
     from plugboost.base.seeds import spawn_seed
     from plugboost.base.team import Team
     from plugboost.comparison import Backend, Comparison, compare
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from plugboost.table.view import MAX_DENSE_CELLS, View
 
 __all__ = [
+    "CROWD",
     "LIGHTGBM_NAMES",
     "MAX_DENSE_CELLS",
     "Backend",
@@ -126,6 +128,7 @@ _HOMES = {
     "base.checks": ["check_keywords", "check_names", "check_number", "check_tree_size", "require"],
     "base.component": ["Component"],
     "base.lightgbm_names": ["LIGHTGBM_NAMES"],
+    "base.privacy": ["CROWD"],
     "base.seeds": ["spawn_seed"],
     "base.team": ["Team"],
     "comparison": ["Backend", "Comparison", "compare"],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plugboost.conformal.quantiles import FEWEST_POOLED
+from plugboost.base.privacy import CROWD
 from plugboost.conformal.skew import by_prediction
 
 PILE_SHARE = 0.02  # Fewer rows than this at the lowest value may be there by chance.
@@ -28,8 +28,8 @@ class Floor:
     def find(cls, y: np.ndarray, centre: np.ndarray, takes_zero: bool) -> "Floor | None":
         """With `takes_zero`, targets that are never negative are taken to end at zero."""
         values, counts = np.unique(y, return_counts=True)
-        is_pile = counts[0] >= max(FEWEST_POOLED, PILE_SHARE * len(y), *counts[1:2])
-        if not (is_pile or (values[0] == 0 and counts[0] >= FEWEST_POOLED)):
+        is_pile = counts[0] >= max(CROWD, PILE_SHARE * len(y), *counts[1:2])
+        if not (is_pile or (values[0] == 0 and counts[0] >= CROWD)):
             return cls(0.0, np.zeros(0), np.zeros(0)) if takes_zero and values[0] >= 0 else None
         n_blocks = int(np.clip(len(y) // BLOCK_ROWS, 1, MOST_BLOCKS))
         centres, blocks = by_prediction(centre, n_blocks)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-FEWEST_POOLED = 5  # Rows to a stored number, as in a model's background and baseline hazard.
+from plugboost.base.privacy import CROWD
+
 POOLED_SHARE = 0.1  # Of the rows beyond a block: so narrow that its mean is its middle.
-FEWEST_ROWS = 2 * FEWEST_POOLED
+FEWEST_ROWS = 2 * CROWD
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +71,8 @@ def effective_rows(weight: np.ndarray) -> float:
 
 def _edges(n_rows: int) -> np.ndarray:
     """Where the blocks begin and end: small ones in the tails, and none that overlap."""
-    edges = [0, FEWEST_POOLED]
-    while 2 * (edge := edges[-1] + max(FEWEST_POOLED, int(POOLED_SHARE * edges[-1]))) <= n_rows:
+    edges = [0, CROWD]
+    while 2 * (edge := edges[-1] + max(CROWD, int(POOLED_SHARE * edges[-1]))) <= n_rows:
         edges.append(edge)
     upper = [n_rows - edge for edge in reversed(edges)]
-    return np.array(edges + upper[upper[0] - edges[-1] < FEWEST_POOLED :])
+    return np.array(edges + upper[upper[0] - edges[-1] < CROWD :])

@@ -16,11 +16,11 @@ from plugboost.estimators.callbacks import CallbackSupport, Report
 from plugboost.estimators.converters import converter
 from plugboost.estimators.job import Job, JobReader
 from plugboost.estimators.model import Model, executor_for
+from plugboost.explaining.background import summarise
 from plugboost.loop import Schedule
 from plugboost.objective.objective import Objective
 from plugboost.selectors import Replay, Selector
 from plugboost.table.rows import split_eval_set
-from plugboost.training.background import summarise
 from plugboost.training.balance import balance, has_level
 from plugboost.training.baseline import find_baseline
 from plugboost.training.history import join_histories

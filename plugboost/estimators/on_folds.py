@@ -14,12 +14,12 @@ from plugboost.estimators.base import BaseBoosting, Fitted
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.defaults import Recipe
 from plugboost.estimators.job import Job
+from plugboost.explaining.background import summarise
 from plugboost.objective.scores import Scores
 from plugboost.selectors import Cycle
 from plugboost.table.rows import Rows
 from plugboost.table.splits import ENOUGH_HELD_ROWS
 from plugboost.training import stack
-from plugboost.training.background import summarise
 from plugboost.training.folds import Folds
 from plugboost.training.history import measure
 from plugboost.training.out_of_fold import by_given_row

@@ -17,7 +17,7 @@ from plugboost_derived.targets import standardised
 
 # The fewest rows behind anything that is stored, copies counting once: for a pair of levels; for a
 # level; and for a level of a category that says no more than chance does, as one of ids.
-MIN_PAIR_ROWS, MIN_LEVEL_ROWS, MIN_ID_ROWS = 5, 2, 10
+MIN_PAIR_ROWS, MIN_LEVEL_ROWS, MIN_ID_ROWS = pb.CROWD, 2, 10
 LIGHTEST = 0.1  # Median weights. A lighter row hides no other, so it is not counted.
 SIGNIFICANCE = 3.0  # Standard deviations above chance.
 N_BLOCKS = 16

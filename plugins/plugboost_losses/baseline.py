@@ -2,7 +2,8 @@
 
 import numpy as np
 
-MIN_EVENTS = 5  # To a step: the usual least count in a published table.
+import plugboost as pb
+
 MAX_STEPS = 200  # Finer steps would move a survival curve by less than its sampling error.
 
 
@@ -17,9 +18,9 @@ def coarsened(times: np.ndarray, n_events: np.ndarray, jumps: np.ndarray) -> np.
         n_events: How many rows have an event at each.
         jumps: How much the cumulative hazard rises at each.
     """
-    if n_events.sum() < MIN_EVENTS:
+    if n_events.sum() < pb.CROWD:
         return None
-    least, ends, count = max(MIN_EVENTS, n_events.sum() // MAX_STEPS), [], 0
+    least, ends, count = max(pb.CROWD, n_events.sum() // MAX_STEPS), [], 0
     for end, own in enumerate(n_events.tolist(), 1):
         if (count := count + own) >= least:
             ends.append(end)

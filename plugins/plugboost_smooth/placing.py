@@ -11,7 +11,8 @@ from collections import Counter
 import numpy as np
 from scipy import sparse
 
-from plugboost_smooth.rows import CROWD, distinct
+from plugboost import CROWD
+from plugboost_smooth.rows import distinct
 
 GROUP_ROWS = 16  # Larger groups cost accuracy, and smaller ones gain none.
 SPREAD = 0.9  # Of a group's own. Landmarks a little inside the rows span them best.

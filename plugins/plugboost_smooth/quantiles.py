@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from plugboost import CROWD
 from plugboost.jit import kernel
-from plugboost_smooth.rows import CROWD
 
 ONE_SIGMA = 0.68  # The share of normal values that lie within one standard deviation.
 

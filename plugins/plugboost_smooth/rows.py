@@ -8,10 +8,9 @@ from scipy import sparse
 import plugboost as pb
 
 SAMPLE_ROWS = 20_000  # Enough for the quantiles of a column.
-CROWD = 5  # What this many rows have in common is no longer about any one of them.
 # Five folds of a smaller table each leave out less than a crowd, and the difference between two
 # folds' statistics describes the rows left out.
-TINY_ROWS = 4 * CROWD
+TINY_ROWS = 4 * pb.CROWD
 MAX_WEIGHT = 1e12  # In average rows. Beside a heavier row, rounding loses the others in any sum.
 NEGLIGIBLE = 0.01  # Of an average row's weight. All lighter rows together hold under 1% of it.
 
@@ -38,7 +37,7 @@ class FoldRows:
 
     def _cap(self, weight: np.ndarray) -> float:
         """The weight at which a row has just its share of the total, once all are cut to it."""
-        fewest, cap, n_over = min(max(self.count**0.5, CROWD), self.count), np.inf, -1
+        fewest, cap, n_over = min(max(self.count**0.5, pb.CROWD), self.count), np.inf, -1
         while True:
             is_over = weight > cap
             now, rest = self.data.team.sum(np.array([is_over.sum(), weight[~is_over].sum()]))
@@ -50,12 +49,12 @@ class FoldRows:
     def is_tiny(self) -> bool:
         """Whether exact means and quantiles of the columns would give single rows away."""
         X, team = self.data.X, self.data.team
-        if self.count >= CROWD * TINY_ROWS or X.shape[1] == 1:
+        if self.count >= pb.CROWD * TINY_ROWS or X.shape[1] == 1:
             return False
         if sparse.issparse(X):
             X = X[:, np.union1d(X.indices, [0])].toarray()
         n_distinct = team.sum(len(distinct(X)))
-        return bool(self.count / CROWD < n_distinct < TINY_ROWS)
+        return bool(self.count / pb.CROWD < n_distinct < TINY_ROWS)
 
     def sample(self, limit: int) -> np.ndarray:
         """The positions of up to `limit` random rows, but for those of negligible weight."""

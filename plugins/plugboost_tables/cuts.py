@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MIN_LEVEL_ROWS = 5  # A table that named a level of fewer rows would tell of those rows.
+import plugboost as pb
+
 SAMPLE_ROWS = 50_000
 LARGEST = 1e300  # Sums and differences of values up to this do not overflow.
 ROUNDING = 1e-6  # A value this near to an edge could cross it by being stored as a float32.
@@ -27,7 +28,7 @@ class Cuts:
         if n_levels:
             counts = np.bincount(x[~np.isnan(x)].astype(np.intp), minlength=n_levels)
             common = np.argsort(-counts, kind="stable")[:max_bins]
-            return cls(np.sort(common[counts[common] >= MIN_LEVEL_ROWS]).astype(float), True)
+            return cls(np.sort(common[counts[common] >= pb.CROWD]).astype(float), True)
         x = x[:: -(-len(x) // SAMPLE_ROWS) | 1].astype(np.float64)
         x = np.sort(x[~np.isnan(x)].clip(-LARGEST, LARGEST))
         return cls(np.append(_edges(x, max_bins), np.inf), False)

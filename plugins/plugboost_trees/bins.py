@@ -5,8 +5,6 @@ import numpy as np
 import plugboost as pb
 from plugboost_trees import inputs
 
-MIN_LEVEL_ROWS = 5  # A split that named a level of fewer rows would tell of those rows.
-
 
 class Bins:
     """A byte for each cell of a dense table, learned from one fold's rows.
@@ -30,7 +28,7 @@ class Bins:
         for column in np.flatnonzero(self.categorical).tolist():
             counts = data.team.sum(inputs.count_levels(data, column))
             common = np.argsort(-counts, kind="stable")[: min(max_bins, coding.MAX_EDGES)]
-            self.tables[column] = np.sort(common[counts[common] >= MIN_LEVEL_ROWS])
+            self.tables[column] = np.sort(common[counts[common] >= pb.CROWD])
         self._coder = coding.Coder(range(len(firsts)), self.categorical, self.tables)
 
     def of(self, X: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse, special
 from scipy.spatial import KDTree
 
+from plugboost.base.privacy import CROWD
 from plugboost.ensemble import Ensemble
 from plugboost.learners.step import Step, unwrapped
 
@@ -19,7 +20,6 @@ BLUR = 0.1  # In normal scores: it hides what a group's rows agree in.
 MAX_JOINT_FEATURES = 256  # More are too many for so few rows to show how they go together.
 SAMPLE_ROWS = 4096
 MAX_CELLS = 2**20
-MIN_SLICE = 5
 
 
 def summarise(
@@ -38,7 +38,7 @@ def summarise(
         return None
     rng = np.random.default_rng(0)
     weight = np.ones(X.shape[0]) if weight is None else _capped(weight)
-    n_slices = _effective_rows(X, weight) // MIN_SLICE
+    n_slices = _effective_rows(X, weight) // CROWD
     wanted = int(np.interp(X.shape[1], [*N_ROWS], [*N_ROWS.values()]))
     wanted = min(wanted, MAX_CELLS // X.shape[1])
     n_rows = max(min(wanted, n_slices), 2)
@@ -92,14 +92,14 @@ def _draw_ranks(sample: np.ndarray, n_draws: int) -> np.ndarray | None:
 
 def _capped(weight: np.ndarray) -> np.ndarray:
     """Of n weights, the heaviest sqrt(n), and at least enough for two slices, made equal."""
-    n_equal = min(max(math.isqrt(len(weight)), 2 * MIN_SLICE), len(weight))
+    n_equal = min(max(math.isqrt(len(weight)), 2 * CROWD), len(weight))
     return np.minimum(weight, np.partition(weight, -n_equal)[-n_equal])
 
 
 def _effective_rows(X: Any, weight: np.ndarray) -> int:
     """How many rows the table is worth, counted in its heaviest. In a small one, copies are one."""
     count = int((weight / weight.max()).sum())
-    if X.shape[0] >= 2 * MIN_SLICE**2:
+    if X.shape[0] >= 2 * CROWD**2:
         return count
     if sparse.issparse(X):
         X = X[:, np.unique(X.indices)].toarray()
