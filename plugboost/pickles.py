@@ -1,4 +1,4 @@
-"""The migration of stored pickles: where the modules that release 0.1.0 named are now."""
+"""The migration of stored pickles: where the modules that they name are now."""
 
 import importlib
 import sys
@@ -11,8 +11,11 @@ MOVED = {
     "plugboost.line": ["plugboost.line_searchers.line"],
     "plugboost.model": ["plugboost.estimators.model"],
     "plugboost.steps": ["plugboost.learners.step"],
+    "plugboost.table.dialect": ["plugboost.schemas.imported"],
     "plugboost.team": ["plugboost.base.team"],
-    "plugboost.training.first_guess": ["plugboost.training.initial"],
+    "plugboost.training.first_guess": ["plugboost.initial.fitting"],
+    "plugboost.training.initial": ["plugboost.initial.fitting"],
+    "plugboost.training.levels": ["plugboost.schemas.abridged"],
 }
 
 

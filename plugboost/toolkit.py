@@ -4,15 +4,15 @@ The bundled comparison, plots, checks and command line use nothing else beyond `
 """
 
 from plugboost.base.component import keywords, parse
-from plugboost.base.files import write_whole
 from plugboost.base.seeds import read_seed
 from plugboost.explaining.explanation import explain
 from plugboost.learners.estimator import as_learner, capabilities, fit_estimator, weight_keyword
 from plugboost.learners.outputs import Placed, placed_parts
 from plugboost.learners.step import describe
 from plugboost.losses.contract import defines
-from plugboost.metrics.scorer import Scorer, as_raw, metric_kind, read_metric, read_metrics
+from plugboost.metrics.contract import Scorer
 from plugboost.model_file.parameters import NotSaved
+from plugboost.model_file.writing import write_whole
 from plugboost.objective.blur import Blur
 from plugboost.objective.calibration import calibrate, sample_rows
 from plugboost.objective.objective import Objective
@@ -24,15 +24,16 @@ from plugboost.objective.resolve import (
     resolve_loss,
 )
 from plugboost.objective.signature import WEIGHT_NAMES, bind
+from plugboost.schemas.abridged import needed_levels
+from plugboost.schemas.imported import IMPORTED, MAX_CODE, MISSING_LEVEL, Dialect, ImportedSchema
+from plugboost.scoring.forms import as_raw, metric_kind, read_metric, read_metrics
 from plugboost.table.cells import Cells
 from plugboost.table.column import Column
-from plugboost.table.dialect import IMPORTED, MAX_CODE, MISSING_LEVEL, Dialect, ImportedSchema
 from plugboost.table.frame import Frame
 from plugboost.table.readers import read_cells
 from plugboost.table.rows import Input, Rows
 from plugboost.table.schema import Schema, as_list
 from plugboost.table.source import Source
-from plugboost.table.splits import Splitting, check_apart
 from plugboost.table.targets import (
     Targets,
     first_finite,
@@ -41,9 +42,9 @@ from plugboost.table.targets import (
     read_offset,
     read_weights,
 )
-from plugboost.training.levels import needed_levels
 from plugboost.training.monotone import read_monotone
 from plugboost.training.stopping import EarlyStopping
+from plugboost.validation.splits import Splitting, check_apart
 
 __all__ = [
     "IMPORTED",

@@ -14,8 +14,8 @@ from sklearn.utils import estimator_checks
 
 import plugboost as pb
 from plugboost.table.rows import Rows
-from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
+from plugboost.validation.splits import Splitting
 
 X, y = make_friedman1(400, n_features=6, noise=1, random_state=0)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import plugboost as pb
-from plugboost.training import screening
+from plugboost.validation import screening
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -12,7 +12,7 @@ from plugboost.estimators import defaults
 from plugboost.estimators.cross_validated import BoostingRegressorCV
 from plugboost.table.ids import FEW_LEVELS
 from plugboost.table.rows import Rows
-from plugboost.table.splits import Splitting
+from plugboost.validation.splits import Splitting
 
 POWERS = np.linspace(0, 1, 9)  # From errors of one size to errors in proportion.
 FEWEST_ROWS = 100  # On fewer, a scale would follow the noise.

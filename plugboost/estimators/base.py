@@ -12,21 +12,20 @@ from numpy.typing import ArrayLike
 
 from plugboost.base.team import Team, refuse_on_cluster
 from plugboost.estimators import cluster, defaults
+from plugboost.estimators.balance import balance, has_level
+from plugboost.estimators.baseline import find_baseline
 from plugboost.estimators.callbacks import CallbackSupport, Report
 from plugboost.estimators.converters import converter
+from plugboost.estimators.histories import join_histories, why_no_round
 from plugboost.estimators.job import Job, JobReader
 from plugboost.estimators.model import Model, executor_for
 from plugboost.explaining.background import summarise
 from plugboost.loop import Schedule
 from plugboost.objective.objective import Objective
+from plugboost.progress import Progress
 from plugboost.selectors import Replay, Selector
 from plugboost.table.rows import split_eval_set
-from plugboost.training.balance import balance, has_level
-from plugboost.training.baseline import find_baseline
-from plugboost.training.history import join_histories
-from plugboost.training.progress import Progress
 from plugboost.training.run import Round, Run
-from plugboost.training.stopping import why_no_round
 
 Fitted = dict[str, Any]  # An estimator's fitted attributes, by name.
 

@@ -21,6 +21,7 @@ from plugboost.loop import Schedule
 from plugboost.objective.outliers import MISTYPED_JUMP, find_mistyped
 from plugboost.table.rows import Rows
 from plugboost.training.folds import Folds
+from plugboost.validation.screening import screen
 
 
 class BoostingCV(OnFolds):
@@ -121,7 +122,9 @@ class BoostingCV(OnFolds):
     def _train(self, job: Job, report: Report) -> None:
         read, job = job.rows, self._without_mistyped(self._without_copies(job, self.cv))
         high, mix = self.effort == "high", self.component("base_estimator")
-        job = replace(job, plan=replace(job.plan, screens=isinstance(mix, AdaptiveMix)))
+        job = replace(
+            job, plan=replace(job.plan, screen=screen if isinstance(mix, AdaptiveMix) else None)
+        )
         folds = Folds(job.rows, job.splitting.folds(self.cv, high), job.team)
         # Learners beside the mix would undo a limit on the columns or outputs of all its members.
         learners = [member.learner for member in job.plan.members]

@@ -3,6 +3,7 @@
 import numbers
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,31 +15,35 @@ from plugboost.base.checks import check_number
 from plugboost.base.seeds import read_seed
 from plugboost.base.team import Team
 from plugboost.estimators import defaults
+from plugboost.estimators.class_weights import read_class_weight
 from plugboost.estimators.converters import converter
 from plugboost.estimators.model import Model
+from plugboost.estimators.times import find_times
+from plugboost.initial.fitting import initial_model
 from plugboost.interactions.confined import confine
 from plugboost.interactions.groups import Groups, Interactions, check_init, read_groups
 from plugboost.interactions.pairs import choose_pairs
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.loop import Schedule
-from plugboost.metrics.pooled import pooled
-from plugboost.metrics.scorer import Scorer, read_metrics
+from plugboost.metrics.contract import Scorer
 from plugboost.objective.resolve import ResolvedLoss, check_targets, is_ordered, resolve_loss
 from plugboost.objective.rounding import as_rounded, find_rounding
+from plugboost.progress import Progress
 from plugboost.samplers import Sampler
+from plugboost.scoring.forms import read_metrics
+from plugboost.scoring.pooled import pooled
 from plugboost.selectors import Cycle, Selector
-from plugboost.table.class_weights import ClassWeights, read_class_weight
-from plugboost.table.copies import once_over
+from plugboost.table.labels import ClassWeights
 from plugboost.table.rows import Input, Rows, split_eval_set
 from plugboost.table.schema import Schema
 from plugboost.table.sharing import shared_sample
-from plugboost.table.splits import Splitting
 from plugboost.table.targets import Targets
-from plugboost.table.times import find_times
 from plugboost.training.monotone import read_monotone
 from plugboost.training.plan import Member, Plan, check_offset, read_members
-from plugboost.training.progress import Progress
 from plugboost.training.run import Watch
+from plugboost.validation.copies import find_copies, once_over
+from plugboost.validation.halves import cross_fit
+from plugboost.validation.splits import Splitting
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,13 +157,12 @@ class JobReader(Model):
         is_tree = getattr(self, "base_estimator_is_tree", False)
         if self.line_searcher is not None:
             registry.build("line searcher", self.line_searcher, LineSearcher)
-        init = self.init_estimator
+        init = self._init_estimator(loss)
         members = read_members(learners, is_tree, schema, monotone, rows, loss.n_outputs)
         plan = Plan(
             schema,
             loss,
             members,
-            loss.traits.default_init_estimator if init is None else init,
             self.line_searcher,
             registry.build("sampler", self.component("sampler"), Sampler),
             monotone,
@@ -166,13 +170,20 @@ class JobReader(Model):
             self.col_sampling,
             seed=team.gather(self._seed())[0],
             rows_change=rows_change,
+            initial=None if init is None else partial(initial_model, init),
+            shared=cross_fit,
+            copies=partial(find_copies, few=0),
             times=find_times(schema, rows, team) if len(members) > 1 else None,
         )
         return plan if groups is None else self._confined(plan, groups, rows, team)
 
+    def _init_estimator(self, loss: ResolvedLoss) -> object:
+        own = self.init_estimator
+        return loss.traits.default_init_estimator if own is None else own
+
     def _confined(self, plan: Plan, groups: Groups, rows: Rows, team: Team) -> Plan:
         """The plan under `interactions`, which names these groups, or a number of pairs."""
-        check_init(plan)
+        check_init(self._init_estimator(plan.loss), plan.loss.link)
 
         def under(groups: Groups, members: list[Member]) -> list[Member]:
             gridded = converter(defaults.TABLES, "gridded")

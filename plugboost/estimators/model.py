@@ -18,10 +18,10 @@ from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
 from plugboost.estimators import converters, defaults, params
 from plugboost.links import Link
-from plugboost.metrics.scorer import read_metric
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import resolve_loss
 from plugboost.objective.rounding import as_rounded
+from plugboost.scoring.forms import read_metric
 from plugboost.table.original import Original
 from plugboost.table.rows import Input
 from plugboost.table.schema import Schema

@@ -18,13 +18,13 @@ from plugboost.explaining.background import summarise
 from plugboost.objective.scores import Scores
 from plugboost.selectors import Cycle
 from plugboost.table.rows import Rows
-from plugboost.table.splits import ENOUGH_HELD_ROWS
 from plugboost.training import stack
 from plugboost.training.folds import Folds
 from plugboost.training.history import measure
-from plugboost.training.out_of_fold import by_given_row
 from plugboost.training.prepare import prepare_fold
 from plugboost.training.run import Round, Run, Watch
+from plugboost.validation.out_of_fold import by_given_row
+from plugboost.validation.splits import ENOUGH_HELD_ROWS
 
 PREPARING_SHARE = 0.25  # Of a time limit. After it, no further fold is begun.
 FINISHING_SHARE = 0.03  # Of a time limit: for the round under way, and to put the model together.

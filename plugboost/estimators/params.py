@@ -9,7 +9,7 @@ from plugboost import registry
 from plugboost.base.checks import check_keywords
 from plugboost.learners.contract import Learner
 from plugboost.learners.estimator import EstimatorLearner
-from plugboost.metrics.scorer import metric_kind
+from plugboost.scoring.forms import metric_kind
 
 KINDS = {
     "loss": "loss",

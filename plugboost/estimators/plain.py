@@ -17,7 +17,8 @@ from plugboost.estimators.tasks import Classification, Regression, extends
 from plugboost.estimators.warm_start import WarmStart
 from plugboost.interactions.groups import Interactions
 from plugboost.loop import Schedule
-from plugboost.training.prepare import State, prepare_fold
+from plugboost.training.prepare import prepare_fold
+from plugboost.training.resuming import State
 from plugboost.training.run import Round, Run, Watch
 
 

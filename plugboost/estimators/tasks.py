@@ -14,10 +14,10 @@ from plugboost.base.checks import as_floats
 from plugboost.base.component import keywords
 from plugboost.base.team import Team
 from plugboost.estimators import defaults
+from plugboost.estimators.class_weights import read_class_weight
 from plugboost.estimators.model import Model
 from plugboost.links import Link, Sigmoid, flat
 from plugboost.objective.resolve import is_ordered
-from plugboost.table.class_weights import read_class_weight
 from plugboost.table.rows import Input
 from plugboost.table.targets import has_events
 

@@ -16,10 +16,10 @@ from plugboost.interactions.groups import covers
 from plugboost.links import Link, Rounded
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
+from plugboost.schemas.imported import IMPORTED
 from plugboost.selectors import Replay, Selector
-from plugboost.table.dialect import IMPORTED
 from plugboost.training.curve import CURVE_ROWS
-from plugboost.training.prepare import Resumed, State
+from plugboost.training.resuming import Resumed, State
 from plugboost.training.run import Run, Watch
 
 SAME_LOSS = 1e-4  # Rounding moves a mean loss by less than this share, and other rows by more.

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from plugboost.export import inputs, outputs
 from plugboost.export.graph import Graph
 from plugboost.learners.step import describe
-from plugboost.training.levels import needed_levels
+from plugboost.schemas.abridged import needed_levels
 
 if TYPE_CHECKING:
     from plugboost.estimators.model import Model

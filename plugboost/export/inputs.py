@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from plugboost.export.graph import Graph
+from plugboost.schemas.imported import MAX_CODE, MISSING_LEVEL, ImportedSchema
 from plugboost.table.column import Column
-from plugboost.table.dialect import MAX_CODE, MISSING_LEVEL, ImportedSchema
 from plugboost.table.schema import Schema
 from plugboost.table.view import MISSING, VALUE, View
 

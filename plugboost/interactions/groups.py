@@ -9,8 +9,8 @@ from sklearn.frozen import FrozenEstimator
 from plugboost.base.checks import check_number
 from plugboost.init import ConstantEstimator
 from plugboost.learners.estimator import as_learner, learner_name
+from plugboost.links import Link
 from plugboost.table.schema import Schema, as_keys
-from plugboost.training.plan import Plan
 
 Interactions = int | Iterable[Iterable[str | int]] | None
 Groups = list[tuple[int, ...]]  # Those of two or more features. Any feature may also act alone.
@@ -48,13 +48,12 @@ def covers(groups: Groups, others: Sequence[Sequence[int]]) -> bool:
     return all(len(own) < 2 or any({*own} <= {*group} for group in groups) for own in others)
 
 
-def check_init(plan: Plan) -> None:
+def check_init(init: object, link: Link) -> None:
     """Refuse an ``init_estimator`` that could let any columns meet."""
-    init = plan.init_estimator
     if init is None or isinstance(init, ConstantEstimator | DummyRegressor | DummyClassifier):
         return
     is_plain = not isinstance(init, FrozenEstimator) and not hasattr(init, "predict_proba")
-    if not (is_plain and plan.loss.link.is_identity and "interactions" in as_learner(init).takes):
+    if not (is_plain and link.is_identity and "interactions" in as_learner(init).takes):
         raise ValueError(
             f"init_estimator {learner_name(init)} cannot honour interactions. Only a constant can, "
             "or an unfitted linear model under the identity link. Put it in base_estimator, or "

@@ -34,7 +34,7 @@ def choose_pairs(
     columns = np.flatnonzero(usable.any(axis=0))
     if len(columns) < 2 or len(known) >= count:
         return known
-    own = replace(plan, members=pilot, init_estimator=None, line_searcher=None, col_sampling=1.0)
+    own = replace(plan, members=pilot, initial=None, line_searcher=None, col_sampling=1.0)
     fold, selector = prepare_fold(own, rows, None, team), Cycle()
     some = np.sort(np.random.default_rng(plan.seed).permutation(len(rows))[:SAMPLE_ROWS])
     start = _standardised(*(part[some] for part in fold.derivatives(0)))

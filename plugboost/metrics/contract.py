@@ -1,10 +1,13 @@
 """Metrics: what a fit reports, and what early stopping can follow."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from plugboost.base.component import Component
+from plugboost.table.targets import Targets
 
 
 class Metric(Component):
@@ -36,3 +39,12 @@ class Metric(Component):
         and ``weight`` gets the sample weights or None.
         """
         raise NotImplementedError(f"{type(self).__name__} must define value(y, pred).")
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A metric, ready to call with ``(targets, raw)``."""
+
+    name: str
+    higher_is_better: bool
+    score: Callable[[Targets, np.ndarray], float]

@@ -5,7 +5,7 @@ import os
 import struct
 import zlib
 
-from plugboost.base.files import write_whole
+from plugboost.model_file.writing import write_whole
 
 MAGIC = b"\x89plugboost\r\n"
 VERSION = 3

@@ -10,6 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from plugboost import cv, estimators
 from plugboost.base.component import keywords
 from plugboost.ensemble import Ensemble, TableTerm, Term
+from plugboost.estimators.baseline import is_baseline
+from plugboost.initial.fitting import Guess
 from plugboost.learners.step import Shared
 from plugboost.model_file.calibration import read_calibration, write_calibration
 from plugboost.model_file.links import MissingLink, link_text, read_layout, read_link, write_layout
@@ -17,14 +19,12 @@ from plugboost.model_file.parameters import NotSaved, as_text, read_parameter, w
 from plugboost.model_file.record import Record
 from plugboost.model_file.step_kinds import read_step, write_step
 from plugboost.model_file.values import Reader
+from plugboost.schemas.abridged import AbridgedColumn, needed_levels, placeholder
+from plugboost.schemas.imported import Dialect, ImportedSchema
 from plugboost.table.column import Column
-from plugboost.table.dialect import Dialect, ImportedSchema
 from plugboost.table.original import CONVERTERS, Pick
 from plugboost.table.schema import Schema
 from plugboost.table.view import EVERYTHING, MISSING, VALUE, View
-from plugboost.training.baseline import is_baseline
-from plugboost.training.initial import Guess
-from plugboost.training.levels import AbridgedColumn, needed_levels, placeholder
 
 ESTIMATORS: dict[str, type] = {
     "regressor": estimators.BoostingRegressor,

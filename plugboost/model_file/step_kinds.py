@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plugboost import links, registry
+from plugboost.initial.fitting import Guess
 from plugboost.learners.estimator import EstimatorLeaves, EstimatorStep
 from plugboost.learners.outputs import Joined, Placed
 from plugboost.learners.step import Step, describe
@@ -14,7 +15,6 @@ from plugboost.model_file.container import ModelFileError
 from plugboost.model_file.links import link_text, read_link
 from plugboost.model_file.record import Record
 from plugboost.model_file.values import Foreign
-from plugboost.training.initial import Guess
 
 
 def write_step(step: Step) -> dict[str, Any]:

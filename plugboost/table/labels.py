@@ -19,6 +19,8 @@ SPREAD_OUT = 1.2  # Numbers that name classes span hardly more than their count.
 SHOWN_CLASSES = 20  # In a message.
 _ADVICE = "Use BoostingRegressor for a quantity. If the numbers name classes, give them as text."
 
+ClassWeights = dict[Any, float]  # A label that it lacks has a weight of 1.
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -95,6 +97,15 @@ class Labels:
             refuse_rows(places[self.codes] < 0, self.index, problem)
         y = self.codes if np.array_equal(places, np.arange(len(places))) else places[self.codes]
         return read_only(y.astype(np.intp if len(classes) > 2 else np.float64, copy=False))
+
+    def weights(self, by_class: ClassWeights, sample_weight: np.ndarray | None) -> np.ndarray:
+        """Each row's class's weight, times its own."""
+        found = np.array([by_class.get(label, 1.0) for label in self.values])[self.codes]
+        with np.errstate(over="ignore"):
+            found = found if sample_weight is None else found * sample_weight
+            if not np.isfinite(found.sum()):
+                raise ValueError("With class_weight, the rows' weights are too large to add up.")
+        return read_only(found)
 
 
 def read_indicators(columns: list[Cells], index: range | np.ndarray) -> np.ndarray:

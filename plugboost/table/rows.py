@@ -12,8 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from plugboost.base.arrays import Matrix
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells
-from plugboost.table.class_weights import ClassWeights, by_row
-from plugboost.table.labels import Labels, in_order, read_indicators
+from plugboost.table.labels import ClassWeights, Labels, in_order, read_indicators
 from plugboost.table.original import Original
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
@@ -107,7 +106,7 @@ class Input:
         """With each row's weight times that of its class, and less the rows that then have none."""
         if all(weight == 1 for weight in class_weights.values()):
             return self
-        weight = by_row(class_weights, self.labels, self.weight)
+        weight = self.labels.weights(class_weights, self.weight)
         return replace(self, weight=weight)._without_weightless()
 
     def _without_weightless(self) -> "Input":

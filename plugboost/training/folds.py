@@ -9,12 +9,12 @@ import numpy as np
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.fold import Fold
+from plugboost.progress import Progress
 from plugboost.table.rows import Rows
-from plugboost.table.splits import Split
 from plugboost.training.plan import Plan
 from plugboost.training.prepare import prepare_fold
-from plugboost.training.progress import Progress
 from plugboost.training.run import Run, Watch
+from plugboost.validation.splits import Split
 
 THREADED_SCORES = 3_000  # Smaller folds would only queue for the GIL.
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from plugboost.base.team import Team
 from plugboost.fold import Fold, Trial
-from plugboost.metrics.scorer import Scorer
+from plugboost.metrics.contract import Scorer
 from plugboost.objective.scores import Scores
 from plugboost.table.rows import Rows
 from plugboost.training.curve import TrainingCurve
@@ -105,14 +105,3 @@ def measure(parts: Sequence[Scores], scorers: Sequence[Scorer]) -> dict[str, flo
         known = [value for value in values if not math.isnan(value)] or values
         found[scorer.name] = sum(known) / len(known)
     return found
-
-
-def join_histories(old: Curves, new: Curves) -> Curves:
-    """A model's history up to where a warm start took over, then the warm start's."""
-    n_old, n_new = new["round"][0] + 1, len(new["round"]) - 1
-    new = new | {"seconds": [old["seconds"][n_old - 1] + seconds for seconds in new["seconds"]]}
-    before = {key: [np.nan] * (n_old - 1) + curve[:1] for key, curve in new.items()} | old
-    return {
-        key: curve[:n_old] + (new[key][1:] if key in new else [np.nan] * n_new)
-        for key, curve in before.items()
-    }

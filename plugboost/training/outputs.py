@@ -19,12 +19,6 @@ def shared_outputs(loss: ResolvedLoss, monotone: np.ndarray) -> list[int]:
     return np.flatnonzero(~loss.free | blind).tolist()
 
 
-def scale_outputs(loss: ResolvedLoss, shared: list[int]) -> list[int]:
-    """A distribution's parameters that learners move, but for its locations."""
-    others = np.flatnonzero(~loss.link.located(loss.n_outputs)).tolist()
-    return [] if loss.link.distribution is None else [i for i in others if i not in shared]
-
-
 def divide(
     data: Data, held_to: np.ndarray | None, loss: ResolvedLoss, constrained: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Data]]:

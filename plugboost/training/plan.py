@@ -3,22 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from plugboost.base.arrays import read_only
+from plugboost.base.arrays import Matrix, read_only
 from plugboost.base.checks import check_number
 from plugboost.base.team import Team
+from plugboost.ensemble import Ensemble
 from plugboost.fold import Fold
 from plugboost.learners.contract import Data, Learner
 from plugboost.learners.estimator import as_learner, learner_name
+from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss
+from plugboost.objective.shared import SharedOutputs
 from plugboost.prepared import PreparedLearner
-from plugboost.table.copies import find_copies
 from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_keys, as_list
 from plugboost.table.view import VALUE, View
+from plugboost.training.resuming import Resumed
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +51,19 @@ class Plan:
     Attributes:
         monotone: For each feature, 1, -1 or 0.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
+        initial: Makes a fold's model before its first round, if that is not the best constant.
+        shared: Makes what learns a fold's shared outputs, if not its own training scores.
+        screen: From a fold's matrix, levels and first gradient to the only features that it learns
+            from, or to None for all.
+        copies: Finds the copies among a fold's rows, for `Data.copies`.
         times: For a mix, whether each feature measures time.
         stops_in_time: Whether folds choose the last round, before a scale can shrink too far.
-        screens: Whether a fold with far more columns than rows learns only from the likeliest.
         groups: The only sets of features that may meet, or None for any.
     """
 
     schema: Schema
     loss: ResolvedLoss
     members: list[Member]
-    init_estimator: Any
     line_searcher: object
     sampler: object
     monotone: np.ndarray
@@ -66,9 +71,12 @@ class Plan:
     col_sampling: float
     seed: int
     rows_change: bool
+    initial: Callable[["Plan", Objective, Rows, Team], Ensemble] | None = None
+    shared: Callable[["Plan", Fold, Rows, Resumed | None], SharedOutputs | None] | None = None
+    screen: Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray | None] | None = None
+    copies: Callable[[Rows], np.ndarray | None] = lambda _: None
     times: np.ndarray | None = None
     stops_in_time: bool = False
-    screens: bool = False
     groups: list[tuple[int, ...]] | None = None
 
     @property
@@ -148,5 +156,5 @@ def view_for(
     data = Data(X, levels, monotone, weight, read_only(unit), *derivatives, plan.seed, team)
     times = None if plan.times is None else plan.times[view.source] & (view.level == VALUE)
     groups = member.groups and [np.flatnonzero(np.isin(view.source, own)) for own in member.groups]
-    copies = partial(find_copies, rows, few=0)
+    copies = partial(plan.copies, rows)
     return view, replace(data, copies=copies, times=times, groups=groups)

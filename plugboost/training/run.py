@@ -12,7 +12,7 @@ from plugboost.boundary import CheckedSelector
 from plugboost.ensemble import Ensemble, Term
 from plugboost.fold import Fold
 from plugboost.loop import Schedule, boost
-from plugboost.metrics.scorer import Scorer
+from plugboost.metrics.contract import Scorer
 from plugboost.objective.divergence import Watchdog
 from plugboost.selectors import Selector
 from plugboost.table.rows import Rows

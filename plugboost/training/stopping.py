@@ -4,9 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from plugboost.table.dialect import IMPORTED
-from plugboost.training.history import Curves
-
 CREEP = 4e-5  # A share of the loss, per round: at this pace a hundred rounds gain under 0.5%.
 
 
@@ -65,24 +62,3 @@ def has_settled(losses: Sequence[float], window: int) -> bool:
     early, before, now = losses[done // 8], losses[done - window], losses[done]
     # A loss may hold any constant, so its size alone is no measure of what is left to gain.
     return before - now < CREEP * window * min(abs(now), 10 * (early - now))
-
-
-def why_no_round(history: Curves, first: int) -> str:
-    """What to tell a user whose fit, begun after round `first`, has kept no step."""
-    state = "as it was" if first else "only its start value"
-    outcome, train = f"The fit kept no round, so the model is {state}.", history["train_loss"]
-    if "eval_loss" in history and min(train[first:]) < train[first]:
-        return (
-            f"{outcome} The training loss fell, but not that of the watched rows. Is the eval_set "
-            "prepared like X, with the same columns and units? A Pipeline does not transform it."
-        )
-    if IMPORTED in history["learner"] and "validation_loss" in history:
-        return (
-            f"{outcome} No step did better on the held-out rows, as happens if the imported rounds "
-            "were trained on them. Give new rows; or stop early on an eval_set, and let a mix "
-            "choose with selection='train'."
-        )
-    return (
-        f"{outcome} No step did better on the held-out rows. The columns may say nothing about the "
-        "target, the rows may be too few for the learner, or learning_rate may be too high."
-    )

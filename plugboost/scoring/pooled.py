@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plugboost.base.team import Team, refuse_on_cluster
-from plugboost.metrics.scorer import Scorer
+from plugboost.metrics.contract import Scorer
 from plugboost.objective.layout import probe_scores
 from plugboost.objective.resolve import ResolvedLoss
 from plugboost.table.targets import Targets

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from plugboost.objective.scores import Scores
-from plugboost.table.copies import find_twins
 from plugboost.table.rows import Rows
+from plugboost.validation.copies import find_twins
 
 
 def by_given_row(held: Sequence[Scores], n_given: int, used: Rows, read: Rows) -> np.ndarray:

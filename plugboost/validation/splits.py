@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from plugboost.base.team import Team
-from plugboost.table.copies import find_copies, shared_draws
 from plugboost.table.rows import Rows
 from plugboost.table.targets import Targets
+from plugboost.validation.copies import find_copies, shared_draws
 
 Split = tuple[np.ndarray, np.ndarray]
 

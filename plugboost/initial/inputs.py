@@ -29,9 +29,9 @@ def forms(estimator: Any, schema: Schema, rows: Rows) -> list[str]:
     return ["numbers", "table"] if differs or schema.named else ["numbers"]
 
 
-def columns(plan: Plan) -> list[int]:
+def columns(estimator: Any, plan: Plan) -> list[int]:
     """Which of the table's columns it gets: the features, and others that it knows by name."""
-    estimator, schema = plan.init_estimator, plan.schema
+    schema = plan.schema
     places = {column.name: position for position, column in enumerate(schema.columns)}
     if not isinstance(estimator, FrozenEstimator):
         keys = [key for picker in _pickers(estimator) for *_, key in picker.transformers]
@@ -44,7 +44,7 @@ def columns(plan: Plan) -> list[int]:
         wanted = [places[name] for name in names]
     else:
         wanted = sorted({*schema.features, *(places[name] for name in names if name in places)})
-    withheld = _withheld(plan)
+    withheld = _withheld(estimator, plan)
     return [position for position in wanted if position not in withheld]
 
 
@@ -53,16 +53,18 @@ def refusal(estimator: Any, plan: Plan, errors: dict[str, Exception]) -> Excepti
     parts = [f"init_estimator {type(estimator).__name__} cannot be used."]
     parts += [f"With X {FORMS[form]}: {str(e).rstrip('.')}." for form, e in errors.items()]
     names = [column.name for column in plan.schema.columns]
-    parts += [f"It is not given {names[p]!r}, {why}." for p, why in _withheld(plan).items()]
+    parts += [
+        f"It is not given {names[p]!r}, {why}." for p, why in _withheld(estimator, plan).items()
+    ]
     is_type = all(isinstance(error, TypeError) for error in errors.values())
     return (TypeError if is_type else ValueError)(" ".join(parts))
 
 
-def _withheld(plan: Plan) -> dict[int, str]:
+def _withheld(estimator: Any, plan: Plan) -> dict[int, str]:
     """The columns that it must not read, and why."""
     schema, constrained = plan.schema, np.flatnonzero(plan.monotone).tolist()
     found = {schema.features[f]: "since it cannot honour monotone" for f in constrained}
-    if isinstance(plan.init_estimator, FrozenEstimator):
+    if isinstance(estimator, FrozenEstimator):
         found |= dict.fromkeys(schema.offset, "since that offset would then count twice")
     return found
 

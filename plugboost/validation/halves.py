@@ -13,11 +13,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plugboost.base.seeds import spawn_seed
 from plugboost.fold import Fold, Trial
 from plugboost.learners.contract import Proposal
 from plugboost.loop import attempt
+from plugboost.objective.resolve import ResolvedLoss
 from plugboost.objective.shared import SharedOutputs
 from plugboost.table.rows import Rows
+from plugboost.training.outputs import shared_outputs
+from plugboost.training.plan import Plan
+from plugboost.training.prepare import prepare_calibrated
+from plugboost.training.resuming import Resumed
+from plugboost.validation.splits import Splitting
+
+MIN_HALVED_ROWS = 40  # On fewer, a default tree makes no split, and a half's scores are noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,3 +117,42 @@ class CrossFitted(SharedOutputs):
             trial.proposal.shrink(steps.kept)
             half.accept(replace(trial, term=replace(trial.term, shift=shift)))
         self._raw, self._tried = steps.raw + shift, {}
+
+
+def cross_fit(plan: Plan, fold: Fold, rows: Rows, resumed: Resumed | None) -> CrossFitted | None:
+    """For `Plan.shared`: two halves of the rows, if a learner could overfit and rows suffice."""
+    outputs = shared_outputs(plan.loss, plan.monotone)
+    scales = [] if plan.stops_in_time else _scale_outputs(plan.loss, outputs)
+    if not (outputs or scales):
+        return None
+    objective, team, splits = fold.objective, fold.team, []
+    units = np.unique(rows.targets.group) if rows.targets.group is not None else rows
+    can_split = team.sum(len(rows)) >= MIN_HALVED_ROWS and team.sum(len(units)) > 1
+    if can_split and objective.scope != "fixed" and any(m.learner.flexible for m in plan.members):
+        seed = spawn_seed(plan.seed, "halves")
+        splits = Splitting(None, len(rows), rows, rows.targets.classes, seed, team).folds(2)
+    if len(splits) < 2:
+        return None
+    halves, start = [], objective.calibration.start.copy()
+    start[outputs] = fold.model.start[outputs]  # A resumed model began on other rows.
+    for position, (own, other) in enumerate(splits):
+        seeded = replace(plan, seed=spawn_seed(plan.seed, "half", position))
+        half = prepare_calibrated(
+            seeded, objective.having(start=start), rows[own], None, team, None
+        )
+        halves.append((half, other))
+    shared = CrossFitted(fold, outputs, scales, rows, halves)
+    if resumed is not None:  # No model keeps its halves, so they go through its rounds again.
+        places = {member.name: place for place, member in enumerate(plan.members)}
+        for round, name, terms in zip(
+            resumed.rounds, resumed.learners, fold.model.rounds, strict=True
+        ):
+            shared.follow(places.get(name, 0), round, resumed.schedule(round))
+            shared.accepted(places.get(name, 0), terms[0].shifted(0 * start))
+    return shared
+
+
+def _scale_outputs(loss: ResolvedLoss, shared: list[int]) -> list[int]:
+    """A distribution's parameters that learners move, but for its locations."""
+    others = np.flatnonzero(~loss.link.located(loss.n_outputs)).tolist()
+    return [] if loss.link.distribution is None else [i for i in others if i not in shared]

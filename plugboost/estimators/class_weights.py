@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.arrays import read_only
 from plugboost.base.checks import check_names, check_number
 from plugboost.base.team import Team
-from plugboost.table.labels import SHOWN_CLASSES, Labels
-
-ClassWeights = dict[Any, float]  # A label that it lacks has a weight of 1.
+from plugboost.table.labels import SHOWN_CLASSES, ClassWeights, Labels
 
 
 def read_class_weight(spec: Any, labels: Labels, classes: np.ndarray, team: Team) -> ClassWeights:
@@ -58,13 +55,3 @@ def _check_labels(weights: ClassWeights, known: list[Any]) -> None:
         raise ValueError(
             f"class_weight names {sorted(spare, key=str)}, but the classes of y are {shown}."
         )
-
-
-def by_row(weights: ClassWeights, labels: Labels, sample_weight: np.ndarray | None) -> np.ndarray:
-    """Each row's class's weight, times its own."""
-    found = np.array([weights.get(label, 1.0) for label in labels.values])[labels.codes]
-    with np.errstate(over="ignore"):
-        found = found if sample_weight is None else found * sample_weight
-        if not np.isfinite(found.sum()):
-            raise ValueError("With class_weight, the rows' weights are too large to add up.")
-    return read_only(found)

@@ -1,7 +1,7 @@
 """Each form of metric behind one interface: a function of the targets and the raw scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,13 +14,13 @@ from plugboost.base.team import Team
 from plugboost.links import Identity, Link, Log, Sigmoid, Softmax, flat
 from plugboost.losses.contract import Loss
 from plugboost.losses.functions import Function
-from plugboost.metrics.contract import Metric
-from plugboost.metrics.risk import predicts_time
+from plugboost.metrics.contract import Metric, Scorer
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.layout import probe_scores
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import CLOSURE_ADVICE, ResolvedLoss, one_hot, resolve_loss
 from plugboost.objective.signature import Caller, optional_names
+from plugboost.scoring.risk import predicts_time
 from plugboost.table.schema import as_list
 from plugboost.table.targets import Targets, first_finite
 
@@ -33,15 +33,6 @@ _CLASSIFIER_INPUTS = [
     ("classes", "predictions"),
     ("classes", "labels"),
 ]
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """A metric, ready to call with ``(targets, raw)``."""
-
-    name: str
-    higher_is_better: bool
-    score: Callable[[Targets, np.ndarray], float]
 
 
 def metric_kind(spec: object) -> str:

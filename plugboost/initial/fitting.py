@@ -1,4 +1,4 @@
-"""The initial prediction: the best constant, or that of the user's ``init_estimator``."""
+"""Fitting the ``init_estimator`` on a fold, and turning its predictions into raw scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from plugboost import boundary, links
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble, TableTerm, Term
 from plugboost.init import ConstantEstimator
+from plugboost.initial import inputs
 from plugboost.learners.contract import Sample
 from plugboost.learners.estimator import capabilities, fit_estimator, unseeded, weight_keyword
 from plugboost.learners.step import Step
@@ -23,7 +24,6 @@ from plugboost.table.labels import SHOWN_CLASSES
 from plugboost.table.original import Pick
 from plugboost.table.rows import Rows
 from plugboost.table.view import View
-from plugboost.training import initial_input
 from plugboost.training.plan import Member, Plan, read_members, view_for
 
 # The least prediction under a logarithm, as a share of the mean target. The first is low enough
@@ -74,11 +74,11 @@ class Guess(Step):
         return found
 
 
-def initial_model(plan: Plan, objective: Objective, rows: Rows, team: Team) -> Ensemble:
-    """The model before its first round."""
-    loss, targets, estimator = plan.loss, rows.targets, plan.init_estimator
-    if estimator is None:
-        return Ensemble(objective.calibration.start)
+def initial_model(
+    estimator: Any, plan: Plan, objective: Objective, rows: Rows, team: Team
+) -> Ensemble:
+    """The model before its first round. Given the `estimator`, this is a `Plan.initial`."""
+    loss, targets = plan.loss, rows.targets
     y = one_hot(targets.y, loss.n_classes).reshape(len(rows), -1)
     if loss.n_classes:  # Otherwise each row would get shared outputs of its own.
         suits = loss.link.is_log_odds or loss.multilabel or loss.n_outputs == 1
@@ -90,20 +90,20 @@ def initial_model(plan: Plan, objective: Objective, rows: Rows, team: Team) -> E
         raise TypeError("With a multilabel target, init_estimator must be a regressor.")
     y, exposure = loss.link.without_offset(y, targets.offset)  # Or it would be counted twice.
     weight = targets.weight if exposure is None else targets.weigh(exposure / exposure.mean())
-    fit = _InitialFit(plan, objective, rows, team, y, weight)
+    fit = _InitialFit(estimator, plan, objective, rows, team, y, weight)
     if not hasattr(estimator, "fit") or fit.is_constant:
         return fit.on_numbers()
     # Nothing that an estimator declares says whether it picks columns by name, so it is tried.
     ways: dict[str, Callable[[], Ensemble]] = {"numbers": fit.on_numbers, "table": fit.on_table}
     errors: dict[str, Exception] = {}
-    for form in initial_input.forms(estimator, plan.schema, rows):
+    for form in inputs.forms(estimator, plan.schema, rows):
         try:
             return ways[form]()
         except UNREADABLE as error:
             errors[form] = error
     if "table" not in errors:
         raise errors["numbers"]
-    raise initial_input.refusal(estimator, plan, errors) from errors["table"]
+    raise inputs.refusal(estimator, plan, errors) from errors["table"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +114,7 @@ class _InitialFit:
         y: The target less the offset, of shape ``(rows, columns)``, with classes one-hot.
     """
 
+    estimator: Any
     plan: Plan
     objective: Objective
     rows: Rows
@@ -124,11 +125,11 @@ class _InitialFit:
     @property
     def is_constant(self) -> bool:
         constants = ConstantEstimator | DummyRegressor | DummyClassifier
-        return isinstance(self.plan.init_estimator, constants)
+        return isinstance(self.estimator, constants)
 
     def on_numbers(self) -> Ensemble:
         """On a view of the feature matrix, as a learner would be."""
-        plan, rows, estimator = self.plan, self.rows, self.plan.init_estimator
+        plan, rows, estimator = self.plan, self.rows, self.estimator
         is_direct = plan.loss.link.is_identity and self.y.shape[1] == plan.loss.n_outputs
         is_direct &= plan.loss.n_outputs == 1 or not plan.monotone.any()
         if is_direct and not self.is_constant and not isinstance(estimator, FrozenEstimator):
@@ -149,11 +150,11 @@ class _InitialFit:
         """On the user's own columns."""
         self._check()
         original = self.rows.targets.original
-        pick = Pick(initial_input.columns(self.plan), original.library)
+        pick = Pick(inputs.columns(self.estimator, self.plan), original.library)
         return self._model(pick, pick(original))
 
     def _check(self) -> None:
-        link, estimator = self.plan.loss.link, self.plan.init_estimator
+        link, estimator = self.plan.loss.link, self.estimator
         if not hasattr(estimator, "fit"):
             raise TypeError(f"With the {link.name} link, init_estimator must be an estimator.")
         if hasattr(estimator, "predict_proba") and not link.gives_probabilities:
@@ -166,7 +167,7 @@ class _InitialFit:
 
     def _fitted(self, X: Any) -> tuple[Any, np.ndarray | None]:
         """A fitted estimator, and the `Guess.classes` of one that was fitted on labels."""
-        estimator, classes = self.plan.init_estimator, self.rows.targets.classes
+        estimator, classes = self.estimator, self.rows.targets.classes
         classifies = hasattr(estimator, "predict_proba")
         if isinstance(estimator, FrozenEstimator):
             fitted = estimator.fit(X, self.y).estimator  # This only checks that it is fitted.

@@ -1,0 +1,1 @@
+"""Schemas of models that come from elsewhere: from another library, or from a file."""

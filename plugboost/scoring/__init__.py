@@ -1,0 +1,1 @@
+"""From whatever ``eval_metric`` holds to a `Scorer`."""

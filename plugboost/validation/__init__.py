@@ -1,0 +1,1 @@
+"""All that holds rows out. The core boosts on the rows that it is given."""
