@@ -317,3 +317,14 @@ def test_the_frame_of_trees_leads_each_row_to_its_leaf():
         assert node["leaf"] == leaves[row, tree]
     with pytest.raises(ValueError, match="no trees"):
         fit(X, y, base_estimator="linear").apply(X)
+
+
+@pytest.mark.parametrize("effort", ["normal", "high"])
+def test_pairs_chosen_among_noise_do_not_flatter_the_folds(effort):
+    rng = np.random.default_rng(0)
+    X, y = rng.choice([-1.0, 1.0], size=(120, 60)), rng.normal(size=120)
+    mix = ["cyclic(min_gain=1)", "tree(min_samples_leaf=5)"]
+    options = {"base_estimator": mix, "effort": effort, "cv": 3, "learning_rate": 0.5}
+    model = fit(X, y, pb.BoostingRegressorCV, interactions=40, **options)
+    assert len(model.interactions_) == 40
+    assert np.mean((model.oof_prediction_ - y) ** 2) > 0.95 * y.var()

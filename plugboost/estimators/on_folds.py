@@ -1,5 +1,6 @@
 """How the CV estimators fit: each mix is boosted on the same folds, and the mixes are stacked."""
 
+import math
 import numbers
 import time
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from plugboost.base.seeds import spawn_seed
+from plugboost.base.team import Team
 from plugboost.estimators.base import BaseBoosting, Fitted
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.defaults import Recipe
@@ -21,6 +23,7 @@ from plugboost.table.rows import Rows
 from plugboost.training import stack
 from plugboost.training.folds import Folds
 from plugboost.training.history import measure
+from plugboost.training.plan import Plan
 from plugboost.training.prepare import prepare_fold
 from plugboost.training.run import Round, Run, Watch
 from plugboost.validation.out_of_fold import by_given_row
@@ -31,6 +34,7 @@ FINISHING_SHARE = 0.03  # Of a time limit: for the round under way, and to put t
 LEVELLING_SHARE = 0.1  # The same under a log link, where the model then predicts all its rows.
 # Choosing steps on n rows lowers their loss by about 12 in n, which is then under 2%.
 FLATTERED_ROWS = 700
+FLATTERED_ROWS_A_PAIR = 250  # Likewise: each pair that is chosen lowers it by up to 5 in n.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +75,9 @@ class OnFolds(BaseBoosting):
         weights = None
         try:
             stopped = self._boost_each(job, folds, recipes, report, done)
-            if _is_flattered(job) and not (stopped or self._is_late(job, 1.0)):
-                done[0] = self._rescored(done[0], folds)
+            n_flattered = len(done) if self._pairs_flatter(job) else int(_is_flattered(job))
+            for i in range(0 if stopped or self._is_late(job, 1.0) else n_flattered):
+                done[i] = self._rescored(done[i], folds)
             weights = stack.choose_weights([each.held for each in done])
             share = folds.refit_share
             refits = share and not (self._draws_folds and self._is_late(job, share))
@@ -170,17 +175,30 @@ class OnFolds(BaseBoosting):
         spent = time.perf_counter() - job.watch.began
         return bool(job.team.sum((1 + share) * spent > (self.time_limit or np.inf)))
 
+    def _pairs_flatter(self, job: Job) -> bool:
+        """Whether the pairs, which all rows chose, are enough to flatter the held-out loss."""
+        if not isinstance(self.interactions, numbers.Integral):
+            return False
+        n_chosen, n_pairs = len(job.plan.groups or ()), math.comb(job.rows.X.shape[1], 2)
+        return _telling_rows(job) < FLATTERED_ROWS_A_PAIR * min(n_chosen, n_pairs - n_chosen)
+
     def _rescored(self, boosted: Boosted, folds: Folds) -> Boosted:
         """With held-out scores that chose nothing: from its rounds again, with other seeds.
 
-        Folds that are ours to draw, and that hold out every row, are cut anew too.
+        Folds that are ours to draw, and that hold out every row, are cut anew too. Each fold
+        chooses its own pairs.
         """
         job, splits = boosted.job, folds.splits
         seed = spawn_seed(job.plan.seed, "rescoring")
         if self._draws_folds and len(job.rows) < ENOUGH_HELD_ROWS:
             splits = replace(job.splitting, seed=seed).folds(max(len(splits), 2))
-        fresh = Folds(job.rows, splits, job.team)
-        run = fresh.run(fresh.prepare(replace(job.plan, seed=seed), job.progress), Watch())
+        fresh, pairs_flatter = Folds(job.rows, splits, job.team), self._pairs_flatter(job)
+
+        def paired(plan: Plan, rows: Rows, team: Team) -> Plan:
+            return self._confined(plan, [], rows, team) if pairs_flatter else plan
+
+        prepared = fresh.prepare(replace(job.plan, seed=seed), job.progress, adapt=paired)
+        run = fresh.run(prepared, Watch())
         self._repeat(job, run, boosted.rounds, "rescoring")
         if splits is folds.splits:
             return replace(boosted, held=_held_scores(run))
@@ -232,11 +250,15 @@ class OnFolds(BaseBoosting):
 
 def _is_flattered(job: Job) -> bool:
     """Whether the rows that chose among a mix's steps are so few that their loss flatters it."""
+    chooses = job.selector.judge == "held_out" and job.team.is_local
+    return chooses and _telling_rows(job) < FLATTERED_ROWS
+
+
+def _telling_rows(job: Job) -> int:
+    """The rows; with one class far the largest, twice those of the others."""
     targets = job.rows.targets
-    if job.selector.judge != "held_out" or not job.team.is_local:
-        return False
     rarer = len(targets) - (0 if job.classes is None else np.bincount(targets.strata).max())
-    return bool(min(len(targets), 2 * rarer) < FLATTERED_ROWS)
+    return int(min(len(targets), 2 * rarer))
 
 
 def _held_scores(run: Run) -> list[Scores]:

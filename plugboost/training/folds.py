@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -44,8 +45,18 @@ class Folds:
             return 0.0
         return float(n_named / self.team.sum(sum(map(len, trains))))
 
-    def prepare(self, plan: Plan, progress: Progress, until: float = np.inf) -> list[Fold]:
-        """A fold for each split. Those not begun by the time `until` are given up for good."""
+    def prepare(
+        self,
+        plan: Plan,
+        progress: Progress,
+        until: float = np.inf,
+        adapt: Callable[[Plan, Rows, Team], Plan] = lambda plan, rows, team: plan,
+    ) -> list[Fold]:
+        """A fold for each split. Those not begun by the time `until` are given up for good.
+
+        Args:
+            adapt: Gives a fold's own plan, from its training rows.
+        """
         rows, team, alone, splits = self.rows, self.team, self.team.is_local, self.splits
         # Threads gain more from a fold each than from sharing small sums.
         own_team = Team(1) if alone and len(splits) >= min(team.n_threads, 3) else team
@@ -56,7 +67,7 @@ class Folds:
             progress.stage(f"preparing fold {position + 1} of {len(splits)}")
             own = replace(plan, rows_change=True, seed=spawn_seed(plan.seed, "fold", position))
             train, held = (rows[p].expand_counts() if alone else rows[p] for p in splits[position])
-            return prepare_fold(own, train, held, own_team)
+            return prepare_fold(adapt(own, train, own_team), train, held, own_team)
 
         places = range(len(splits))
         folds = team.map(prepare, places) if alone else [*map(prepare, places)]
