@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team, chunks
 from plugboost.ensemble import Ensemble, Term
 from plugboost.learners.contract import Proposal, Sample
-from plugboost.objective.blur import Blur, rise
+from plugboost.line_searchers.line import Line
 from plugboost.objective.derivatives import Derivatives
 from plugboost.objective.objective import Objective
-from plugboost.objective.scores import Scores
+from plugboost.objective.scores import Scores, rise
 from plugboost.objective.shared import SharedOutputs
 from plugboost.prepared import PreparedLearner
 from plugboost.samplers import Sampler, Uniform
@@ -47,7 +47,7 @@ class Fold:
 
     Attributes:
         raw: The training rows' scores, read-only.
-        blur: For a rough loss, what its derivatives come from.
+        surrogate: What the derivatives come from, if not the loss.
         learners: Empty at first, since learners are prepared on the first derivatives.
         shared: Follows each step with the outputs that are one number for all rows, if any.
     """
@@ -69,7 +69,7 @@ class Fold:
         self.shared: SharedOutputs | None = None
         self._raw = self.predict(rows)
         self.raw = read_only(self._raw)
-        self.blur = Blur.of(objective, rows.targets, team)
+        self.surrogate = objective.surrogate(rows.targets, team)
         self._derivatives = Derivatives(objective, rows.targets, team)
         self._current: tuple[np.ndarray, np.ndarray] | None = None
         self.held = None
@@ -93,15 +93,12 @@ class Fold:
 
     def derivatives(self, round: int, learning_rate: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and hessian at the current scores, read-only."""
-        if self.blur is not None:  # It changes from round to round, even if the scores do not.
-            return self.blur.derivatives(self.raw, round * learning_rate, f"in round {round + 1}")
+        when = f"in round {round + 1}"
+        if self.surrogate is not None:  # It changes from round to round, even if the scores do not.
+            return self.surrogate.derivatives(self.raw, round * learning_rate, when)
         if self._current is None:
-            self._current = self._derivatives.at(self.raw, f"in round {round + 1}")
+            self._current = self._derivatives.at(self.raw, when)
         return self._current
-
-    def blurred_judge(self) -> Objective | None:
-        """The loss as steps are judged by it, if its own value would hide what they gain."""
-        return None if self.blur is None else self.blur.judge
 
     def sample_rows(self, gradient: np.ndarray, hessian: np.ndarray, round: int) -> Sample:
         """The rows that this round learns from, and their weights."""
@@ -112,6 +109,23 @@ class Fold:
             rows, weight = boundary.check_rows(answer, len(gradient))
         return Sample(rows, None, seed, round, weight)
 
+    def line(
+        self,
+        proposal: Proposal,
+        gradient: np.ndarray,
+        hessian: np.ndarray,
+        sample: Sample,
+        learning_rate: float,
+    ) -> Line:
+        """The loss along a proposal, which was fitted to these derivatives of this `sample`."""
+        here = self.objective, self.targets, self.raw, gradient, hessian
+        return Line(*here, proposal, sample, learning_rate, self.team, self.surrogate)
+
+    @property
+    def gain_objective(self) -> Objective | None:
+        """What steps are judged by this round, if the loss's own value would hide their gain."""
+        return None if self.surrogate is None else self.surrogate.judge
+
     def trial(
         self, learner: int, proposal: Proposal, judge: str | None, round: int, learning_rate: float
     ) -> Trial:
@@ -121,18 +135,21 @@ class Fold:
             shift = self.shared.shift(self.raw, proposal, learner, round, learning_rate)
         term = Term(self.learners[learner].view, proposal.step, proposal.scale, shift)
         gain, held = 0.0, None
-        blurred = self.blurred_judge() if self.held is not None or judge == "train" else None
         if self.held is not None:
-            held = self.held.moved_to(self.held.raw + self._on_held(learner, term), blurred)
+            moved = self.held.raw + self._on_held(learner, term)
+            held = self.held.moved_to(moved, self.gain_objective)
             gain = self.held.progress - held.progress
-        if judge == "train" and blurred is not None:
-            moved = term.shifted(self.raw + proposal.direction())
-            gain = -rise(blurred, self.targets, self.raw, moved, self.team)
-        elif judge == "train":  # Steps are compared with each other, so any common base will do.
-            moved = term.shifted(self.raw + proposal.direction())
-            gain = -self.objective.mean_after(self.targets, self.raw, 0.0, moved, self.team)
-            gain += self.objective.mean_after(self.targets, self.raw, 0.0, self.raw, self.team)
+        if judge == "train":
+            gain = self._training_gain(term.shifted(self.raw + proposal.direction()))
         return Trial(learner, proposal, term, -np.inf if math.isnan(gain) else gain, held)
+
+    def _training_gain(self, moved: np.ndarray) -> float:
+        """How much the training loss would fall, if the scores were these."""
+        if (objective := self.gain_objective) is not None:
+            return -rise(objective, self.targets, self.raw, moved, self.team)
+        # Steps are compared with each other, so any common base will do.
+        mean = partial(self.objective.mean_after, self.targets, self.raw, 0.0, team=self.team)
+        return mean(self.raw) - mean(moved)
 
     def accept(self, trial: Trial) -> None:
         """Add a round's step to the scores, and tell its learner."""

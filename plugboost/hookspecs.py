@@ -13,6 +13,7 @@ HOOKS = {
     "metric": "plugboost_metrics",
     "selector": "plugboost_selectors",
     "sampler": "plugboost_samplers",
+    "remedy": "plugboost_remedies",
     "backend": "plugboost_backends",
     "step": "plugboost_steps",
     "adapter": "plugboost_adapters",
@@ -54,6 +55,11 @@ def plugboost_selectors() -> None:
 @hookspec
 def plugboost_samplers() -> None:
     """Subclasses of `Sampler`."""
+
+
+@hookspec
+def plugboost_remedies() -> None:
+    """Subclasses of `remedies.Remedy`, which every fit asks about its loss."""
 
 
 @hookspec

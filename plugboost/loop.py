@@ -5,7 +5,6 @@ from functools import partial
 
 from plugboost.base.team import Team
 from plugboost.fold import Fold, Trial
-from plugboost.line_searchers.line import Line
 from plugboost.selectors import Selector
 
 Schedule = Callable[[int], float]  # From a round's number to its learning rate.
@@ -41,10 +40,7 @@ def attempt(
         learner = fold.learners[i]
         sample = learner.sample_columns(rows)
         proposal = learner.propose(gradient, hessian, sample)
-        line = Line(
-            fold.objective, fold.targets, fold.raw, gradient, hessian,
-            proposal, sample, learning_rate, fold.team, fold.blur,
-        )  # fmt: skip
+        line = fold.line(proposal, gradient, hessian, sample, learning_rate)
         proposal.take(learner.search(line))
         proposal.shrink(learning_rate)
         trials[i] = fold.trial(i, proposal, judge, round, learning_rate)

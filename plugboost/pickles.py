@@ -9,6 +9,8 @@ MOVED = {
     "plugboost.component": ["plugboost.base.component", "plugboost.base.checks"],
     "plugboost.foreign": ["plugboost.learners.estimator"],
     "plugboost.line": ["plugboost.line_searchers.line"],
+    "plugboost.line_searchers.blurred": ["plugboost_costs.searcher"],
+    "plugboost.line_searchers.joint": ["plugboost_costs.coupling"],
     "plugboost.model": ["plugboost.estimators.model"],
     "plugboost.steps": ["plugboost.learners.step"],
     "plugboost.table.dialect": ["plugboost.schemas.imported"],

@@ -56,8 +56,8 @@ class PreparedLearner:
         """The line searcher's values for a proposal."""
         if self.searcher is None:
             self.searcher = self.find_searcher(line)
-        if line.blur is not None and not self.searcher.takes_blur:
-            line = line.by_slopes(line.blur.searched)
+        if line.surrogate is not None and not self.searcher.takes_surrogate:
+            line = line.by_slopes(line.surrogate.searched)
         with boundary.Blame("line searcher", self.searcher, line.sample.round, self.name):
             values = boundary.search_checked(self.searcher, line)
         # A negative length would turn a monotone step around.

@@ -13,9 +13,9 @@ from plugboost.losses.contract import defines
 from plugboost.metrics.contract import Scorer
 from plugboost.model_file.parameters import NotSaved
 from plugboost.model_file.writing import write_whole
-from plugboost.objective.blur import Blur
 from plugboost.objective.calibration import calibrate, sample_rows
 from plugboost.objective.objective import Objective
+from plugboost.objective.remedy import with_remedied_link
 from plugboost.objective.resolve import (
     ResolvedLoss,
     check_targets,
@@ -51,7 +51,6 @@ __all__ = [
     "MAX_CODE",
     "MISSING_LEVEL",
     "WEIGHT_NAMES",
-    "Blur",
     "Cells",
     "Column",
     "Dialect",
@@ -101,5 +100,6 @@ __all__ = [
     "resolve_loss",
     "sample_rows",
     "weight_keyword",
+    "with_remedied_link",
     "write_whole",
 ]

@@ -12,7 +12,7 @@ from test_cluster_agreement import fit_apart
 
 import plugboost as pb
 from plugboost.losses import from_function
-from plugboost.toolkit import Blur, Targets, calibrate, resolve_loss
+from plugboost.toolkit import Targets, calibrate, resolve_loss
 
 N, TRAIN, TEST = 6000, slice(3000), slice(3000, None)
 rng = np.random.default_rng(0)
@@ -264,14 +264,15 @@ def calibrated(loss, y=Y):
     ],
 )
 def test_only_a_rough_loss_is_blurred(loss, kind, scale):
-    roughness = calibrated(loss, scale * Y)[0].calibration.roughness
-    assert (roughness and roughness.kind) == kind
+    objective, targets = calibrated(loss, scale * Y)
+    blur = objective.surrogate(targets, pb.Team(1))
+    assert (blur and blur.rough.kind) == kind
 
 
 def test_in_a_long_fit_the_blur_fades_to_the_losss_own_slope():
     objective, targets = calibrated(pinball(0.8))
     raw = (Y - NOISE)[:, None]
-    gradient, _ = Blur.of(objective, targets, pb.Team(1)).derivatives(raw, age=1e4)
+    gradient, _ = objective.surrogate(targets, pb.Team(1)).derivatives(raw, age=1e4)
     slope = np.where(NOISE > 0, -0.8, 0.2)
     assert_allclose(gradient[:, 0] / slope, gradient[0, 0] / slope[0], rtol=1e-6)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plugboost import Team
-from plugboost.toolkit import Blur, Objective, Targets
+from plugboost.toolkit import Objective, Targets
 
 # Rows nearer to their target than this share of the mean distance count as that far.
 NEAR = 0.3
@@ -56,7 +56,7 @@ class CustomObjective:
         self.targets, self.mean_weight = targets, targets.total_weight / len(targets)
         self.is_flat = objective.calibration.curvature == "none" and objective.scope == "row"
         self.reweighted = self.is_flat and reweighted
-        self.blur = Blur.of(objective, targets, Team(1))
+        self.blur = objective.surrogate(targets, Team(1))
         self.perfect = self._perfect_scores() if self.reweighted else None
         # The libraries' limits on hessians suit their own objectives, so those keep their scale.
         curvature = self.objective.calibration.unit / self.mean_weight

@@ -14,11 +14,11 @@ from plugboost.estimators import defaults
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.job import Job
 from plugboost.estimators.on_folds import OnFolds
+from plugboost.estimators.outliers import MISTYPED_JUMP, find_mistyped
 from plugboost.estimators.params import AdaptiveMix
 from plugboost.estimators.tasks import Classification, Regression, extends
 from plugboost.interactions.groups import Interactions
 from plugboost.loop import Schedule
-from plugboost.objective.outliers import MISTYPED_JUMP, find_mistyped
 from plugboost.table.rows import Rows
 from plugboost.training.folds import Folds
 from plugboost.validation.screening import screen

@@ -26,8 +26,8 @@ from plugboost.interactions.pairs import choose_pairs
 from plugboost.line_searchers.contract import LineSearcher
 from plugboost.loop import Schedule
 from plugboost.metrics.contract import Scorer
+from plugboost.objective.remedy import with_remedied_link
 from plugboost.objective.resolve import ResolvedLoss, check_targets, is_ordered, resolve_loss
-from plugboost.objective.rounding import as_rounded, find_rounding
 from plugboost.progress import Progress
 from plugboost.samplers import Sampler
 from plugboost.scoring.forms import read_metrics
@@ -141,7 +141,7 @@ class JobReader(Model):
         shared = shared_sample(targets, team, classes is not None)
         n_classes = None if classes is None else len(classes)
         loss = resolve_loss(self.component("loss"), shared, n_classes)
-        loss = as_rounded(loss, find_rounding(loss, shared))
+        loss = with_remedied_link(loss, shared)
         if shared is not targets:
             check_targets(loss, targets)
         scorers = read_metrics(self.eval_metric, loss, shared, classes)

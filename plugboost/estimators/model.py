@@ -20,7 +20,6 @@ from plugboost.estimators import converters, defaults, params
 from plugboost.links import Link
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import resolve_loss
-from plugboost.objective.rounding import as_rounded
 from plugboost.scoring.forms import read_metric
 from plugboost.table.original import Original
 from plugboost.table.rows import Input
@@ -198,7 +197,7 @@ class Model(Translating, BaseEstimator):
             None if classes is None else len(classes),
             adapt=False,
         )
-        loss = as_rounded(loss, self.link_)
+        loss = loss.under(self.link_)
         if (loss.n_outputs, loss.multilabel) != (len(self.ensemble_.start), self.multilabel_):
             raise ValueError(
                 f"The model has {len(self.ensemble_.start)} output(s), but on a y of shape "

@@ -13,7 +13,7 @@ from plugboost.estimators.base import BaseBoosting
 from plugboost.estimators.job import Job
 from plugboost.fold import Fold
 from plugboost.interactions.groups import covers
-from plugboost.links import Link, Rounded
+from plugboost.links import Link
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.objective import Objective
 from plugboost.schemas.imported import IMPORTED
@@ -117,7 +117,7 @@ class WarmStart(BaseBoosting):
     def _suits(self, link: Link) -> bool:
         """An imported model may change between links that read a score alike, as in sorting."""
         own = self.link_
-        if all(each.is_identity or isinstance(each, Rounded) for each in (own, link)):
+        if all(each.is_identity or each.rounds_scores for each in (own, link)):
             return True  # Each fit decides whether to round.
         is_alike = link.scale == own.scale and link.n_outputs is own.n_outputs is None
         return link == own or (self._is_imported() and is_alike and link.joint != own.joint)

@@ -236,7 +236,7 @@ class Learner(Component):
     def needs_exact_gradient(self) -> bool:
         """Whether its settings are in the units of the loss's own gradient.
 
-        A convex loss with kinks, such as ``l1``, is then not blurred.
+        A convex loss with kinks, such as ``l1``, then gets no `Surrogate`.
         """
         return self.mirrors_library
 

@@ -1,11 +1,10 @@
 """Line searchers: how far to go along a proposed step."""
 
-from plugboost.line_searchers.blurred import Blurred
 from plugboost.line_searchers.contract import LineSearcher, NoSearch
 from plugboost.line_searchers.exact import Leaf, LeafLineSearcher, Scalar
-from plugboost.line_searchers.joint import Joint
 from plugboost.line_searchers.line import Line
 from plugboost.line_searchers.newton import Newton
+from plugboost.objective.remedy import ask_remedies
 
 __all__ = ["Leaf", "LeafLineSearcher", "Line", "LineSearcher", "Newton", "NoSearch", "Scalar"]
 
@@ -19,9 +18,13 @@ def automatic(line: Line) -> object:
     own = line.objective.loss.traits.tree_line_searcher
     if own is not None and line.has_leaves:
         return own
-    if line.objective.calibration.couples:
-        return Joint()
-    if line.blur is None and line.objective.calibration.curvature != "none":
+    if (remedied := ask_remedies("line_searcher", line)) is not None:
+        return remedied
+    if line.surrogate is None and line.objective.calibration.curvature != "none":
         return Newton()
-    tolerance = FINE if line.team.sum(len(line.raw)) <= MAX_FINE_ROWS else COARSE
-    return Leaf(tolerance) if line.blur is None else Blurred(tolerance)
+    return Leaf(usual_tolerance(line))
+
+
+def usual_tolerance(line: Line) -> float:
+    """The share of a step's gain that an automatic search may miss."""
+    return FINE if line.team.sum(len(line.raw)) <= MAX_FINE_ROWS else COARSE

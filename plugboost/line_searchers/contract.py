@@ -16,10 +16,10 @@ class LineSearcher(Component):
     Attributes:
         on_cluster: Whether `search` meets rows only through the line's ``sums``, ``slope``,
             ``loss`` and ``team``, so that all workers of a cluster find the same values.
-        takes_blur: Whether it searches a rough loss's ``line.blur`` itself. Others get its slopes.
+        takes_surrogate: Whether it reads ``line.surrogate`` itself. Others get the loss's slopes.
     """
 
-    on_cluster = takes_blur = False
+    on_cluster = takes_surrogate = False
 
     def search(self, line: Line) -> Values:
         """A step length, one for each output, or new leaf values: see `Line`."""

@@ -13,8 +13,8 @@ from plugboost.base.team import Team
 from plugboost.learners.contract import LeafProposal, Proposal, Sample, spread
 from plugboost.line_searchers import safeguards
 from plugboost.line_searchers.thinning import rows_to_search
-from plugboost.objective.blur import Blur
 from plugboost.objective.objective import Objective
+from plugboost.objective.surrogate import Surrogate
 from plugboost.table.targets import Targets
 
 Values = float | np.ndarray
@@ -34,7 +34,8 @@ class Line:
         gradient: Weighted, by the sampler too, in the same shape.
         hessian: Likewise, and positive.
         learning_rate: This round's.
-        blur: For a rough loss, what the derivatives come from. See `LineSearcher.takes_blur`.
+        surrogate: What the derivatives come from, if not the loss. Only a searcher that
+            `takes_surrogate` gets a line with one.
     """
 
     objective: Objective
@@ -46,14 +47,14 @@ class Line:
     sample: Sample
     learning_rate: float
     team: Team
-    blur: Blur | None = None
+    surrogate: Surrogate | None = None
 
     def by_slopes(self, objective: Objective) -> "Line":
-        """The line without a `blur`, so that its `gradient` is the slope of this `objective`."""
+        """The line without a `surrogate`: its `gradient` is the slope of this `objective`."""
         if self.has_leaves and self.leafy.summed is None:
             self.leafy.summed = self.gradient, self.hessian
         gradient = self.sample.weigh(self.targets.weigh(objective.gradient(self.targets, self.raw)))
-        return replace(self, objective=objective, gradient=read_only(gradient), blur=None)
+        return replace(self, objective=objective, gradient=read_only(gradient), surrogate=None)
 
     @property
     def has_leaves(self) -> bool:

@@ -30,7 +30,7 @@ class Rounded(Link):
     """The predictions are the raw scores, rounded to a multiple of `unit`."""
 
     unit: float = 1.0
-    scale = "target"
+    scale, rounds_scores = "target", True
 
     def __post_init__(self) -> None:
         check_number("unit", self.unit, 0, above=True)

@@ -38,6 +38,8 @@ class Link(Component):
         predicts_time: For survival, whether a higher prediction means a later event, and not a
             higher risk. If None, a distribution means a time, and otherwise the loss is probed.
         joint: Whether each prediction depends on all of its row's outputs.
+        rounds_scores: Whether the predictions are the raw scores, rounded to a multiple of its
+            ``unit``. A loss on the identity link is then given those.
     """
 
     distribution: Any = None
@@ -49,6 +51,7 @@ class Link(Component):
     ordered = False
     predicts_time: bool | None = None
     joint = False
+    rounds_scores = False
     # What the predictions are, for the shortcuts that only these links allow: the raw scores, the
     # same in rising order, their exponentials, or the probabilities whose log-odds they are.
     is_identity = orders_outputs = is_log = is_log_odds = False

@@ -4,9 +4,9 @@ import numpy as np
 
 from plugboost.base.team import Team
 from plugboost.links import flat
-from plugboost.objective import checks, limits, probes, roughness, ties
-from plugboost.objective.lowest import lowest_constant
+from plugboost.objective import checks, limits, probes
 from plugboost.objective.objective import Objective
+from plugboost.objective.remedy import ask_remedies
 from plugboost.objective.resolve import ResolvedLoss, trial_call
 from plugboost.objective.start import at_constant, best_constant, guesses, own_start
 from plugboost.table.targets import Targets
@@ -33,7 +33,7 @@ def calibrate(
     targets: Targets,
     team: Team,
     rows_change: bool = True,
-    blur_kinks: bool = True,
+    exact: bool = False,
 ) -> Objective:
     """Check a loss on these training rows, and give it with its `Calibration`.
 
@@ -42,7 +42,7 @@ def calibrate(
         targets: The training rows, sorted by group if they have groups.
         team: Threads and sums.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
-        blur_kinks: Whether a convex loss with kinks is blurred, as rougher ones always are.
+        exact: Whether a learner or searcher wants the loss's own gradient, if that can serve.
     """
     objective, sample = _probe_sample(Objective(loss), targets, team)
     origin = _best_guess(objective, sample, guesses(objective, targets, sample, team))
@@ -64,40 +64,13 @@ def calibrate(
     objective = objective.having(gradient_size=probes.find_gradient_size(objective, sample, raw))
     checks.check_range(objective, sample)
     checks.check_gradient(objective, sample, probes.jitter(objective, raw), BEFORE)
-    rough = roughness.find_roughness(objective, sample, raw)
-    if rough is None or rough.is_convex:
-        objective = _by_slopes(objective, targets, sample, origin, team)
-        # Where targets tie, so will new ones: the best score is then right on a kink.
-        if rough is not None and blur_kinks and ties.tie_chance(rough.ideals(sample)) < ties.FEW:
-            objective = objective.having(roughness=rough)
-    else:
-        objective = _by_values(objective.having(roughness=rough), targets, sample, team)
+    remedied = ask_remedies("calibrate", objective, targets, sample, origin, team, exact)
+    objective = remedied or calibrate_by_slopes(objective, targets, sample, origin, team)
     limits.warn_if_unbounded(objective, sample, team)
     return objective
 
 
-def _by_values(objective: Objective, targets: Targets, sample: Targets, team: Team) -> Objective:
-    """The calibration of a loss whose slopes lead astray: they are taken over a wide blur."""
-    rough = objective.calibration.roughness
-    assert rough is not None
-    objective = objective.having(spread=rough.scale, width=np.maximum(rough.scale, rough.plateau))
-    ideal = rough.ideals(sample)
-    size = probes.find_gradient_size(objective, sample, ideal)
-    objective = objective.having(
-        gradient_size=size,
-        factor=size / rough.scale,
-        bounded=probes.is_bounded(objective, sample, ideal),
-        levels_off=rough.kind != "jumps",
-    )
-    checks.check_range(objective, sample)
-    if (start := own_start(objective, targets, team)) is None:
-        start = lowest_constant(objective, targets, sample, ideal, team)
-    objective = objective.having(start=start)
-    raw = at_constant(objective, sample, objective.calibration.start)
-    return objective.having(unit=_find_unit(objective, targets, sample, raw, team))
-
-
-def _by_slopes(
+def calibrate_by_slopes(
     objective: Objective, targets: Targets, sample: Targets, origin: np.ndarray, team: Team
 ) -> Objective:
     """The calibration of a loss whose slopes lead from `origin` to its best constant."""
@@ -122,7 +95,7 @@ def _by_slopes(
         sample, raw = targets, at_constant(objective, targets, origin) + shift
     return objective.having(
         quantiles=probes.find_quantiles(objective, targets) if team.is_local else None,
-        unit=_find_unit(objective, targets, sample, raw, team),
+        unit=find_unit(objective, targets, sample, raw, team),
     )
 
 
@@ -135,7 +108,7 @@ def _with_scope(objective: Objective, sample: Targets, raw: np.ndarray) -> Objec
         objective = objective.having(spread=probes.find_spread(objective, sample, raw))
     return objective.having(
         bounded=probes.is_bounded(objective, sample, raw),
-        single=roughness.is_single(objective, sample, probes.jitter(objective, raw)),
+        single=probes.is_single(objective, sample, probes.jitter(objective, raw)),
     )
 
 
@@ -188,9 +161,10 @@ def _off_the_kink(objective: Objective, sample: Targets, raw: np.ndarray) -> np.
     return nudge * (np.ptp(np.sign(objective.gradient(sample, raw + nudge)), axis=0) > 0)
 
 
-def _find_unit(
+def find_unit(
     objective: Objective, targets: Targets, sample: Targets, raw: np.ndarray, team: Team
 ) -> np.ndarray:
+    """The `Calibration`'s ``unit``, from the `sample`'s scores at the start."""
     hessian = np.broadcast_to(objective.derivatives(sample, raw, BEFORE)[1], raw.shape)
     mean = team.sum(hessian.sum(axis=0)) / team.sum(sample.total_weight)
     return mean * team.sum(targets.total_weight) / team.sum(len(targets))

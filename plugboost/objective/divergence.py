@@ -23,8 +23,8 @@ class Watchdog:
         self.objective, self.targets, self.team = objective, targets, team
         calibration = objective.calibration
         scale = calibration.spread
-        if calibration.roughness is not None:  # Among ties, the spread may be a hair.
-            scale = np.maximum(scale, calibration.roughness.scale)
+        if calibration.residual is not None:  # Among ties, the spread may be a hair.
+            scale = np.maximum(scale, calibration.residual)
         self._margin = RUNAWAY * float(calibration.gradient_size @ scale)
         self._alarm: float | None = None
 
@@ -68,16 +68,16 @@ class Watchdog:
     def check_end(self, raw: np.ndarray, first: float, last: float) -> None:
         """Warn of steps that have gained nothing, given both ends of the training curve."""
         objective, targets, team = self.objective, self.targets, self.team
-        rough, start = objective.calibration.roughness, objective.calibration.start
+        is_rough, start = objective.calibration.surrogate is not None, objective.calibration.start
         # A rough loss's start is only near its best constant, so steps may move all rows alike.
-        is_flat = bool(rough) and _is_constant(raw - at_constant(objective, targets, start), team)
+        is_flat = is_rough and _is_constant(raw - at_constant(objective, targets, start), team)
         if last < first and not is_flat:
             return
         before, after = self._against_constant(raw)
         if (after < before and not is_flat) or _is_constant(targets.y, team):  # Nothing to gain.
             return
         has_risen = not (is_flat or math.isclose(after, before, rel_tol=1e-6))
-        if has_risen and rough is not None:
+        if has_risen and is_rough:
             cause = (
                 "Steps keep a margin from its kinks and jumps, which here costs more than the "
                 "columns gain. Set early_stopping_rounds, or lower a high learning_rate."

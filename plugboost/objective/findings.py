@@ -2,34 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from plugboost.base.team import Team
+from plugboost.objective.surrogate import Surrogate
 from plugboost.table.targets import Targets
 
-
-@dataclass(frozen=True, eq=False)
-class Roughness:
-    """Why a loss is blurred, and on what scale. Arrays go by output.
-
-    Attributes:
-        kind: The worst that it has: ``"jumps"``; a ``"nonconvex"`` shape, as with a plateau; or
-            only the ``"kinks"`` of a convex loss.
-        ideals: Gives some rows' raw scores with the lowest loss.
-        scale: The ideals' usual distance from a constant.
-        plateau: Half the width over which a row's loss is level around its ideal.
-        level_sides: Whether jumps end in level ground below the ideal, and whether above.
-    """
-
-    kind: str
-    ideals: Callable[[Targets], np.ndarray]
-    scale: np.ndarray
-    plateau: np.ndarray
-    level_sides: np.ndarray
-
-    @property
-    def is_convex(self) -> bool:
-        return self.kind == "kinks"
+if TYPE_CHECKING:
+    from plugboost.objective.objective import Objective
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +33,8 @@ class Calibration:
         couples: Whether a row's gradient moves with other rows' scores, in a way that its hessian
             has not been vouched for.
         single: Whether it computes in float32.
-        roughness: For a loss that is blurred, why.
+        surrogate: Makes what stands in for its derivatives on a fold, if a `Remedy` has set that.
+        residual: With a surrogate, how far the rows' best scores usually lie from a constant.
         width: How far to either side the gradient is averaged, if it is.
     """
 
@@ -67,5 +50,6 @@ class Calibration:
     quantiles: np.ndarray | None = None
     couples: bool = False
     single: bool = False
-    roughness: Roughness | None = None
+    surrogate: Callable[["Objective", Targets, Team], Surrogate] | None = None
+    residual: np.ndarray | None = None
     width: np.ndarray | None = None

@@ -16,6 +16,7 @@ from plugboost.losses.contract import Loss
 from plugboost.objective import integral
 from plugboost.objective.findings import Calibration
 from plugboost.objective.resolve import Formula, ResolvedLoss, is_pair
+from plugboost.objective.surrogate import Surrogate
 from plugboost.table.targets import Targets, refuse_rows
 
 # Finite differences step this share of `Calibration.spread`: wide enough to keep rounding out of
@@ -24,7 +25,7 @@ SMOOTH_STEP, KINKED_STEP = 2.0**-10, 2.0**-16
 # The same for a loss that computes in float32, whose rounding is 2**29 times as large.
 SINGLE_STEPS = {SMOOTH_STEP: 2.0**-4, KINKED_STEP: 2.0**-9}
 GROUP_CHUNK_ROWS = 8192
-_ACROSS = (-0.75, -0.25, 0.25, 0.75)  # The middles of the four quarters of a blur.
+_ACROSS = (-0.75, -0.25, 0.25, 0.75)  # The middles of the four quarters of a width.
 
 
 class ShapeError(ValueError):
@@ -57,6 +58,11 @@ class Objective:
     def having(self, **findings: Any) -> "Objective":
         """The same loss, with these fields of its `Calibration` changed."""
         return Objective(self.loss, replace(self.calibration, **findings))
+
+    def surrogate(self, targets: Targets, team: Team) -> Surrogate | None:
+        """What stands in for its derivatives on these training rows, if anything does."""
+        make = self.calibration.surrogate
+        return None if make is None else make(self, targets, team)
 
     @np.errstate(all="ignore")
     def _call(self, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
@@ -127,13 +133,13 @@ class Objective:
 
     @np.errstate(all="ignore")
     def secant(self, targets: Targets, raw: np.ndarray, output: int, width: Any) -> np.ndarray:
-        """One output's mean slope within `width` of the scores: that of the loss, blurred."""
+        """One output's mean slope within `width` of the scores."""
         if self.loss.value is None:
             points = (shifted(raw, output, width * at) for at in _ACROSS)
             return np.mean([self.given(targets, at)[0][:, output] for at in points], axis=0)
         up, down = self._around(targets, raw, output, width)
         slope = (up - down) * (0.5 / width)
-        if self.calibration.bounded:  # A domain may be narrower than the blur.
+        if self.calibration.bounded:  # A domain may be narrower than the width.
             slope[np.isnan(slope) & np.isfinite(self.values(targets, raw))] = 0
         return slope
 

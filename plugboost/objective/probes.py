@@ -186,3 +186,18 @@ def find_quantiles(objective: Objective, targets: Targets) -> np.ndarray | None:
         if not (np.ptp(slopes, axis=0) < 1e-4 * slopes[0]).all():
             return None
     return np.round(np.median(below / (below - above), axis=0), 9)
+
+
+def is_single(objective: Objective, sample: Targets, raw: np.ndarray) -> bool:
+    """Whether the loss computes in float32, given scores that do not fit one."""
+    here, rounded = checks.answer(objective, sample, raw), raw.astype(np.float32)
+    finite = np.isfinite(here)
+    if not finite.any() or not np.isfinite(rounded).all():
+        return False
+    if not (here == here.astype(np.float32))[finite].all():
+        same = here == checks.answer(objective, sample, rounded.astype(np.float64))
+        if not same[finite].all() or (rounded == raw).all():
+            return False
+    # A loss of steps gives round numbers too, but does not notice so small a move.
+    move = np.maximum(4 * np.spacing(np.abs(rounded)), objective.calibration.spread / 4096)
+    return bool((checks.answer(objective, sample, raw + move) != here)[finite].mean() > 0.25)

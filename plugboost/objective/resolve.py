@@ -54,6 +54,14 @@ class ResolvedLoss:
         """For each output, whether it may differ between rows."""
         return np.array([output not in self.shared for output in range(self.n_outputs)])
 
+    def under(self, link: links.Link | None) -> "ResolvedLoss":
+        """The loss of rounded scores, if this is a link that rounds them."""
+        if link is None or not link.rounds_scores or not self.link.is_identity:
+            return self
+        cost = self.value
+        value = cost and (lambda y, raw, targets: cost(y, link.predict(raw), targets))
+        return replace(self, link=link, value=value)
+
     def predicts_each(self, y: np.ndarray) -> bool:
         """Whether every column of `y` is predicted, and none describes another, as a flag does."""
         return y.ndim == 1 or (not self.link.n_outputs and y.shape[1] == self.free.sum())

@@ -84,16 +84,15 @@ class History:
         return sum(part.criterion for part in self.watched[name]) / len(self.watched[name])
 
     def progress(self, name: str) -> float:
-        """The `criterion`, but blurred where the loss has plateaus: see `Scores`."""
+        """The `criterion`, but telling a step across a plateau from none: see `Scores`."""
         return sum(part.progress for part in self.watched[name]) / len(self.watched[name])
 
     def _follow(self, kept: Sequence[Trial]) -> None:
         for name, outputs in self._outputs.items():
-            blurred = self._folds[0].blurred_judge()
             (scores,) = self.watched[name]
             first, *more = (on(t.learner, t.term) for on, t in zip(outputs, kept, strict=True))
             move = sum(more, first) / len(kept) if more else first
-            self.watched[name] = [scores.moved_to(scores.raw + move, blurred)]
+            self.watched[name] = [scores.moved_to(scores.raw + move, self._folds[0].gain_objective)]
 
 
 def measure(parts: Sequence[Scores], scorers: Sequence[Scorer]) -> dict[str, float]:

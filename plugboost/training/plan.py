@@ -80,11 +80,11 @@ class Plan:
     groups: list[tuple[int, ...]] | None = None
 
     @property
-    def blurs_kinks(self) -> bool:
-        """Not if a line searcher or a learner has been asked for that promises exact steps."""
+    def wants_exact_gradient(self) -> bool:
+        """Whether a line searcher or a learner has been asked for that promises exact steps."""
         named = self.line_searcher, self.loss.traits.tree_line_searcher
         exact = any(member.learner.needs_exact_gradient for member in self.members)
-        return not exact and all(searcher is None for searcher in named)
+        return exact or any(searcher is not None for searcher in named)
 
 
 def check_offset(schema: Schema, loss: ResolvedLoss) -> None:

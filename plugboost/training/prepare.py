@@ -29,7 +29,9 @@ def prepare_fold(
     plan: Plan, rows: Rows, held: Rows | None, team: Team, resumed: Resumed | None = None
 ) -> Fold:
     """Calibrate the loss on these rows, make the initial prediction, and prepare the learners."""
-    objective = calibrate(plan.loss, rows.targets, team, plan.rows_change, plan.blurs_kinks)
+    objective = calibrate(
+        plan.loss, rows.targets, team, plan.rows_change, plan.wants_exact_gradient
+    )
     fold = prepare_calibrated(plan, objective, rows, held, team, resumed)
     if plan.shared is not None:
         fold.shared = plan.shared(plan, fold, rows, resumed)

@@ -8,11 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plugboost.line_searchers import safeguards
-from plugboost.line_searchers.exact import shrunken
-from plugboost.line_searchers.line import Line, Values
-from plugboost.line_searchers.minima import find_minima
-from plugboost.line_searchers.newton import TOLERANCE, Newton
+from plugboost import Line
+from plugboost.line_searchers import Newton
+from plugboost.remedies import Remedy, Values, find_minima, halved, shrunken
 
 Slope = Callable[[np.ndarray], np.ndarray]
 
@@ -20,7 +18,16 @@ MAX_DIRECTIONS = 6  # A penalty on one statistic takes two, and each further sta
 STIFF = 3.0  # A hessian that misses by this many times its own answer is given up.
 SOLVED = 0.01  # The share of the squared slope that may be left.
 PROBE = 1e-3  # In spans of the scores: a move that measures curvature, long enough for float32.
-LONGEST = 4.0  # Likewise. A ratio goes on falling, ever more slowly, however far a step goes.
+TOLERANCE = 0.01  # Of the search for its length: the learning rate swamps this error.
+LONGEST = 4.0  # In spans. A ratio goes on falling, ever more slowly, however far a step goes.
+
+
+class Coupling(Remedy):
+    """Searches all values of a step together, for a loss that couples rows."""
+
+    @staticmethod
+    def line_searcher(line: Line) -> "Joint | None":
+        return Joint() if line.objective.calibration.couples else None
 
 
 class Joint(Newton):
@@ -69,9 +76,7 @@ class Joint(Newton):
         by = find_minima(along, first, np.minimum(longest, 1.0), TOLERANCE)
         if line.objective.loss.value is not None:
             before, rate = line.loss(0.0), line.learning_rate
-            by = safeguards.halved(
-                by, lambda by: ~np.array(line.loss(values * by * rate) <= before)
-            )
+            by = halved(by, lambda by: ~np.array(line.loss(values * by * rate) <= before))
         return shrunken(line, values * by) if by_leaf else values * by
 
 

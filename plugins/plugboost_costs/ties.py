@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plugboost.base.team import Team
-from plugboost.objective.checks import usual_size
-from plugboost.objective.findings import Roughness
-from plugboost.objective.objective import Objective, shifted
-from plugboost.table.targets import Targets
+from plugboost import Team
+from plugboost.remedies import shifted, usual_size
+from plugboost.toolkit import Objective, Targets
+from plugboost_costs.roughness import Roughness
 
 FEW = 0.05  # Below this chance that two rows tie, the ideals count as continuous.
 # A loss whose one side is over this many times as steep as the other is least in a tail, where

@@ -7,7 +7,7 @@ all rows.
 import numpy as np
 
 from plugboost.jit import inner, kernel
-from plugboost.objective.ideals import CAPPED_SHARE
+from plugboost_costs.ideals import CAPPED_SHARE
 
 Residuals = tuple[float, float, float, float]
 

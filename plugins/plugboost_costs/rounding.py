@@ -5,16 +5,12 @@ between two targets, where it can cost more than a constant. So the link rounds 
 given the cost of the rounded score.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from plugboost.links import Link, Rounded
-from plugboost.objective.calibration import PROBE_ROWS, sample_rows
-from plugboost.objective.ideals import along
-from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import ResolvedLoss
-from plugboost.table.targets import Targets
+from plugboost.links import Rounded
+from plugboost.remedies import PROBE_ROWS, Remedy
+from plugboost.toolkit import Objective, ResolvedLoss, Targets, sample_rows
+from plugboost_costs.ideals import along
 
 FINEST = 0.25  # Quarters and halves count as whole, since floats hold them exactly.
 MAX_UNITS = 48  # Over a wider range, a fraction of a unit is nothing beside a residual.
@@ -22,15 +18,6 @@ POINTS = 16  # In each unit, at which the cost is tried.
 N_GROUPS = 64  # Of rows with like targets, which stand for the leaves to come.
 LEAST_SAVING = 0.02  # Of the cost. For less, a finer prediction is worth more.
 SLIGHT = 1e-6  # Of the cost: more than rounding, even in float32.
-
-
-def as_rounded(loss: ResolvedLoss, link: Link | None) -> ResolvedLoss:
-    """The loss of rounded scores, if this is a link that rounds them."""
-    if not isinstance(link, Rounded) or not loss.link.is_identity:
-        return loss
-    cost = loss.value
-    value = cost and (lambda y, raw, targets: cost(y, link.predict(raw), targets))
-    return replace(loss, link=link, value=value)
 
 
 @np.errstate(all="ignore")
@@ -56,6 +43,12 @@ def find_rounding(loss: ResolvedLoss, targets: Targets) -> Rounded | None:
     windows = np.lib.stride_tricks.sliding_window_view(profiles, POINTS, axis=0)
     between = (profiles.min(axis=0) + windows.mean(axis=-1).min(axis=0)).mean() / 2
     return Rounded(unit) if whole < (1 - LEAST_SAVING) * between else None
+
+
+class Rounding(Remedy):
+    """Gives whole predictions, where they cost less."""
+
+    link = staticmethod(find_rounding)
 
 
 def _unit(y: np.ndarray) -> float:

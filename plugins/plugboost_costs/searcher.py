@@ -5,22 +5,23 @@ from functools import partial
 
 import numpy as np
 
-from plugboost.line_searchers import safeguards
-from plugboost.line_searchers.exact import LOW_RATE, Scalar, shrunken
-from plugboost.line_searchers.line import Line, Values
+from plugboost import Line
+from plugboost.line_searchers import Scalar
+from plugboost.remedies import LOW_RATE, Values, halved, leaves_domain, shrunken
+from plugboost_costs.blur import Blur
 
 
 @dataclass(eq=False, repr=False)
 class Blurred(Scalar):
     """For each leaf, the value with the lowest blurred loss; without leaves, such a length."""
 
-    takes_blur = True
+    takes_surrogate = True
 
     def search(self, line: Line) -> Values:
-        from plugboost.line_searchers.profiles import Leaves  # numba is slow to import.
+        from plugboost_costs.profiles import Leaves  # numba is slow to import.
 
-        blur = line.blur
-        assert blur is not None
+        blur = line.surrogate
+        assert isinstance(blur, Blur)
         if not line.has_leaves:
             return super().search(line.by_slopes(blur.narrow))
         values = np.zeros(line.leafy.values.shape)
@@ -31,5 +32,5 @@ class Blurred(Scalar):
         if blur.rough.kind == "nonconvex" and line.learning_rate > LOW_RATE:
             values = line.safe(values, line.learning_rate)
         elif line.objective.calibration.bounded:
-            values = safeguards.halved(values, partial(safeguards.leaves_domain, line))
+            values = halved(values, partial(leaves_domain, line))
         return shrunken(line, values)

@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 from scipy import optimize
 
-from plugboost.base.team import Team
-from plugboost.objective.objective import Objective, shifted
-from plugboost.objective.start import at_constant, refuse_endless
-from plugboost.table.targets import Targets
+from plugboost import Team
+from plugboost.remedies import at_constant, refuse_endless, shifted
+from plugboost.toolkit import Objective, Targets
 
 _LEVELS = np.array([0, 0.005, 0.01, 0.02, *np.linspace(0.05, 0.95, 19), 0.98, 0.99, 0.995, 1])
 _BESIDE = np.array([-8, -2, -0.5, 0.5, 2, 8])  # In scales, for a best constant beyond all ideals.

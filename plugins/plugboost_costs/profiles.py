@@ -10,14 +10,11 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from plugboost.base.arrays import ONE, clip
-from plugboost.base.team import CHUNK_CELLS
-from plugboost.line_searchers import kernels
-from plugboost.line_searchers.line import Line
-from plugboost.line_searchers.thinning import rows_to_search
-from plugboost.objective.blur import Blur, of_rows
-from plugboost.objective.ideals import along
-from plugboost.objective.objective import shifted
+from plugboost import Line
+from plugboost.remedies import CHUNK_CELLS, ONE, clip, rows_to_search, shifted
+from plugboost_costs import profile_kernels as kernels
+from plugboost_costs.blur import Blur, of_rows
+from plugboost_costs.ideals import along
 
 # Positions are in units of a leaf's usual residual, from its middle, and evenly spaced once
 # compressed: close together near the middle, and far out into heavy tails.

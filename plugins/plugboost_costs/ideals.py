@@ -6,9 +6,7 @@ from functools import partial
 import numpy as np
 
 from plugboost.links import Identity
-from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import one_hot
-from plugboost.table.targets import Targets
+from plugboost.toolkit import Objective, Targets, one_hot
 
 Ideals = Callable[[Targets], np.ndarray]
 

@@ -1,15 +1,15 @@
-"""Probes for what derivatives cannot show: rounding, kinks, jumps and plateaus."""
+"""Probes for what derivatives cannot show: kinks, jumps and plateaus."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
 import numpy as np
 
-from plugboost.objective import checks, ideals
-from plugboost.objective.findings import Roughness
-from plugboost.objective.ideals import SCAN, along
-from plugboost.objective.objective import Objective
-from plugboost.table.targets import Targets
+from plugboost.remedies import MAX_PROBED_OUTPUTS, refuse_sign, usual_size
+from plugboost.toolkit import Objective, Targets
+from plugboost_costs import ideals
+from plugboost_costs.ideals import SCAN, Ideals, along
 
 SCANNED_ROWS = 128
 ZOOM, MAX_ZOOMS = 16, 6  # In the end a kink stands out from any bend that is 1e-7 scales wide.
@@ -21,19 +21,28 @@ NARROW = 0.25  # A smooth loss that sheds this share of its slope between two po
 FAR = 16  # Points of the scan: two scales, as far as the outer rows are from a constant.
 
 
-def is_single(objective: Objective, sample: Targets, raw: np.ndarray) -> bool:
-    """Whether the loss computes in float32, given scores that do not fit one."""
-    here, rounded = checks.answer(objective, sample, raw), raw.astype(np.float32)
-    finite = np.isfinite(here)
-    if not finite.any() or not np.isfinite(rounded).all():
-        return False
-    if not (here == here.astype(np.float32))[finite].all():
-        same = here == checks.answer(objective, sample, rounded.astype(np.float64))
-        if not same[finite].all() or (rounded == raw).all():
-            return False
-    # A loss of steps gives round numbers too, but does not notice so small a move.
-    move = np.maximum(4 * np.spacing(np.abs(rounded)), objective.calibration.spread / 4096)
-    return bool((checks.answer(objective, sample, raw + move) != here)[finite].mean() > 0.25)
+@dataclass(frozen=True, eq=False)
+class Roughness:
+    """Why a loss is blurred, and on what scale. Arrays go by output.
+
+    Attributes:
+        kind: The worst that it has: ``"jumps"``; a ``"nonconvex"`` shape, as with a plateau; or
+            only the ``"kinks"`` of a convex loss.
+        ideals: Gives some rows' raw scores with the lowest loss.
+        scale: The ideals' usual distance from a constant.
+        plateau: Half the width over which a row's loss is level around its ideal.
+        level_sides: Whether jumps end in level ground below the ideal, and whether above.
+    """
+
+    kind: str
+    ideals: Ideals
+    scale: np.ndarray
+    plateau: np.ndarray
+    level_sides: np.ndarray
+
+    @property
+    def is_convex(self) -> bool:
+        return self.kind == "kinks"
 
 
 def find_roughness(objective: Objective, sample: Targets, raw: np.ndarray) -> Roughness | None:
@@ -45,7 +54,7 @@ def find_roughness(objective: Objective, sample: Targets, raw: np.ndarray) -> Ro
     some = sample[rows]
     if loss.shared or (loss.link.n_outputs or 1) > 1 or np.isinf(sample.y).any():
         # A blur needs each row's ideal scores, and these rows have none. Scan a spread around.
-        scales = objective.calibration.spread[: checks.MAX_PROBED_OUTPUTS] / SCAN[-1]
+        scales = objective.calibration.spread[:MAX_PROBED_OUTPUTS] / SCAN[-1]
         for output, scale in enumerate(scales if loss.derivatives is None else ()):
             if _Scan(objective, some, raw[rows], output, scale).zoom()[1].mean() > 0.1:
                 _refuse_jumps(objective)
@@ -58,7 +67,7 @@ def find_roughness(objective: Objective, sample: Targets, raw: np.ndarray) -> Ro
     if kind is None or (loss.link.gives_probabilities and kind != "jumps"):
         return None
     if kind != "kinks" and all(scan.is_highest_at_centre() for scan in scans):
-        checks.refuse_sign(objective)
+        refuse_sign(objective)
     if not is_ideal and not loss.n_classes:
         if kind == "jumps" and loss.n_outputs > 1:
             _refuse_jumps(objective)
@@ -89,11 +98,9 @@ def _scales(objective: Objective, ideal: np.ndarray, sample: Targets) -> np.ndar
     return np.where(scale > least, scale, np.maximum(objective.calibration.spread, least))
 
 
-def _scans(
-    objective: Objective, sample: Targets, some: Targets, ideal: ideals.Ideals
-) -> list["_Scan"]:
+def _scans(objective: Objective, sample: Targets, some: Targets, ideal: Ideals) -> list["_Scan"]:
     scales, raw = _scales(objective, ideal(sample), sample), ideal(some)
-    outputs = range(min(len(scales), checks.MAX_PROBED_OUTPUTS))
+    outputs = range(min(len(scales), MAX_PROBED_OUTPUTS))
 
     def scan(output: int) -> _Scan:
         # A narrow dip can lie between the points at which a gradient is asked for.
@@ -115,7 +122,7 @@ class _Scan:
         self._along = partial(along, objective, targets, raw, output)
         self.points, self.step = raw[:, output] + scale * SCAN[:, None], scale * (SCAN[1] - SCAN[0])
         self.slopes, self.noise = self._slopes(self.points, self.step)
-        self.usual = checks.usual_size(self.slopes)
+        self.usual = usual_size(self.slopes)
         rises = np.where(np.isfinite(self.slopes), self.slopes, 0.0) * self.step
         half = len(rises) // 2  # Summed outwards, as the ends may dwarf the middle.
         left, right = -np.cumsum(rises[:half][::-1], axis=0), np.cumsum(rises[half:], axis=0)

@@ -6,17 +6,15 @@ beyond the blur. Both only shape a step. Its size is searched on the loss, and b
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from plugboost.base.arrays import ONE, Index, read_only
-from plugboost.base.team import Team, chunks
-from plugboost.objective.findings import Roughness
-from plugboost.objective.ideals import SURE
-from plugboost.objective.objective import Objective, shifted
-from plugboost.objective.ties import find_ties
-from plugboost.table.targets import Targets
+from plugboost import Team
+from plugboost.remedies import ONE, Index, Surrogate, chunks, read_only, shifted
+from plugboost.toolkit import Objective, Targets
+from plugboost_costs.ideals import SURE
+from plugboost_costs.roughness import Roughness
+from plugboost_costs.ties import find_ties
 
 # The pilot's share by a fit's *age*: its round times its learning rate. By age 3 all but e**-3 of
 # a signal can have been learned. Later it still steadies the splits, but a long fit ends without.
@@ -31,7 +29,7 @@ SEARCH_WIDTH = 0.5  # In usual residuals: enough to smooth jumps, and it barely 
 STEEP_SCALES = 4.0  # So far from its ideal, a row's loss shows how much the row matters.
 
 
-class Blur:
+class Blur(Surrogate):
     """A rough loss on one fold's training rows.
 
     Attributes:
@@ -42,8 +40,8 @@ class Blur:
         ties: Among the ideals, unless they are few.
     """
 
-    def __init__(self, objective: Objective, rough: Roughness, targets: Targets, team: Team):
-        from plugboost.objective import blur_kernels  # numba is slow to import.
+    def __init__(self, rough: Roughness, objective: Objective, targets: Targets, team: Team):
+        from plugboost_costs import blur_kernels  # numba is slow to import.
 
         self._kernels = blur_kernels
         self.objective, self.rough, self.targets, self.team = objective, rough, targets, team
@@ -67,11 +65,6 @@ class Blur:
         self._gradient, self._hessian = (np.empty(self.ideal.shape, order="F") for _ in range(2))
         self._views = read_only(self._gradient), read_only(self._hessian)
         self._constant = np.broadcast_to(objective.calibration.factor, self.ideal.shape)
-
-    @classmethod
-    def of(cls, objective: Objective, targets: Targets, team: Team) -> "Blur | None":
-        rough = objective.calibration.roughness
-        return None if rough is None else cls(objective, rough, targets, team)
 
     def _find_slopes(self) -> tuple[np.ndarray, np.ndarray] | None:
         objective, scale = self.objective, self.rough.scale
@@ -119,11 +112,10 @@ class Blur:
         return np.maximum(steepness / np.where(mean > 0, mean, 1), 1e-9)
 
     @np.errstate(all="ignore")
-    def derivatives(self, raw: np.ndarray, age: float, when: str = "") -> tuple[Any, Any]:
-        """The weighted gradient and hessian, read-only. A constant hessian is a broadcast view.
-
-        They depend on nothing but these arguments, so a warm start goes on as one long fit would.
-        """
+    def derivatives(
+        self, raw: np.ndarray, age: float, when: str = ""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted gradient and hessian, read-only. A constant hessian is a broadcast view."""
         self._fade = (FADING_AGE / max(age, FADING_AGE)) ** 2
         seen = raw[self._glance].T
         glance = np.array([seen, seen - self.ideal[self._glance].T])
@@ -203,15 +195,3 @@ class Blur:
 def of_rows(values: np.ndarray, rows: Index, output: int) -> np.ndarray:
     """One output's `values` for some rows, from an array that may have one row for all."""
     return values[:, output] if len(values) == 1 else values[:, output][rows]
-
-
-def rise(
-    blurred: Objective, targets: Targets, raw: np.ndarray, moved: np.ndarray, team: Team
-) -> float:
-    """How much a blurred loss's mean rises over a short move, by its slope halfway."""
-
-    def change(part: Targets, rows: slice) -> np.ndarray:
-        move = moved[rows] - raw[rows]
-        return (blurred.gradient(part, raw[rows] + move / 2) * move).sum(axis=1)
-
-    return float(blurred.average(change, targets, team)[0])

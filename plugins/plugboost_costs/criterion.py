@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plugboost.base.team import Team
-from plugboost.objective.objective import Objective
-from plugboost.objective.outliers import find_outliers
-from plugboost.objective.start import at_constant, best_constant
-from plugboost.table.targets import Targets
+from plugboost import Team
+from plugboost.remedies import Remedy, at_constant, best_constant, find_outliers
+from plugboost.toolkit import Objective, Targets
 
 UNLIKE_UNITS = 4.0  # Targets whose losses differ by less all have a say anyway.
 CAP = 2.0  # In usual losses. No sound step makes a row worse than the best constant by more.
@@ -76,3 +74,9 @@ def find_judge(objective: Objective, train: Targets, held: Targets, team: Team) 
     cap = CAP * unit + np.abs(reference - middle) if has_outliers else np.full(1, np.inf)
     ordinary = ~np.any(outliers[len(train) :], axis=1, keepdims=True)
     return Judge(objective, held, team, reference, np.where(varies, unit, np.inf), cap, ordinary)
+
+
+class Outliers(Remedy):
+    """Chooses learners and rounds by a `Judge`, where targets have outliers or unlike units."""
+
+    criterion = staticmethod(find_judge)
