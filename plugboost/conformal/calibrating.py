@@ -19,7 +19,7 @@ from plugboost.links import Link
 from plugboost.objective.scores import Scores
 from plugboost.table.rows import Input, Rows
 from plugboost.table.targets import Targets
-from plugboost.training.folds import Folds
+from plugboost.validation.folds import Folds
 from plugboost.validation.out_of_fold import by_given_row
 
 Calibration = Intervals | Sets

@@ -20,7 +20,7 @@ from plugboost.estimators.tasks import Classification, Regression, extends
 from plugboost.interactions.groups import Interactions
 from plugboost.loop import Schedule
 from plugboost.table.rows import Rows
-from plugboost.training.folds import Folds
+from plugboost.validation.folds import Folds
 from plugboost.validation.screening import screen
 
 

@@ -20,12 +20,12 @@ from plugboost.explaining.background import summarise
 from plugboost.objective.scores import Scores
 from plugboost.selectors import Cycle
 from plugboost.table.rows import Rows
-from plugboost.training import stack
-from plugboost.training.folds import Folds
 from plugboost.training.history import measure
 from plugboost.training.plan import Plan
 from plugboost.training.prepare import prepare_fold
 from plugboost.training.run import Round, Run, Watch
+from plugboost.validation import stack
+from plugboost.validation.folds import Folds
 from plugboost.validation.out_of_fold import by_given_row
 from plugboost.validation.splits import ENOUGH_HELD_ROWS
 
