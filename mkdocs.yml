@@ -21,21 +21,20 @@ plugins:
             merge_init_into_class: true
 nav:
   - index.md
+  - getting-started.md
   - Using:
       - estimators.md
       - tables.md
       - losses.md
-      - costs.md
       - catalogue.md
-      - intervals.md
       - mixing.md
       - wrappers.md
       - comparing.md
+      - migrating.md
       - command-line.md
       - cluster.md
-      - migrating.md
-      - other-models.md
   - Shipping:
+      - intervals.md
       - constraints.md
       - readable.md
       - explaining.md
@@ -55,4 +54,5 @@ nav:
       - extending.md
       - rounds.md
       - api.md
+      - reference.md
       - contributing.md
