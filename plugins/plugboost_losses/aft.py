@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 import plugboost as pb
+from plugboost_losses.arithmetic import columns, softplus
 from plugboost_losses.distributions import LOG_ROOT_TWO_PI
 from plugboost_losses.survival import check_events
 
@@ -57,9 +58,9 @@ NORMAL = Noise(
     lambda location, scale: stats.lognorm(scale, scale=np.exp(location)),
 )
 LOGISTIC = Noise(
-    lambda z: special.log_expit(z) + special.log_expit(-z),
-    special.log_expit,
-    lambda z: special.log_expit(-z),
+    lambda z: -np.abs(z) - 2 * softplus(-np.abs(z)),
+    lambda z: -softplus(-z),
+    lambda z: -softplus(z),
     lambda z: np.tanh(z / 2),
     lambda z: 2 * special.expit(z) * special.expit(-z),
     0.0,
@@ -150,15 +151,22 @@ class AFT(pb.Loss):
         return y[:, 0], y[:, 1] if self.interval else np.where(y[:, 1] == 1, y[:, 0], np.inf)
 
     def _standard(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The bounds as values of the noise, and which rows are as good as exact."""
-        low, high = (np.log(self._bounds(y)) - raw[:, 0]) * np.exp(-raw[:, 1])
-        return low, high, high - low < NARROW
+        """In the noise's units: each middle, the censored rows, and their bounds; and the scale."""
+        scale = np.exp(raw[:, 1])
+        low = (np.log(y[:, 0]) - raw[:, 0]) / scale
+        if not self.interval:
+            rows = np.flatnonzero(y[:, 1] != 1)
+            return low, rows, low[rows], np.full(len(rows), np.inf), scale
+        high = (np.log(y[:, 1]) - raw[:, 0]) / scale
+        rows = np.flatnonzero(~(high - low < NARROW))
+        return (low + high) / 2, rows, low[rows], high[rows], scale
 
     def _log_chance(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Of an interval, from the tail in which its two ends' chances are small."""
         noise = NOISES[self.distribution]
         found = noise.log_sf(low)
-        closed = np.flatnonzero(high < np.inf)
+        if not len(closed := np.flatnonzero(high < np.inf)):
+            return found
         low, high = low[closed], high[closed]
         larger = np.where(low > 0, found[closed], noise.log_cdf(high))
         smaller = np.where(low > 0, noise.log_sf(high), noise.log_cdf(low))
@@ -167,33 +175,35 @@ class AFT(pb.Loss):
 
     @np.errstate(all="ignore")
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
-        (low, high, exact), found = self._standard(y, raw), np.empty(len(y))
-        lower, upper = (bound[exact] for bound in self._bounds(y))
-        width = np.where(upper > lower, np.log1p((upper - lower) / lower), 1 / lower)
-        density = NOISES[self.distribution].log_pdf((low + high)[exact] / 2) - raw[exact, 1]
-        found[exact] = density + np.log(width)
-        found[~exact] = self._log_chance(low[~exact], high[~exact])
+        z, rows, low, high, _ = self._standard(y, raw)
+        lower, upper = y[:, 0], y[:, 1]
+        width = 1 / lower
+        if self.interval:
+            width = np.where(upper > lower, np.log1p((upper - lower) / lower), width)
+        found = NOISES[self.distribution].log_pdf(z) - raw[:, 1] + np.log(width)
+        found[rows] = self._log_chance(low, high)
         return -found
 
     @np.errstate(all="ignore")
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
-        noise, (low, high, exact) = NOISES[self.distribution], self._standard(y, raw)
+        noise, (z, rows, low, high, scale) = NOISES[self.distribution], self._standard(y, raw)
         # In units of the noise: the slope and curvature in a shift, and the slope in log(scale).
-        slope, curvature, stretch = np.zeros((3, len(y)))
-        z = (low + high)[exact] / 2
-        slope[exact], curvature[exact] = -noise.slope(z), noise.curvature(z)
-        stretch[exact] = 1 + z * slope[exact]
-        rows = np.flatnonzero(~exact)
-        log_chance = self._log_chance(low[rows], high[rows])
-        for sign, bound in ((-1, low[rows]), (1, high[rows])):
-            finite = np.isfinite(bound)
-            own, z = rows[finite], bound[finite]
-            density = sign * np.exp(noise.log_pdf(z) - log_chance[finite])
-            slope[own] += density
-            stretch[own] += density * z
-            curvature[own] += density * noise.slope(z)
-        curvature[rows] += slope[rows] ** 2
-        curvature, scale = np.maximum(curvature, np.abs(slope) / LONGEST_STEP), np.exp(raw[:, 1])
+        slope, curvature = -noise.slope(z), noise.curvature(z)
+        stretch = 1 + z * slope
+        slope[rows], curvature[rows], stretch[rows] = self._censored(low, high)
+        curvature = np.maximum(curvature, np.abs(slope) / LONGEST_STEP)
         # No learner sees the second hessian, which is the normal's Fisher information.
-        hessian = np.array([curvature / scale**2, np.full(len(y), 2.0)])
-        return np.array([slope / scale, stretch]).T, hessian.T
+        return columns(slope / scale, stretch), columns(curvature / (scale * scale), 2.0)
+
+    def _censored(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The slope, curvature and stretch of intervals, to which each finite end adds."""
+        noise, log_chance = NOISES[self.distribution], self._log_chance(low, high)
+        slope, curvature, stretch = np.zeros((3, len(low)))
+        for sign, bound in ((-1, low), (1, high))[: 1 + self.interval]:
+            is_finite = np.isfinite(bound)
+            z = np.where(is_finite, bound, 0.0)
+            density = np.where(is_finite, sign * np.exp(noise.log_pdf(z) - log_chance), 0.0)
+            slope += density
+            curvature += density * noise.slope(z)
+            stretch += density * z
+        return slope, curvature + slope * slope, stretch

@@ -10,15 +10,12 @@ import numpy as np
 from scipy import special
 
 import plugboost as pb
+from plugboost_losses.arithmetic import columns, softplus
 
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 # Training residuals are smaller than new ones, and a scale that keeps up with them is too sure.
 # So its information is multiplied by this, and it moves at half the pace of the location.
 CAUTION = 2.0
-
-
-def _columns(*columns: Any) -> np.ndarray:
-    return np.array(np.broadcast_arrays(*columns)).T
 
 
 class _Continuous(pb.Loss):
@@ -50,9 +47,9 @@ class Normal(_Continuous):
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
         mu, log_sigma = raw.T
-        precision = np.exp(-2 * log_sigma)
-        slope = (mu - y) * precision
-        return _columns(slope, 1 - slope * (mu - y)), _columns(precision, 2 * CAUTION)
+        precision, error = np.exp(-2 * log_sigma), mu - y
+        slope = error * precision
+        return columns(slope, 1 - slope * error), columns(precision, 2 * CAUTION)
 
 
 class LogNormal(Normal):
@@ -114,11 +111,11 @@ class StudentT(_Continuous):
         in_nu = special.digamma(nu / 2) - special.digamma((nu + 1) / 2)
         in_nu += np.log1p(z**2 / nu) + (1 - slope * z) / nu
         excess = shape - np.clip(shape, -4, 4)
-        gradient = _columns(-slope / sigma, 1 - slope * z, in_nu * (nu - 1) / 2 + excess)
+        gradient = columns(-slope / sigma, 1 - slope * z, in_nu * (nu - 1) / 2 + excess)
         # The shape's information vanishes faster than its gradient; a bound keeps steps finite.
         bound = 1 / (nu + 8) + (excess != 0)
         in_mu, in_scale = (nu + 1) / (nu + 3) / sigma**2, 2 * nu / (nu + 3)
-        return gradient, _columns(in_mu, CAUTION * in_scale, bound)
+        return gradient, columns(in_mu, CAUTION * in_scale, bound)
 
 
 class NegativeBinomial(pb.Loss):
@@ -142,20 +139,21 @@ class NegativeBinomial(pb.Loss):
         return [np.log(y.mean() or 1.0), 0.0]
 
     def _excess(self, y: np.ndarray, r: np.ndarray) -> np.ndarray:
-        return np.maximum(np.log(r / np.minimum(1000 * (y + 1), 1e7)), 0)
+        return np.log(np.maximum(r / np.minimum(1000 * (y + 1), 1e7), 1))
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         log_mu, log_r = raw.T
         r, odds = np.exp(log_r), log_r - log_mu
         norm = np.log(r + y) + special.betaln(r, y + 1)
         excess = self._excess(y, r)
-        return norm - r * special.log_expit(odds) - y * special.log_expit(-odds) + excess**2 / 2
+        return norm + r * softplus(-odds) + y * softplus(odds) + excess**2 / 2
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
         mu, r = np.exp(raw).T
         p = r / (r + mu)
+        in_mu = p * (mu - y)
         in_r = special.digamma(r) - special.digamma(r + y) + np.log1p(mu / r)
         excess = self._excess(y, r)
-        gradient = _columns(p * (mu - y), r * in_r - p * (mu - y) + excess)
+        gradient = columns(in_mu, r * in_r - in_mu + excess)
         # The size's information is about (1 - p)**2 / 2; without the square, steps stay finite.
-        return gradient, _columns(p * mu, mu / (r + mu) / 2 + (excess > 0))
+        return gradient, columns(p * mu, mu / (r + mu) / 2 + (excess > 0))

@@ -6,6 +6,7 @@ import numpy as np
 from plugboost.jit import kernel
 
 GAIN, DISCOUNT, SCORE, ODDS, WEIGHT, GRADIENT, HESSIAN = range(7)
+MAX_SHIFT = 60  # Up to this power, one of two fits in an integer.
 
 
 @kernel
@@ -60,6 +61,18 @@ def _rank(values: np.ndarray, order: np.ndarray) -> None:
 
 
 @kernel
+def _to_gains(grades: np.ndarray) -> None:
+    """Turn a group's grades into ``2**grade - 1``. Only ratios matter, so none need overflow."""
+    top = grades.max()
+    for row, grade in enumerate(grades):
+        if top > MAX_SHIFT:
+            grades[row] = np.exp2(grade - top) - np.exp2(-top)
+        else:
+            whole = np.int64(grade)
+            grades[row] = (1 << whole) - 1 if whole == grade else np.exp2(grade) - 1
+
+
+@kernel
 def _best_dcg(gains: np.ndarray, discounts: np.ndarray, k: int) -> float:
     """The DCG of the ideal order. Grades are few, so a pass for each beats sorting."""
     best, place, gain = 0.0, 0, gains.max()
@@ -77,13 +90,20 @@ def _best_dcg(gains: np.ndarray, discounts: np.ndarray, k: int) -> float:
 
 @kernel
 def ndcg(
-    gains: np.ndarray, scores: np.ndarray, bounds: np.ndarray, discounts: np.ndarray, k: int
+    gains: np.ndarray,
+    scores: np.ndarray,
+    bounds: np.ndarray,
+    discounts: np.ndarray,
+    k: int,
+    exponential: bool,
 ) -> np.ndarray:
-    """Each group's NDCG, averaged over the orders of tied scores."""
+    """Each group's NDCG, averaged over the orders of tied scores. `gains` come as grades."""
     result, order = np.ones(len(bounds) - 1), np.zeros(len(discounts), np.intp)
     for group in range(len(result)):
         start, end = bounds[group], bounds[group + 1]
         gain, score = gains[start:end], scores[start:end]
+        if exponential:
+            _to_gains(gain)
         best = _best_dcg(gain, discounts, k)
         if best == 0:
             continue
@@ -144,6 +164,7 @@ def lambdas(
     bounds: np.ndarray,
     discounts: np.ndarray,
     k: int,
+    exponential: bool,
     weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """LambdaMART's gradient and hessian, over each row's own weight, which the core applies."""
@@ -152,6 +173,8 @@ def lambdas(
     table[DISCOUNT] = discounts
     for group in range(len(bounds) - 1):
         start, end = bounds[group], bounds[group + 1]
+        if exponential:
+            _to_gains(gains[start:end])
         size, best = end - start, _best_dcg(gains[start:end], discounts, k)
         if best == 0:
             continue

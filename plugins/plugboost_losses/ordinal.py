@@ -6,8 +6,14 @@ import numpy as np
 from scipy import special
 
 import plugboost as pb
+from plugboost_losses.arithmetic import softplus
 
 TINY = 1e-12  # A probability or a gap that stands for zero, whose logarithm would be infinite.
+
+
+def _distinct(raw: np.ndarray) -> np.ndarray:
+    """One row, if all have the same cut-points, as they do as a rule; else all rows."""
+    return raw[:1] if (raw[:, 1:] == raw[:1, 1:]).all() else raw
 
 
 class OrdinalLink(pb.Link):
@@ -25,12 +31,13 @@ class OrdinalLink(pb.Link):
 
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), where nothing cancels.
-        margins = self.cut_points(raw) - raw[:, :1]
-        found = np.ones(raw.shape)
-        found[:, :-1] = special.expit(margins)
-        found[:, 1:] *= special.expit(-margins)
-        found[:, 1:-1] *= -np.expm1(-np.exp(raw[:, 2:]))
-        return found
+        distinct = _distinct(raw)
+        margins = self.cut_points(distinct).T - raw[:, 0]
+        found = np.ones(raw.shape[::-1])
+        found[:-1] = special.expit(margins)
+        found[1:] *= special.expit(-margins)
+        found[1:-1] *= -np.expm1(-np.exp(distinct[:, 2:].T))
+        return found.T
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         """Any probabilities, as a score of zero and cut-points for each row."""
@@ -66,29 +73,34 @@ class Ordinal(pb.Loss):
         return len(np.unique(y))
 
     def _interval(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The cut-points below and above each row's class, less its score, and their gap."""
-        label = y.astype(np.intp, copy=False)
-        # As a rule all rows have the same cut-points, which are then worked out once.
-        is_shared = all((column == column[:1]).all() for column in raw.T[1:])
-        distinct, rows = (raw[:1], 0) if is_shared else (raw, np.arange(len(y)))
-        ends = np.full((len(distinct), 1), np.inf)
-        cuts = np.hstack([-ends, OrdinalLink().cut_points(distinct), ends])
-        gaps = np.hstack([ends, np.exp(distinct[:, 2:]), ends])
-        return cuts[rows, label] - raw[:, 0], cuts[rows, label + 1] - raw[:, 0], gaps[rows, label]
+        """The cut-points below and above each row's class, less its score; and the classes' gaps.
+
+        Those are by `_distinct` row and class, and come with each row's flat position in them.
+        """
+        distinct, (n_rows, n_classes) = _distinct(raw), raw.shape
+        at = y.astype(np.intp, copy=False)
+        if len(distinct) > 1:
+            at = at + n_classes * np.arange(n_rows)
+        below, above, gaps = np.full((3, len(distinct), n_classes), np.inf)
+        below[:, 0], gaps[:, 1:-1] = -np.inf, np.exp(distinct[:, 2:])
+        below[:, 1:] = above[:, :-1] = OrdinalLink().cut_points(distinct)
+        return below.take(at) - raw[:, 0], above.take(at) - raw[:, 0], gaps, at
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
-        lower, upper, gap = self._interval(y, raw)
-        return -special.log_expit(upper) - special.log_expit(-lower) - np.log(-np.expm1(-gap))
+        lower, upper, gaps, at = self._interval(y, raw)
+        return softplus(-upper) + softplus(lower) - np.log(-np.expm1(-gaps)).take(at)
 
     def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
-        lower, upper, gap = self._interval(y, raw)
+        lower, upper, gaps, at = self._interval(y, raw)
         below, above = special.expit(lower), special.expit(-upper)
-        gradient, hessian = np.empty(raw.shape, order="F"), np.ones(raw.shape, order="F")
-        gradient[:, 0], gradient[:, 1] = above - below, below - above
-        hessian[:, 0] = below * (1 - below) + above * (1 - above)  # No learner sees the others.
+        gradient, hessian = np.empty(raw.shape[::-1]), np.ones(raw.shape[::-1])
+        gradient[0], gradient[1] = above - below, below - above
+        hessian[0] = below * (1 - below) + above * (1 - above)  # No learner sees the others.
         # A gap below a row's class moves both of its cut-points, and its own gap the upper one.
-        own = -above - 1 / np.expm1(gap)
-        for label in range(1, raw.shape[1] - 1):
-            slope = np.where(y == label, own, gradient[:, 1] * (y > label))
-            gradient[:, label + 1] = slope * np.exp(raw[:, label + 1])
-        return gradient, hessian
+        own = -above - (1 / np.expm1(gaps)).take(at)
+        inner = np.arange(1, raw.shape[1] - 1)[:, None]
+        np.multiply(gradient[1], y > inner, out=gradient[2:])
+        rows = np.flatnonzero((y > 0) & (y < raw.shape[1] - 1))
+        gradient[y[rows].astype(np.intp) + 1, rows] = own[rows]
+        gradient[2:] *= gaps.T[1:-1]
+        return gradient.T, hessian.T

@@ -29,7 +29,7 @@ class _Graded(pb.Component):
         return self.gain or ("exponential" if y.max() <= HIGHEST_GRADE else "linear")
 
     def _lists(self, y: np.ndarray, scores: np.ndarray, group: np.ndarray) -> tuple[Any, ...]:
-        """What the kernels take: gains, scores, the groups' bounds, and each place's discount."""
+        """What the kernels take: grades, scores, groups' bounds, places' discounts, and rules."""
         _Graded.__post_init__(self)  # Again, since attributes may have been assigned.
         y, scores, group = np.asarray(y), np.asarray(scores), np.asarray(group)
         if not (y.shape == scores.shape == group.shape == (y.size,) and y.size):
@@ -43,14 +43,10 @@ class _Graded(pb.Component):
         sizes, ids = bounds[1:] - bounds[:-1], np.sort(group[bounds[:-1]])
         if (ids[1:] == ids[:-1]).any():
             raise ValueError("Ranking needs each group's rows together: sort the rows by group.")
-        gains = np.array(y, dtype=np.float64)
-        if self._gain_for(y) == "exponential":
-            # Only ratios within a group matter, so large grades can be kept from overflowing.
-            top = np.repeat(np.maximum.reduceat(y, bounds[:-1]), sizes) if y.max() > 60 else 0.0
-            gains = np.exp2(gains - top) - np.exp2(-top)
         discounts = 1 / np.log2(np.arange(sizes.max()) + 2.0)
         k = int(min(self.k or len(y), len(y)))
-        return gains, np.array(scores, dtype=np.float64), bounds, discounts, k
+        grades, scores = np.array(y, dtype=np.float64), np.array(scores, dtype=np.float64)
+        return grades, scores, bounds, discounts, k, self._gain_for(y) == "exponential"
 
     def _by_group(self, y: np.ndarray, scores: np.ndarray, group: np.ndarray) -> tuple[Any, Any]:
         """Each group's NDCG, and the groups' bounds."""
