@@ -17,6 +17,7 @@ import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, Event, LocalCluster, get_worker
 from sklearn.base import clone
@@ -27,6 +28,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 import plugboost as pb
 from plugboost_dask import WorkerLost
+from plugboost_dask.tasks import Tasks
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -322,19 +324,31 @@ def assert_a_warm_start_finishes(error, model):
     np.testing.assert_allclose(finished.predict(X_TEST), expected, atol=1e-5)
 
 
-def test_a_worker_that_falls_silent_ends_the_fit_and_the_other_frees_its_rows(client):
-    pids = client.run(os.getpid)
+def test_a_worker_that_falls_silent_ends_the_fit_and_the_other_frees_its_rows(client, monkeypatch):
+    pids, ask = client.run(os.getpid), Tasks._ask
+
+    def ask_in_fast_time(tasks, address):
+        """No load reaches the timeout. Only a frozen worker's silence, as counted, soon does."""
+        ask(tasks, address)
+        if psutil.Process(pids[address]).status() == psutil.STATUS_STOPPED:
+            tasks._silent_polls[address] *= 1000
+
+    def holds_rows(dask_worker):
+        return any("piece" in str(key) for key in dask_worker.data)
+
+    monkeypatch.setattr(Tasks, "_ask", ask_in_fast_time)
     freeze = loss_that(lambda: os.kill(os.getpid(), signal.SIGSTOP))
     model = regressor(loss=freeze, n_estimators=220, base_estimator="stump")
     try:
-        with dask.config.set({"plugboost.timeout": 3}):
-            with pytest.raises(WorkerLost, match="stopped answering for 3 s") as caught:
+        with dask.config.set({"plugboost.timeout": 200}):
+            with pytest.raises(WorkerLost, match="stopped answering for 200 s") as caught:
                 model.fit(DX, DY)
             (survivor,) = pids.keys() - caught.value.workers
             with pytest.warns(match=f"leaves out {caught.value.workers[0]}"):
                 assert_a_warm_start_finishes(caught.value, model)
-        held = client.run(lambda dask_worker: list(dask_worker.data), workers=[survivor])
-        assert not [key for key in held[survivor] if "piece" in str(key)]
+        # The scheduler passes releases on in its own time, so ask until it has.
+        answers = (client.run(holds_rows, workers=[survivor])[survivor] for _ in range(10_000))
+        assert not all(answers)
     finally:
         for pid in pids.values():
             os.kill(pid, signal.SIGCONT)
