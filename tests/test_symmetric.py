@@ -45,3 +45,11 @@ def test_many_classes_share_a_tree():
     y = X["c"] + X["x"].astype(int).astype(str)
     model = pb.BoostingClassifier(base_estimator="symmetric", n_estimators=20, random_state=0)
     assert model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.95
+
+
+def test_a_category_keeps_more_levels_than_a_number_has_bins():
+    rng = np.random.default_rng(0)
+    level = rng.integers(200, size=6000)
+    X, y = pd.DataFrame({"shop": pd.Categorical(level)}), rng.normal(size=200)[level]
+    model = pb.BoostingRegressor(base_estimator="symmetric", n_estimators=40, random_state=0)
+    assert model.fit(X, y).score(X, y) > 0.95

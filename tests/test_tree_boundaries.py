@@ -20,6 +20,8 @@ from plugboost import jit
 from plugboost_lightgbm import LightGBM
 from plugboost_losses import NDCG, Concordance, Cox, LambdaRank
 from plugboost_sklearn.adapter import TreeAdapter
+from plugboost_symmetric import Symmetric
+from plugboost_tables.cyclic import Cyclic
 from plugboost_trees import Tree, Trees, borrowed
 from plugboost_trees.borrowed import Sweeper
 from plugboost_xgboost import XGBoost
@@ -107,6 +109,43 @@ def test_a_wrong_round_is_refused_and_spoils_no_later_one(learner):
                 proposer.propose(g, h, pb.Sample(**{name: value}))
     after = proposer.propose(g, h, pb.Sample())
     np.testing.assert_array_equal(after.direction(), grow(data, learner).direction())
+
+
+@pytest.mark.parametrize("kind", [Symmetric, Cyclic])
+def test_other_trees_read_no_rows_or_outputs_that_they_were_not_prepared_for(kind):
+    data = table()
+    proposer, g, h = kind().prepare(data), data.gradient, data.hessian
+    for wrong in np.vstack([g, g]), g[1:], np.tile(g, 2):
+        with pytest.raises(ValueError, match="gradient"):
+            proposer.propose(wrong, np.ones_like(wrong), pb.Sample())
+    for rows in [0, N], [-1, 2]:
+        with pytest.raises(ValueError, match=r"sample\.rows"):
+            proposer.propose(g, h, pb.Sample(np.array(rows)))
+
+
+@pytest.mark.parametrize("kind", [Tree, Symmetric, Cyclic])
+@pytest.mark.parametrize(("size", "weight"), [(1e-200, 1), (1e200, 1), (1, 1e-295), (0, 1e295)])
+def test_steps_follow_the_derivatives_to_the_ends_of_the_floats(kind, size, weight):
+    data, hessian_size = table(), weight / (size or 1)
+    g, h = data.gradient * weight * bool(size), data.hessian * hessian_size
+    scaled = replace(data, gradient=g, hessian=h, unit=data.unit * hessian_size)
+    expected = grow(data, kind()).direction()
+    assert expected.std() > 0.1
+    np.testing.assert_allclose(grow(scaled, kind()).direction(), expected * size, 1e-6)
+
+
+@pytest.mark.parametrize("learner", ["tree", "symmetric", "cyclic"])
+def test_every_hour_of_a_long_table_is_told_apart(learner):
+    hour = np.arange(144_000)[:, None] % 24  # Every third row would show only every third hour.
+    y = hour[:, 0] % 3 == 1
+    model = pb.BoostingRegressor(base_estimator=learner, n_estimators=20, learning_rate=0.5)
+    assert model.set_params(random_state=0).fit(hour, y).score(hour[:24], y[:24]) > 0.9
+
+
+def test_weights_that_take_turns_are_not_taken_for_a_few_huge_ones():
+    weight = np.tile([1.0, 1000.0], 5_500)
+    data = replace(table(), weight=weight)
+    assert plugboost_trees.typical_share(data) == 1
 
 
 @pytest.mark.parametrize("kind", [LightGBM, XGBoost])

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def columns(*outputs: np.ndarray | float) -> np.ndarray:
-    """An array by row and output, with each output contiguous. Any but the first may be a number."""
+    """An array by row and output, with each output contiguous. Later ones may be numbers."""
     found = np.empty((len(outputs), np.size(outputs[0])))
     for column, values in zip(found, outputs, strict=True):
         column[:] = values

@@ -8,23 +8,32 @@ import numpy as np
 import plugboost as pb
 from plugboost_symmetric import growth
 from plugboost_symmetric.step import SymmetricTrees
-from plugboost_trees import Bins, Events, typical_share
+from plugboost_trees import PRIOR_EVENTS, Bins, Events, checked_data, checked_round, typical_share
 
 if TYPE_CHECKING:
     from plugboost_symmetric.learner import Symmetric
 
 MAX_CELLS = 2**20  # Of histograms: 16 MB. In a wider table, each tree draws the columns that fit.
 MAX_TARGETS = 6  # With more outputs, splits are chosen on this many random mixtures of them.
-PRIOR_EVENTS = 5.0  # Where events are rare, a leaf is shrunk by the rows that expect this many.
 LEAST_L2 = 0.01  # Average rows. A leaf may be empty, so some penalty must remain.
 N_DRAWS = 4099  # A prime, so that no column meets the same draws level after level.
 
 
 class SymmetricProposer(pb.Proposer):
     def __init__(self, learner: "Symmetric", data: pb.Data) -> None:
+        self.data = data = checked_data(data)
         self.learner, self.events = learner, Events(data)
         self.bins = bins = Bins(data, learner.max_bins)
-        self.codes, self.unit = bins.of(data.X), data.unit * typical_share(data)
+        self.codes, unit = bins.of(data.X), data.unit * typical_share(data)
+        # In the kernels, a row's hessian and the first steps are about 1, so that no square
+        # overflows. Outputs share the steps' `size`, a power of two, which divides exactly.
+        self.size = float(np.ldexp(1.0, np.frexp(np.abs(data.gradient / unit).max())[1] - 1))
+        self.unit, self.mean_unit = unit[:, None], float(unit.mean())
+        self.gradient_unit = self.unit * self.size
+        self.thresholds = np.full((len(bins.tables), 256), np.inf)  # By feature and cut.
+        for feature in np.flatnonzero(~bins.categorical).tolist():
+            self.thresholds[feature, 1 : len(bins.tables[feature]) + 1] = bins.tables[feature]
+        self.categories = set(np.flatnonzero(bins.categorical).tolist())
         self.features = np.zeros(len(bins.tables), growth.FEATURE)
         self.features["size"] = [len(table) + 2 for table in bins.tables] - bins.categorical
         self.features["categorical"] = bins.categorical
@@ -33,21 +42,25 @@ class SymmetricProposer(pb.Proposer):
         self.rooms = min(len(data.unit), MAX_TARGETS) * self.features["size"] << (learner.depth - 1)
         self.histograms = np.empty((2, min(self.rooms.sum(), MAX_CELLS)))
         self.rows = np.arange(len(data.X), dtype=np.uint32)
+        self.fits_all = bool(self.rooms.sum() <= MAX_CELLS)
         self.draws = np.random.default_rng(data.seed).normal(size=2 * N_DRAWS) * learner.noise
         self._latest: tuple[Any, ...] = None, (), ()
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
+        given = gradient, hessian
+        gradient, hessian = checked_round(self.data, gradient, hessian, sample)
         rng, depth = np.random.default_rng(sample.seed), self.learner.depth
         rows = self.rows if sample.rows is None else sample.rows.astype(np.uint32)
-        g, h = (np.divide(part.T, self.unit[:, None], order="C") for part in (gradient, hessian))
-        l2 = np.full(len(g), max(self.learner.l2, LEAST_L2))
+        g = np.divide(gradient.T, self.gradient_unit, order="C")
+        h = np.divide(hessian.T, self.unit, order="C")
+        l2 = np.array([max(self.learner.l2, LEAST_L2)] * len(g), np.float64)
         for output, rarity in enumerate(self.events.rarities(gradient, hessian)):
             if rarity.rows_per_event:
                 l2[output] += PRIOR_EVENTS * rarity.rows_per_event * h[output, rows].mean()
         targets = _targets(g, h, l2, self.unit, rng)
         allowed = self._allowed(sample, rng)
         tried = self._tried(len(allowed), rng)
-        if self.bins.categorical.any():
+        if self.categories:
             growth.order_levels(self.codes, self.features, allowed, rows, *targets[:2], self.places)
         leaves, splits = np.zeros(len(self.rows), np.uint8), np.zeros(depth, growth.SPLIT)
         right, noise = np.zeros((depth, 256), np.uint8), self.draws[sample.seed % N_DRAWS :]
@@ -55,15 +68,16 @@ class SymmetricProposer(pb.Proposer):
             self.codes, self.features, allowed, tried, self.places, rows, *targets,
             noise[:N_DRAWS], self.histograms, leaves, splits, right,
         )  # fmt: skip
-        G, H = sums = np.zeros((2, len(g), 1 << depth))
+        sums = np.zeros((2, len(g), 1 << depth))
         growth.sum_leaves(leaves, rows, g, h, sums)
-        values = -G / (H + l2[:, None])
+        G, H, penalised = sums[0], sums[1], sums[1] + l2[:, None]
+        values = G / penalised * -self.size
         step = self._step(splits[:depth], right, values, H.sum(axis=0))
-        self._latest = step.features, splits["feature"][:depth].tolist(), right
-        totals = G * self.unit[:, None], H * self.unit[:, None]
-        by_output = np.repeat(leaves[None], len(g), axis=0).T
+        self._latest = step.features, step.features.tolist(), right
+        totals = G * self.gradient_unit, H * self.unit
+        by_output = leaves[None].repeat(len(g), axis=0).T
         proposal = pb.LeafProposal(step, by_output, values, newton=True, totals=totals)
-        proposal.summed, proposal.shrinkage = (gradient, hessian), H / (H + l2[:, None])
+        proposal.summed, proposal.shrinkage = given, H / penalised
         return proposal
 
     def _allowed(self, sample: pb.Sample, rng: np.random.Generator) -> np.ndarray:
@@ -71,7 +85,7 @@ class SymmetricProposer(pb.Proposer):
         allowed = np.arange(len(self.features))
         if sample.columns is not None:
             allowed = allowed[sample.columns]
-        if self.rooms[allowed].sum() > MAX_CELLS:
+        if not self.fits_all and self.rooms[allowed].sum() > MAX_CELLS:
             allowed = rng.permutation(allowed)
             allowed = np.sort(allowed[np.cumsum(self.rooms[allowed]) <= MAX_CELLS])
         return allowed
@@ -85,22 +99,20 @@ class SymmetricProposer(pb.Proposer):
     def _step(
         self, splits: np.ndarray, right: np.ndarray, values: np.ndarray, weights: np.ndarray
     ) -> SymmetricTrees:
-        thresholds, n_levels = np.full(len(splits), np.inf), np.zeros(len(splits), np.int32)
+        features, n_levels = splits["feature"], np.zeros(len(splits), np.int32)
         levels = [np.zeros(0, np.int32)]
-        for i, (feature, cut, _, _) in enumerate(splits.tolist()):
-            table = self.bins.tables[feature]
-            if self.bins.categorical[feature]:
+        for i, feature in enumerate(features.tolist()):
+            if feature in self.categories:
+                table = self.bins.tables[feature]
                 levels.append(table[right[i, 1 : len(table) + 1] > 0].astype(np.int32))
                 n_levels[i] = len(levels[-1])
-            elif cut <= len(table):
-                thresholds[i] = table[cut - 1]
         return SymmetricTrees(
             np.array([len(splits)], np.int32),
-            splits["feature"].astype(np.int32),
-            thresholds,
+            features.astype(np.int32),
+            self.thresholds[features, splits["cut"]],
             splits["missing_right"] > 0,
             n_levels,
-            splits["gain"] * self.unit.mean() / 2,
+            splits["gain"] * (self.mean_unit * self.size * self.size / 2),
             np.concatenate(levels),
             values.T.copy(),
             (weights / weights.sum()).astype(np.float32),
@@ -127,7 +139,7 @@ def _targets(
     """The gradients, hessians and penalties that splits are chosen on, all in one unit."""
     if len(g) == 1:
         return g, h, l2
-    g = g * np.sqrt(unit / unit.mean())[:, None]
+    g = g * np.sqrt(unit / unit.mean())
     if len(g) <= MAX_TARGETS:
         return g, h, l2
     mixed = np.einsum("jk,ki->ji", rng.normal(size=(MAX_TARGETS, len(g))) / MAX_TARGETS**0.5, g)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import plugboost as pb
+from plugboost_trees import glance_rows
 
 SAMPLE_ROWS = 50_000
 LARGEST = 1e300  # Sums and differences of values up to this do not overflow.
@@ -29,7 +30,7 @@ class Cuts:
             counts = np.bincount(x[~np.isnan(x)].astype(np.intp), minlength=n_levels)
             common = np.argsort(-counts, kind="stable")[:max_bins]
             return cls(np.sort(common[counts[common] >= pb.CROWD]).astype(float), True)
-        x = x[:: -(-len(x) // SAMPLE_ROWS) | 1].astype(np.float64)
+        x = x[glance_rows(len(x), SAMPLE_ROWS / len(x))].astype(np.float64)
         x = np.sort(x[~np.isnan(x)].clip(-LARGEST, LARGEST))
         return cls(np.append(_edges(x, max_bins), np.inf), False)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import plugboost as pb
 from plugboost_tables.cuts import Cuts
-from plugboost_trees import SPLIT, Trees, typical_share
+from plugboost_trees import SPLIT, Trees, checked_data, checked_round, typical_share
 
 MAX_PAIR_BINS = 64
 
@@ -53,6 +53,7 @@ class Sweeper(pb.Proposer):
     """Has lines of bins: a fine one for each column, a coarse one for pairs, and a constant."""
 
     def __init__(self, learner: Cyclic, data: pb.Data) -> None:
+        self.data = data = checked_data(data)
         (n_rows, width), self.learner, self.width = data.X.shape, learner, data.X.shape[1]
         self.unit = data.unit * typical_share(data)
         groups = [g for g in data.groups or () if len(g) > 1 and learner.pairs]
@@ -88,6 +89,7 @@ class Sweeper(pb.Proposer):
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
         from plugboost_tables import sweep
 
+        gradient, hessian = checked_round(self.data, gradient, hessian, sample)
         learner, terms, (n_rows, n_outputs) = self.learner, self._terms(sample), gradient.shape
         drawn = np.ones(n_rows) if sample.rows is None else np.bincount(sample.rows, None, n_rows)
         shape = n_outputs, len(terms), learner.max_leaves - 1

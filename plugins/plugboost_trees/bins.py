@@ -9,7 +9,7 @@ from plugboost_trees import inputs
 class Bins:
     """A byte for each cell of a dense table, learned from one fold's rows.
 
-    Bin 0 holds missing values, and the levels that are rare or not among a category's `max_bins`
+    Bin 0 holds missing values, and the levels that are rare or not among a category's 254
     commonest. Bin ``1 + i`` lies above ``i`` of a number's edges, or is a category's level ``i``.
 
     Attributes:
@@ -27,7 +27,7 @@ class Bins:
         self.tables = [coder.tables[first, : coder.sizes[first]] for first in firsts]
         for column in np.flatnonzero(self.categorical).tolist():
             counts = data.team.sum(inputs.count_levels(data, column))
-            common = np.argsort(-counts, kind="stable")[: min(max_bins, coding.MAX_EDGES)]
+            common = np.argsort(-counts, kind="stable")[: coding.MAX_EDGES]
             self.tables[column] = np.sort(common[counts[common] >= pb.CROWD])
         self._coder = coding.Coder(range(len(firsts)), self.categorical, self.tables)
 

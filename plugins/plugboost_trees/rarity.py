@@ -20,6 +20,8 @@ import plugboost as pb
 RARE = 0.05
 # Unequal events count for fewer, but one giant claim must not make all others count for nothing.
 LEAST_SHARE = 0.1
+# Where events are rare, a leaf is shrunk as if it also held the rows that expect this many.
+PRIOR_EVENTS = 5.0
 GLANCE_ROWS = 2000
 # Derivatives that change by less than this share may only show the noise of finite differences.
 NOISE = 1e-4

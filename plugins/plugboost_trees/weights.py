@@ -3,7 +3,9 @@
 import numpy as np
 
 import plugboost as pb
+from plugboost_trees.glance import glance_rows
 
+GLANCE_ROWS = 2000  # Enough to tell a median, and a share to a hundredth.
 HUGE_WEIGHT = 100  # In median weights.
 # If a larger share of the rows have one, as a whole class may, the others are meant to be slight.
 FEW_ROWS = 0.25
@@ -16,7 +18,8 @@ def typical_share(data: pb.Data) -> float:
     """
     if data.weight is None:
         return 1.0
-    glance = np.concatenate(data.team.gather(data.weight[:: len(data.weight) // 1000 + 1]))
+    rows = glance_rows(len(data.weight), GLANCE_ROWS / data.team.sum(len(data.weight)))
+    glance = np.concatenate(data.team.gather(data.weight[rows]))
     huge = HUGE_WEIGHT * np.median(glance)
     if np.mean(glance > huge) > FEW_ROWS:
         return 1.0

@@ -13,6 +13,7 @@ from plugboost_trees.binning.levels import level_tables
 from plugboost_trees.binning.twins import merge_twins
 from plugboost_trees.compiled.intrinsics import address, f64, i64
 from plugboost_trees.compiled.lanes import larger, smaller
+from plugboost_trees.glance import glance_rows
 from plugboost_trees.inputs import count_levels
 
 SAMPLE_ROWS = 200_000
@@ -49,12 +50,12 @@ def _sampled_rows(data: pb.Data) -> Any:
     """An index for the rows that place the edges. It repeats a row by its weight."""
     repeats = _repeats(data)
     n_own = data.X.shape[0] if repeats is None else int(repeats.sum())
-    share = SAMPLE_ROWS / data.team.sum(n_own)
-    if share >= 1:
-        return slice(None) if repeats is None else np.repeat(np.arange(len(repeats)), repeats)
-    n = int(n_own * share)  # One row from each of many equal stretches, whatever the seed.
-    rows = ((np.arange(n) + 0.999 * np.random.default_rng(0).random(n)) / share).astype(np.intp)
-    return rows if repeats is None else np.searchsorted(np.cumsum(repeats), rows, side="right")
+    rows = glance_rows(n_own, SAMPLE_ROWS / data.team.sum(n_own))
+    if repeats is None:
+        return rows
+    if isinstance(rows, slice):
+        return np.repeat(np.arange(len(repeats)), repeats)
+    return np.searchsorted(np.cumsum(repeats), rows, side="right")
 
 
 def _repeats(data: pb.Data) -> np.ndarray | None:

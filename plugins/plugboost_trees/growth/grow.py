@@ -17,6 +17,7 @@ from plugboost_trees.growth.state import MEMORY, candidate_at, leaf_at, round_at
 from plugboost_trees.predict.walk import split_at
 
 KEY_FACTOR = 0x2545F4914F6CDD1D  # Odd and large, so that no two paths are likely to share a key.
+LARGEST_SCALE = float(np.finfo(np.float64).max)
 _MEMORY_WORDS, _SPLIT_BYTES = MEMORY.itemsize // 8, SPLIT.itemsize
 
 
@@ -129,7 +130,8 @@ def choose_scales(w: Any) -> bool:
         w.bits, w.hessian_scale = 12, 1 / w.constant
         while 1 << w.bits <= n_rows:
             w.bits += 1
-    w.gradient_scale = (1 << (62 - w.bits)) / larger(totals[0], 1e-280)
+    scale = smaller((1 << (62 - w.bits)) / totals[0], LARGEST_SCALE)
+    w.gradient_scale = scale if totals[0] else w.hessian_scale  # Their ratio must not vanish.
     set_penalties(w, totals[0], totals[1] if w.hessian else w.constant * n_rows, totals[2])
     return totals[0] < np.inf and 0 < w.hessian_scale < np.inf
 

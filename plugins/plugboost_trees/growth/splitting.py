@@ -17,10 +17,9 @@ from plugboost_trees.growth.scoring import (
     soft_threshold,
 )
 from plugboost_trees.growth.state import candidate_at, leaf_at, trial_at, work_at
+from plugboost_trees.rarity import PRIOR_EVENTS
 
-# Where events are rare, a leaf is shrunk as if it also held the rows that expect this many events,
-# and a split must score this many times what one at random would.
-PRIOR_EVENTS = 5.0
+# Where events are rare, a split must score this many times what one at random would.
 SIGNIFICANCE = 3.0
 # A leaf of exactly `min_child_weight` must pass, whether its hessians were rounded or counted.
 ROUNDED_SLACK, COUNTED_SLACK = 1e-4, 1e-12
