@@ -1,12 +1,16 @@
 """The learner ``network``."""
 
+import itertools
+
+import numba
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.datasets import make_friedman1
 
 import plugboost as pb
-from plugboost_smooth.network.descent import _backpropagate, _orthogonalised
-from plugboost_smooth.network.step import after_first
+from plugboost_smooth.network.descent import Descent
+from plugboost_smooth.network.kernels import backpropagate, orthogonalise
 
 X, y = make_friedman1(1200, noise=0.5, random_state=0)
 
@@ -23,24 +27,40 @@ def test_it_keeps_the_contract():
 
 
 def test_backpropagation_is_the_gradient():
+    @numba.njit
+    def gradient_by(values, layout, Z, slope, curvature, gradient):
+        backpropagate(values, layout, Z, slope, curvature, gradient)
+
     rng = np.random.default_rng(0)
-    layers = [rng.normal(size=shape) for shape in [(4, 5), (6, 3), (4, 2)]]
-    Z, slope, curvature = rng.normal(size=(7, 3)), rng.normal(size=(7, 2)), rng.random((7, 2))
-    found, moves = [np.empty_like(a) for a in layers], [rng.normal(size=a.shape) for a in layers]
-    _backpropagate(layers, np.ones((3, 1)), Z, slope, curvature, found)
+    Z, slope, curvature = (rng.normal(size=(7, n)).astype(np.float32) for n in (3, 2, 2))
+    descent = Descent(Z, np.arange(3), [5, 3, 2])
+    values, move = rng.normal(size=(2, descent.size)).astype(np.float32)
+    found = np.zeros_like(values)
+    gradient_by(values, descent.layout, Z, slope.ravel(), curvature.ravel(), found)
 
     def loss(by):
-        first, *later = (layer + by * move for layer, move in zip(layers, moves, strict=True))
-        output = after_first(Z @ first[:-1] + first[-1], later)
-        return np.sum(slope * output + curvature * output**2 / 2)
+        (first, *later), _ = descent.split(values + by * move.astype(np.float64))
+        z = Z @ first[:-1] + first[-1]
+        for layer in later:
+            z = z * expit(2 * z) @ layer[:-1] + layer[-1]
+        return np.sum(slope * z + curvature * z**2 / 2)
 
-    along = sum(np.sum(own * move) for own, move in zip(found, moves, strict=True))
-    assert along == pytest.approx((loss(1e-6) - loss(-1e-6)) / 2e-6, rel=1e-5)
+    assert found @ move == pytest.approx((loss(1e-6) - loss(-1e-6)) / 2e-6, rel=1e-5)
 
 
 def test_an_update_has_singular_values_near_one():
-    matrix = np.random.default_rng(0).normal(size=(40, 8)) * np.geomspace(1, 10, 8)
-    assert np.abs(np.linalg.svd(_orthogonalised(matrix))[1] - 1).max() < 0.35
+    @numba.njit
+    def update(matrix, out):
+        orthogonalise(matrix, out)
+
+    tall = np.random.default_rng(0).normal(size=(40, 8)) * np.geomspace(1, 10, 8)
+    left, _, right = np.linalg.svd(tall, full_matrices=False)
+    for size, turn in itertools.product([1e-9, 1, 1e9], [np.asarray, np.transpose]):
+        matrix = np.ascontiguousarray(turn(tall) * size, np.float32)
+        update(matrix, found := np.empty_like(matrix))
+        assert np.linalg.norm(turn(found) - left @ right, 2) < 0.46
+    update(0 * matrix, found)
+    assert not found.any()
 
 
 @pytest.mark.parametrize(("loss", "unit"), [("l2", 1), ("l2", 1e-9), ("l1", 1e6)])

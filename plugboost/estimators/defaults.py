@@ -23,7 +23,8 @@ WIDE_COLUMNS = 256  # A network reads no more, and on so many it is slow and sel
 MANY_LEVELS = 32  # Statistics of fewer levels tell a tree nothing that it cannot find.
 NETWORK_ROWS = 200  # The weights of a network on fewer would span little more than those rows.
 NETWORK_CELLS = 2**25  # Each fold keeps its network's inputs in memory.
-NETWORK_ROUNDS, NETWORK_PATIENCE = 60, 0.4  # Its round is a whole pass over the rows.
+# A network's round is a whole pass over the rows, and its running mean makes a smooth curve.
+NETWORK_ROUNDS, NETWORK_PATIENCE = 60, 1 / 6
 SLOW = 0.5  # Of the learning rate, at high effort. A still lower one gains next to nothing.
 MAX_ALONE = 4  # Of a user's own learners, which keeps the time within bounds.
 
