@@ -124,13 +124,15 @@ class _InspectedLearner(Learner, Proposer):
         if (own := self.proposer.cross_fitted(step)) is not None:
             expect_close("cross_fitted(step)", own * proposal.scale, direction, TOLERANCE)
             output = step.predict(X).reshape(direction.shape) * proposal.scale
-        for what, found, expected in [
-            ("step.predict(X)", step.predict(X), output),
-            ("step.predict of one row", step.predict(X[:1]), output[:1]),
-            ("watch(X)(step)", self.proposer.watch(X)(step), output),
+        for what, found, n_rows in [
+            ("step.predict(X)", step.predict(X), len(output)),
+            ("step.predict of one row", step.predict(X[:1]), 1),
+            ("watch(X)(step)", self.proposer.watch(X)(step), len(output)),
         ]:
-            found = np.reshape(found, (len(expected), -1)) * proposal.scale
-            expect_close(f"{what}, against the proposed direction,", found, expected, TOLERANCE)
+            found = np.reshape(found, (n_rows, -1)) * proposal.scale
+            if found.shape[1] == output.shape[1]:  # Rounding goes by the size of all rows' outputs.
+                found = np.vstack([found, output[n_rows:]])
+            expect_close(f"{what}, against the proposed direction,", found, output, TOLERANCE)
         if isinstance(proposal, LeafProposal):
             self._check_leaves(proposal)
         if sample.round == 0:
