@@ -1,6 +1,7 @@
 """The linear, spline and kernel learners."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import plugboost as pb
 from plugboost_smooth import Coefficients, LinearModel
+from plugboost_smooth.blas import serial_blas
 
 SMOOTH = ["linear", "spline", "kernel", "kernel(shape='laplace')"]
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Column .* unseen")
@@ -278,3 +280,18 @@ def test_a_curve_is_numpys_interpolation():
     x = np.concatenate([knots, 2 * X[:, 1], [np.inf, -np.inf, np.nan]])
     expected = np.append(np.interp(x[:-1], knots, values[:-1]), values[-1])
     np.testing.assert_allclose(step.basis.times(x[:, None], step.coef)[:, 0], expected, atol=1e-12)
+
+
+def test_blas_is_serial_in_any_thread_and_restored_by_whichever_leaves_last():
+    def counts():
+        return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        before = counts()
+        other.submit(serial_blas().__enter__).result()
+        assert other.submit(counts).result() == {1}
+        with serial_blas():
+            assert counts() == {1}
+        assert other.submit(counts).result() == {1}
+        other.submit(serial_blas().__exit__).result()
+        assert counts() == other.submit(counts).result() == before
