@@ -58,7 +58,9 @@ def look_at(due: int) -> int:
     return now
 
 
-def map_marked(_: pb.Team, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def map_marked(
+    _: pb.Team, work: Callable[[Any], Any], items: Sequence[Any], **__: Any
+) -> list[Any]:
     before = words[0]
     words[0] = before or len(items) > 1
     results = [work(item) for item in items]

@@ -19,7 +19,8 @@ def boost(
     """
     for round in rounds:
         candidates, learning_rate = selector.choose(round), schedule(round)
-        trials = team.map(partial(attempt, candidates, round, learning_rate, selector.judge), folds)
+        on_fold = partial(attempt, candidates, round, learning_rate, selector.judge)
+        trials = team.map(on_fold, folds, kind=tuple(candidates))
         gains = {i: sum(tried[i].gain for tried in trials) / len(folds) for i in candidates}
         chosen = selector.keep(gains)
         kept = [] if chosen is None else [tried[chosen] for tried in trials]

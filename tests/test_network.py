@@ -17,9 +17,8 @@ X, y = make_friedman1(1200, noise=0.5, random_state=0)
 
 def fit(y=y, **options):
     defaults = {"base_estimator": "network(width=32)", "n_estimators": 15, "learning_rate": 1}
-    return pb.BoostingRegressor(random_state=0, n_jobs=1, **defaults | options).fit(
-        X[:600], y[:600]
-    )
+    model = pb.BoostingRegressor(n_jobs=1, **defaults | {"random_state": 0} | options)
+    return model.fit(X[:600], y[:600])
 
 
 def test_it_keeps_the_contract():
@@ -65,10 +64,11 @@ def test_an_update_has_singular_values_near_one():
 
 @pytest.mark.parametrize(("loss", "unit"), [("l2", 1), ("l2", 1e-9), ("l1", 1e6)])
 def test_it_beats_trees_on_a_smooth_target(loss, unit):
-    network = fit(y * unit, loss=loss)
+    networks = [fit(y * unit, loss=loss, random_state=seed) for seed in range(3)]
     trees = fit(y * unit, loss=loss, base_estimator="tree", learning_rate=0.1, n_estimators=100)
     new = X[600:], y[600:] * unit
-    assert network.evaluate(*new, "rmse") < 0.9 * trees.evaluate(*new, "rmse")
+    error = np.mean([network.evaluate(*new, "rmse") for network in networks])
+    assert error < 0.9 * trees.evaluate(*new, "rmse")
 
 
 def test_one_network_is_left_of_all_rounds_also_in_a_file(tmp_path):

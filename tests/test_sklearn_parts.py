@@ -157,7 +157,7 @@ def test_with_routing_a_pipeline_is_a_learner_a_start_and_a_rival_on_any_thread(
             )
         return [*model.predict(NUMBERS), *found.to_dict()["Pipeline"]["fold_losses"]]
 
-    monkeypatch.setattr("plugboost.validation.folds.THREADED_SCORES", 0)
+    monkeypatch.setattr("plugboost.base.team.BRIEF", 0)
     expected = results(1)
     with sklearn.config_context(enable_metadata_routing=True):
         assert results(1) == results(2) == expected

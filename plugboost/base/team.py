@@ -5,7 +5,7 @@ import os
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -18,7 +18,7 @@ from plugboost.base.seeds import spawn_seed
 T = TypeVar("T")
 CHUNK_CELLS = 65_536  # A chunk's temporaries then stay in a core's own cache.
 CHUNK_ROWS = 4096  # The fewest. Below that, Python's time for a call outweighs numpy's.
-BRIEF = 2e-3  # Seconds. Longer work always gains from threads.
+BRIEF = 1e-3  # Seconds an item. Longer work gains from threads, or loses next to nothing.
 RETRY_EVERY = 16  # Calls. The slower way is timed again, as the machine's load may have changed.
 
 # glibc hands freed memory back to the system, to be faulted in again next round, until it has
@@ -90,20 +90,24 @@ class Team:
         """Start `work` on another thread, when one is free."""
         return self._pool.submit(work, *args)
 
-    def map(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        """``[work(item) for item in items]`` on all threads, the caller's included."""
+    def map(self, work: Callable[[Any], T], items: Sequence[Any], kind: Hashable = None) -> list[T]:
+        """``[work(item) for item in items]`` on all threads, the caller's included.
+
+        Args:
+            kind: The same for calls that take about as long. By default, the function's code.
+        """
         if self.n_threads == 1 or len(items) < 2:
             return [work(item) for item in items]
         # Brief work can lose more to waking threads and to the GIL than it gains. Results do not
         # depend on the threads, so each kind of work goes the way that has proved quicker.
-        kind = getattr(work, "__code__", None), len(items)
-        calls, alone, shared = self._seconds.get(kind, (0, 0.0, BRIEF))
+        key = getattr(work, "__code__", None) if kind is None else kind, len(items)
+        calls, alone, shared = self._seconds.get(key, (0, 0.0, BRIEF))
         retries = calls % RETRY_EVERY == 3  # Not in the first calls, which warm the caches.
-        here = kind[0] is not None and shared < BRIEF and (alone < shared) != retries
+        here = key[0] is not None and shared < BRIEF and (alone < shared) != retries
         began = time.perf_counter()
         results = [work(item) for item in items] if here else self._share(work, items)
-        spent = time.perf_counter() - began
-        self._seconds[kind] = (calls + 1, spent, shared) if here else (calls + 1, alone, spent)
+        spent = (time.perf_counter() - began) / len(items)
+        self._seconds[key] = (calls + 1, spent, shared) if here else (calls + 1, alone, spent)
         return results
 
     def _share(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:

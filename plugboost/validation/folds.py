@@ -17,8 +17,6 @@ from plugboost.training.prepare import prepare_fold
 from plugboost.training.run import Run, Watch
 from plugboost.validation.splits import Split
 
-THREADED_SCORES = 3_000  # Smaller folds would only queue for the GIL.
-
 
 class Folds:
     """Rows and their splits.
@@ -77,6 +75,6 @@ class Folds:
     def run(self, folds: list[Fold], watch: Watch) -> Run:
         team = copy.copy(self.team)
         # Workers must make their sums in one order.
-        if not team.is_local or folds[0].raw.size < THREADED_SCORES:
+        if not team.is_local:
             team.n_threads = 1
         return Run(folds, watch, team)
