@@ -243,3 +243,22 @@ def test_an_unknown_name_is_not_a_failed_check():
     with pytest.raises(ValueError, match="Did you mean 'huber'") as caught:
         testing.check_loss("hubr")
     assert not isinstance(caught.value, testing.CheckFailure)
+
+
+def test_a_cost_with_a_wide_free_margin_is_checked_on_targets_that_leave_it():
+    def late(y, pred):
+        return np.maximum(y - pred - 15, 0) + np.maximum(pred - y, 0)
+
+    assert pb.testing.check_loss(late)[-1] == "boosting lowers it, on real numbers times 100"
+
+
+def test_targets_of_0_and_1_are_classes_for_a_loss_without_a_link():
+    labels = np.random.default_rng(0).integers(0, 2, 300)
+    pb.testing.check_loss(lambda y, raw: np.logaddexp(0, raw) - y * raw, y=labels)
+    with pytest.raises(pb.testing.CheckFailure, match="probabilit"):
+        pb.testing.check_loss(lambda y, p: -y * np.log(p) - (1 - y) * np.log(1 - p), y=labels)
+
+
+def test_a_table_in_place_of_the_targets_is_no_fault_of_the_loss():
+    with pytest.raises(TypeError, match="take no table X"):
+        pb.testing.check_loss("l2", np.ones((50, 3)), np.arange(50.0))

@@ -1,6 +1,6 @@
 """Small seeded problems, one for each kind of target."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -82,14 +82,15 @@ def cases() -> dict[str, Case]:
     return {case.name: case for case in found}
 
 
-def own_case(y: Any, link: Link, extra: dict[str, np.ndarray]) -> Case:
+def own_case(y: Any, link: Link | None, extra: dict[str, np.ndarray]) -> Case:
     """The author's targets, with features made to explain them."""
     n_rows, n_classes = len(y), None
     given = Input.read(np.zeros((n_rows, 1)), y)
     values = given.y
     is_whole = values.dtype.kind != "f" or bool((values == np.round(values)).all())
-    if values.dtype == object or (link.gives_probabilities and is_whole):
-        classes = given.classes(Team(1), link.ordered)
+    is_binary = values.ndim == 1 and set(values.tolist()) == {0, 1}
+    if values.dtype == object or (link.gives_probabilities and is_whole if link else is_binary):
+        classes = given.classes(Team(1), bool(link and link.ordered))
         n_classes, values = (
             len(classes),
             values if values.ndim == 2 else given.labels.positions(classes),
@@ -105,7 +106,12 @@ def read_extra(extra: Any) -> dict[str, np.ndarray]:
     """A dict or a frame as arrays, with text as objects."""
     if nw.dependencies.is_into_dataframe(extra):
         extra = nw.from_native(extra, eager_only=True).to_dict()
-    columns = {name: np.asarray(column) for name, column in dict(extra or {}).items()}
+    if not isinstance(extra, Mapping | None):
+        raise TypeError(
+            "The checks take no table X. Give y=, and as extra= a dict or a frame of the further "
+            f"arguments' columns, not a {type(extra).__name__}."
+        )
+    columns = {name: np.asarray(column) for name, column in (extra or {}).items()}
     return {k: v.astype(object) if v.dtype.kind in "US" else v for k, v in columns.items()}
 
 

@@ -1,5 +1,7 @@
 """The checks of a loss."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +25,7 @@ from plugboost.toolkit import Objective, Targets, calibrate, defines, resolve_lo
 # how far a derivative may then be off; and how far the same row's answer may be.
 FINE, COARSE = (1e-5, 1e-3, 1e-7), (2e-2, 2e-2, 1e-4)
 NOISY = 1e-8  # A second difference of this share of the answers, over the fine step, is rounding.
+SCALES = 100, 10_000, 1_000_000  # A cost may be in minutes or in dollars.
 ADVICE = "Give targets of your own with check_loss(loss, y=...)."
 
 
@@ -34,14 +37,15 @@ def check_loss(loss: Any, y: ArrayLike | None = None, extra: Any = None) -> list
     Args:
         loss: In any form that an estimator takes, or a class.
         y: Targets as `fit` takes them; a few hundred rows will do. They are classes if they are no
-            numbers, or if the link gives probabilities. By default, the first kind of made-up
+            numbers, if the link gives probabilities, or if they are 0 and 1 and the loss names no
+            link. By default, the first kind of made-up
             target that the link and `Loss.valid` allow.
         extra: A dict or frame with a column for each further argument, and perhaps ``group``. By
             default, positive numbers.
     """
-    report = Report("loss", loss)
+    report, columns = Report("loss", loss), read_extra(extra)
     with report.claim("it gives a finite value a row, and leaves its arguments alone"):
-        probes = _probes(report.component, y, read_extra(extra))
+        probes = [_at_its_scale(probe) for probe in _probes(report.component, y, columns)]
     for probe in probes:
         on = f"on {probe.case.name}"
         with report.claim(f"a row depends on no more than its scope says, {on}"):
@@ -65,15 +69,17 @@ def check_loss(loss: Any, y: ArrayLike | None = None, extra: Any = None) -> list
 
 def _probes(loss: Any, y: Any, extra: dict[str, np.ndarray]) -> list["_LossProbe"]:
     """The loss on `y`, or on the first kind of target that suits it and perhaps more classes."""
-    link = links.of_loss(loss) or links.Identity()
+    declared = links.of_loss(loss)
+    link = declared or links.Identity()
     if y is not None:
         try:
-            return [_LossProbe(loss, own_case(y, link, extra))]
+            return [_LossProbe(loss, own_case(y, declared, extra))]
         except (ValueError, IndexError) as error:
             raise ValueError(f"On the given targets: {error}") from error
     names = ["real numbers", "positive numbers", "counts", "shares", "two classes"]
     if link.is_log_odds:
         names = ["two classes", "shares", "three classes"]
+        names += ["four classes", "five classes"] if link.joint else []
     elif link.gives_probabilities:
         names = ["five classes", "four classes", "three classes", "two classes"]
     elif getattr(loss, "scope", None) == "group":
@@ -103,8 +109,21 @@ def _probes(loss: Any, y: Any, extra: dict[str, np.ndarray]) -> list["_LossProbe
     telling = (name for name in errors if not any(words in str(errors[name]) for words in refusals))
     name = next(telling, names[0])
     raise ValueError(
-        f"On {name}: {errors[name]} It was tried on {', '.join(errors)}. {ADVICE}"
+        f"On {name}: {str(errors[name]).rstrip('.')}. It was tried on {', '.join(errors)}. {ADVICE}"
     ) from errors[name]
+
+
+def _at_its_scale(probe: "_LossProbe") -> "_LossProbe":
+    """On larger targets, if the made-up ones all lie within a tolerance of the loss's."""
+    case = probe.case
+    if case.is_given or case.n_classes or not probe.is_flat():
+        return probe
+    for scale in SCALES:
+        larger = replace(case, name=f"{case.name} times {scale:,}", y=case.y * scale, is_given=True)
+        with suppress(ValueError):
+            if not (found := _LossProbe(probe.loss, larger)).is_flat():
+                return found
+    return probe
 
 
 class _LossProbe:
@@ -152,6 +171,18 @@ class _LossProbe:
             > NOISY * np.abs(found).mean()
             for what, found in here.items()
         )
+
+    def is_flat(self) -> bool:
+        """Whether one constant does as well as the targets themselves, as within a free margin."""
+        link, y = self.resolved.link, self.targets.y
+        if not self.resolved.value or self.scope != "row" or y.ndim > 1 or self.raw.shape[1] > 1:
+            return False
+        if not link.has_inverse:
+            return False
+        perfect = link.inverse(y[:, None])
+        scores = [perfect, *(np.full_like(perfect, at) for at in np.quantile(perfect, [0, 0.5, 1]))]
+        best, *constants = (self.objective.values(self.targets, raw).mean() for raw in scores)
+        return any(np.isclose(best, constant, rtol=1e-9, atol=0) for constant in constants)
 
     def place(self, row: int) -> str:
         y, raw = (np.round(each[row], 4).squeeze() for each in (self.targets.y, self.raw))
@@ -256,14 +287,16 @@ class _LossProbe:
         case, targets, width = self.case, self.targets, self.case.X.shape[1]
         columns: list[Any] = [*case.X.T, targets.group, *targets.extra.values()]
         X = np.array(columns, object if any(c.dtype == object for c in columns) else float).T
-        model = replace(case, X=X).fit(
-            loss=self.loss,
-            base_estimator=DecisionTreeRegressor(max_depth=3, min_samples_leaf=10),
-            base_estimator_is_tree=True,
-            group=width if self.scope == "group" or "group" in case.extra else None,
-            extra={name: width + 1 + i for i, name in enumerate(targets.extra)} or None,
-        )
-        expect_learning(model)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The fit is no better")  # The failure says so.
+            model = replace(case, X=X).fit(
+                loss=self.loss,
+                base_estimator=DecisionTreeRegressor(max_depth=3, min_samples_leaf=10),
+                base_estimator_is_tree=True,
+                group=width if self.scope == "group" or "group" in case.extra else None,
+                extra={name: width + 1 + i for i, name in enumerate(targets.extra)} or None,
+            )
+        expect_learning(model, "" if case.is_given else f" {ADVICE}")
         expect_finite(
             "The prediction", (model.predict_proba if is_classifier(model) else model.predict)(X)
         )

@@ -72,10 +72,11 @@ def expect_finite(
         )
 
 
-def expect_learning(model: Any) -> None:
+def expect_learning(model: Any, advice: str = "") -> None:
     first, *_, last = model.history_["train_loss"]
     expect(
-        last < first, f"Training loss: expected below the start's {first:.6g}, found {last:.6g}."
+        last < first,
+        f"Training loss: expected below the start's {first:.6g}, found {last:.6g}.{advice}",
     )
 
 
