@@ -127,3 +127,24 @@ def test_shaps_plots_take_an_explanation(n_classes):
         plt.figure()
         getattr(shap.plots, plot)(what, show=False)
         assert any("town" in label for label in labels(plt.gcf().axes[0]))
+
+
+def test_shuffled_rows_are_sorted_and_thinned_to_show_each_learners_part():
+    table = np.random.default_rng(0).normal(size=(1000, 2))
+    model = pb.BoostingRegressor(base_estimator=["stump", "linear"], n_estimators=10)
+    model.fit(table, table[:, 0] + (table[:, 1] > 0))
+    total = sum(line.get_ydata() for line in pb.plots.contributions(model, table).lines)
+    assert np.allclose(total, np.sort(model.predict(table)).reshape(100, 10).mean(axis=1))
+
+
+def test_derivatives_stay_visible_on_large_targets():
+    value, gradient, _ = pb.plots.loss("l2", y=180_000).lines[1:]
+    assert gradient.get_label() == "gradient times 10,000"
+    assert np.allclose(gradient.get_ydata(), 1e4 * (value.get_xdata() - 180_000))
+
+
+def test_a_search_is_told_to_give_its_model():
+    from sklearn.model_selection import GridSearchCV
+
+    with pytest.raises(TypeError, match="best_estimator_"):
+        pb.plots.importance(GridSearchCV(pb.BoostingRegressor(), {}))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from plugboost import check_names, require
+from plugboost import Model, check_names, require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,6 +16,16 @@ def axes(ax: "Axes | None" = None) -> "Axes":
     if ax is not None:
         return ax
     return require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+
+
+def check_model(model: object) -> None:
+    """Refuse all but a fitted model of ours."""
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"A plot takes a plugboost model, not a {type(model).__name__}. That of a search is "
+            "its best_estimator_, and that of a pipeline is pipeline[-1]."
+        )
+    model.check_fitted()
 
 
 def literal(text: Any) -> str:

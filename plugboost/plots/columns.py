@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plugboost import Model, check_number
-from plugboost.plots.canvas import FALL, NEUTRAL, RISE, axes, literal, output_position
+from plugboost.plots.canvas import FALL, NEUTRAL, RISE, axes, check_model, literal, output_position
 from plugboost.toolkit import Source, explain
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 def importance(model: Model, *, max_columns: int = 20, ax: "Axes | None" = None) -> "Axes":
     """Bars of ``feature_importances_``, with all but the largest `max_columns` as one."""
+    check_model(model)
     shares = model.feature_importances_[list(model.schema_.features)]
     shares, labels = _largest(shares, [literal(name) for name in model.schema_.names], max_columns)
     ax = axes(ax)
@@ -46,6 +47,7 @@ def explanation(
         max_columns: How many columns get a bar of their own.
         ax: Where to draw.
     """
+    check_model(model)
     source = Source(X)
     check_number("row", row, -source.shape[0], source.shape[0] - 1, integer=True)
     one = source.take(np.array([row % source.shape[0]]))

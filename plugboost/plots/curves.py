@@ -6,18 +6,19 @@ import numpy as np
 
 from plugboost import Model, check_names, registry
 from plugboost.losses import Loss
-from plugboost.plots.canvas import NEUTRAL, axes, literal
+from plugboost.plots.canvas import NEUTRAL, axes, check_model, literal
 from plugboost.toolkit import Objective, Targets, first_finite, is_ordered, resolve_loss
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+USUAL_SPAN = 4.0  # Of raw scores, over which a loss and its derivatives are of one size.
 N_POINTS = 400  # Even, so that no point falls on a kink in the middle.
 
 
 def learning_curves(model: Model, metric: str = "loss", *, ax: "Axes | None" = None) -> "Axes":
     """The loss, or an ``eval_metric`` by its name, on each set of rows that ``history_`` has."""
-    model.check_fitted()
+    check_model(model)
     history = model.history_
     curves = {tuple(key.split("_", 1)): curve for key, curve in history.items() if "_" in key}
     check_names([metric], dict.fromkeys(name for _, name in curves), "metric in history_")
@@ -104,9 +105,17 @@ def loss(
     name = "loss" if resolved.value else "loss (the gradient's integral)"
     ax = axes(ax)
     ax.axhline(0, color=NEUTRAL, linewidth=0.6)
-    ax.plot(raw, objective.values(targets, scores), label=name)
-    ax.plot(raw, gradient[:, output], label="gradient", linestyle="--")
-    ax.plot(raw, hessian[:, output], label="hessian", linestyle=":")
+    values = objective.values(targets, scores)
+    ax.plot(raw, values, label=name)
+    # Each derivative divides by the raw score's unit, so on wide scores it would lie on the axis.
+    decades = int(np.log10(np.ptp(raw) / USUAL_SPAN)) if np.ptp(raw) else 0
+    for order, (label, found, style) in enumerate(
+        [("gradient", gradient, "--"), ("hessian", hessian, ":")], 1
+    ):
+        factor = 10.0 ** (decades * order)
+        label += f" times {factor:,g}" if decades else ""
+        ax.plot(raw, found[:, output] * factor, label=label, linestyle=style)
+    ax.locator_params(axis="x", nbins=6)
     link = "" if resolved.link.is_identity else f" ({resolved.link.name} link)"
     ax.set(xlabel=f"raw score{link}", title=f"{literal(resolved.name)} at y = {_shown(y)}")
     ax.legend()

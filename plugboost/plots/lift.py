@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plugboost import Metric, Model, check_number
-from plugboost.plots.canvas import FALL, RISE, axes
+from plugboost.plots.canvas import FALL, RISE, axes, check_model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +35,7 @@ def actual_vs_expected(
     With an offset under a log link both are rates, and the bins have equal exposure. Rows with one
     prediction are shared among their bins alike. Bars span two standard errors each way.
     """
+    check_model(model)
     check_number("n_bins", n_bins, 1, integer=True)
     model.evaluate(X, y, rates := _Rates(), sample_weight)
     actual, expected, weight = rates.found

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plugboost import Model, check_number, require
-from plugboost.plots.canvas import FALL, NEUTRAL, axes, literal, output_position
+from plugboost.plots.canvas import FALL, NEUTRAL, axes, check_model, literal, output_position
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,12 +29,14 @@ def term(model: Model, key: Key, *, output: Any = None, ax: "Axes | None" = None
         key: A column's name, or two in a tuple.
         output: With several outputs, a class or an output's position. By default the first.
     """
+    check_model(model)
     return _draw(model, model.tables(), key, output, ax)
 
 
 def terms(model: Model, *, max_terms: int = 12, output: Any = None) -> np.ndarray:
     """A new figure with a `term` for each of the `max_terms` largest. Returns its axes."""
     check_number("max_terms", max_terms, 1, integer=True)
+    check_model(model)
     tables = model.tables()
 
     def size(key: Key) -> float:
