@@ -263,3 +263,20 @@ def test_a_new_package_installs_and_passes_its_own_tests(run, tmp_path):
     assert "4 passed" in tested.stdout, tested.stdout
     listed = python("plugboost", "plugins").stdout.splitlines()
     assert ["loss", "stock-out", "plugboost-stock-out", "0.1.0"] in map(str.split, listed)
+
+
+def test_code_from_a_file_takes_keywords_and_learners_take_commas(run):
+    Path("own.py").write_text(
+        "def cost(y, pred, under=1):\n    return abs(y - pred) * (1 + (under - 1) * (pred < y))\n"
+    )
+    run("fit data.csv --target y --out m --loss 'own.py:cost(under=9)' --learner stump,linear")
+    model = pb.load("m")
+    assert model.base_estimator == ["stump", "linear"]
+    assert np.mean(model.predict(FRAME[["a", "b"]]) > FRAME["y"]) > 0.8
+
+
+def test_fit_says_what_an_offset_means_and_writes_no_false_onnx_file(run):
+    columns = {"y": rng.poisson(2, 300), "years": rng.uniform(size=300)}
+    command = "fit data.csv --target y --loss poisson --offset years --rounds 2 --out m"
+    assert "exp(years)" in run(command, **columns).err
+    assert "to_onnx" in run(f"{command}.onnx", status=1).err and not Path("m.onnx").exists()

@@ -11,6 +11,10 @@ RECORDED = ("separator", "encoding", "quote", "decimal", "thousands", "missing",
 
 
 def run(args: Namespace) -> None:
+    if args.out.suffix.lower() == ".onnx":
+        raise ValueError(
+            "fit writes a model file, not ONNX. Export it with pb.load(...).to_onnx()."
+        )
     check_destination(args.out, args.file)
     setup = read_setup(args.file, args.file.read_bytes(), args)
     model = setup.model.fit(setup.X, setup.y, sample_weight=setup.weight)

@@ -78,6 +78,12 @@ def read_setup(path: Path, data: bytes, args: Namespace) -> Setup:
     model = _make_model(task, loss, metrics, named, args)
     tell(f"Task: {task} of {', '.join(map(repr, named['target']))} ({reason}; --task sets it).")
     _describe(X, {*named["offset"], *named["group"], *named["extra"]})
+    link = pb.links.of_loss(pb.registry.resolve("loss", loss))
+    if named["offset"] and link and link.is_log:
+        tell(
+            f"Offset: predictions are multiplied by exp({' + '.join(named['offset'])}), so an "
+            "exposure must be given as its logarithm."
+        )
     return Setup(task, model, X, y, weight)
 
 
@@ -145,7 +151,9 @@ def _make_model(
 ) -> Any:
     if args.auto and task == "ranking":
         raise ValueError("--auto is for regression and classification, not ranking.")
-    learners = [component(learner) for learner in args.learner]
+    # As with columns, commas may part several names, where they cannot belong to keywords.
+    specs = [spec for text in args.learner for spec in ([text] if "(" in text else text.split(","))]
+    learners = [component(spec) for spec in specs]
     given = {
         "loss": loss,
         "base_estimator": learners[0] if len(learners) == 1 else learners or None,
