@@ -181,7 +181,7 @@ def test_any_seed_of_lightgbms_changes_ours():
         (from_lightgbm, {"objective": "fair"}, "objective='fair'"),
         (from_lightgbm, {"max_bin": 511}, "max_bin=511"),
         (from_lightgbm, {"cat_feature": [0]}, "categorical_feature=.*categorical type"),
-        (from_lightgbm, {"interaction_constraints": [[0], [1, 2]]}, "interaction_constraints"),
+        (from_lightgbm, {"cat_smooth": 20}, "cat_smooth=20 .*learner 'lightgbm'"),
         (from_lightgbm, {"bagging_freq": 1, "neg_bagging": 0.1}, "neg_bagging_fraction"),
         (from_lightgbm, {"early_stopping": 5, "metric": "kldiv"}, "no 'kldiv' to stop on"),
         (from_lightgbm, {"early_stopping": 5, "metric": ["l1", "l2"]}, "first_metric_only"),

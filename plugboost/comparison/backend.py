@@ -42,6 +42,7 @@ class Backend:
         shared: The `Settings` that a user may set for any backend.
         overrides: The user's keywords among those. A task's settings already have them.
         params: The user's other keywords, which are the library's own.
+        limits_interactions: Whether it keeps to `Settings.interactions`.
         least_gain: For a library that ignores splits of a small absolute gain: weights are raised
             until a row's usual squared gradient over its hessian is this.
         space: What ``tune=`` searches: for a shared setting or a keyword, the ends of its range.
@@ -65,6 +66,7 @@ class Backend:
     )
 
     least_gain = 0.0
+    limits_interactions = False
 
     overrides: dict[str, Any] = {}  # noqa: RUF012 (for a subclass with its own constructor)
     params: dict[str, Any] = {}  # noqa: RUF012
@@ -85,6 +87,12 @@ class Backend:
     def sets_objective(self) -> bool:
         """Whether the user's keywords name the objective, which is then not chosen."""
         return "objective" in self.params
+
+    def has_own_link(self, task: Task) -> bool:
+        """`sets_objective`, for a ``fit`` that could not add an offset under the user's link."""
+        if self.sets_objective and task.train.offset is not None:
+            raise ValueError("With an offset, the backend must keep the model's loss and link.")
+        return self.sets_objective
 
     def built_in(self, task: Task) -> dict[str, Any] | None:
         """The parameters of the library's own objective for ``task.loss``, if it has one.

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from plugboost import Ensemble, Team, links, registry
-from plugboost.comparison.folds import OuterFold
+from plugboost import Ensemble, Team, registry
+from plugboost.comparison.folds import Intervals, OuterFold
 from plugboost.comparison.trials import Trials
 from plugboost.toolkit import ResolvedLoss, Source, as_raw, calibrate, read_offset
 
@@ -31,6 +31,7 @@ class FittedContender:
         stored: What it takes to predict, to be measured.
         stages: Like `predict`, at some rounds along the way.
         seconds: The time of its fit, if that is not all the time that passed.
+        intervals: Those of its calibration, if it has one.
     """
 
     predict: Callable[[Any], np.ndarray]
@@ -43,6 +44,7 @@ class FittedContender:
     unmatched: Sequence[str] = ()
     same_loss: bool = True
     seconds: float | None = None
+    intervals: Intervals | None = None
 
 
 class Contender:
@@ -183,11 +185,14 @@ class OwnModel(Contender):
             notes += [
                 "After the last round it rescaled its predictions, to meet the training total."
             ]
-        if isinstance(model.link_, links.Rounded):
+        if model.link_.rounds_scores and model.link_ == fold.judged.link:
             notes += [
-                f"It rounds its predictions to multiples of {model.link_.unit:g}, and rivals do "
-                "not. To give them the same, round in the formula."
+                f"It rounds its predictions to multiples of {model.link_.unit:g}, so those of "
+                "rivals were rounded too."
             ]
+        intervals = None
+        if hasattr(model, "cv"):  # It has calibrated itself on its folds.
+            intervals = model.predict_set if fold.resolved.n_classes else model.predict_interval
         return FittedContender(
             lambda X: rescored(model.predict_raw(X), model.link_, fold.resolved),
             (model.schema_, model.ensemble_),
@@ -198,6 +203,7 @@ class OwnModel(Contender):
             model.get_params(deep=False) | {key: model.component(key) for key in DEFAULTED},
             notes,
             self.same_loss,
+            intervals=intervals,
         )
 
 

@@ -1,10 +1,12 @@
 """Our loss as another library's custom objective, which must do without a line search."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from plugboost import Team
+from plugboost.remedies import Surrogate
 from plugboost.toolkit import Objective, Targets
 
 # Rows nearer to their target than this share of the mean distance count as that far.
@@ -56,7 +58,6 @@ class CustomObjective:
         self.targets, self.mean_weight = targets, targets.total_weight / len(targets)
         self.is_flat = objective.calibration.curvature == "none" and objective.scope == "row"
         self.reweighted = self.is_flat and reweighted
-        self.blur = objective.surrogate(targets, Team(1))
         self.perfect = self._perfect_scores() if self.reweighted else None
         # The libraries' limits on hessians suit their own objectives, so those keep their scale.
         curvature = self.objective.calibration.unit / self.mean_weight
@@ -66,6 +67,10 @@ class CustomObjective:
         unbounded = loss.link.predicts_scores and not self.is_flat
         reach = MAX_STEP * max(float(self.objective.calibration.spread.max()), 1.0)
         self.max_step = None if unbounded or self.perfect is not None else reach
+
+    @cached_property
+    def blur(self) -> Surrogate | None:
+        return self.objective.surrogate(self.targets, Team(1))
 
     def derivatives(self, raw: np.ndarray, age: float) -> tuple[np.ndarray, np.ndarray]:
         """The weighted gradient and hessian, on a scale that the libraries are made for.

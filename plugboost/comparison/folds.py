@@ -1,7 +1,7 @@
 """The folds that all contenders share, and how raw scores on one are judged."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from plugboost.toolkit import (
     ResolvedLoss,
     Rows,
     Schema,
+    Scorer,
     Source,
     Splitting,
     Targets,
@@ -26,9 +27,11 @@ from plugboost.toolkit import (
     read_metrics,
     resolve_loss,
     sample_rows,
+    with_remedied_link,
 )
 
 Split = tuple[np.ndarray, np.ndarray]
+Intervals = Callable[[Any, float], np.ndarray]  # From rows and a coverage to bounds, or sets.
 # A rival's choices are judged on fifths of its training rows: as many as make this many rows, up to
 # three. That tells apart what is worth choosing, at a fraction of a full cross-validation's cost.
 INNER_FOLDS, ENOUGH_HELD_ROWS, MAX_HOLD_OUTS = 5, 1000, 3
@@ -105,13 +108,35 @@ class Problem:
         n_classes = None if self.classes is None else len(self.classes)
         return resolve_loss(loss, targets[group_order(targets)], n_classes)
 
+    def scorers(
+        self,
+        metrics: Sequence[Any],
+        loss: ResolvedLoss,
+        targets: Targets,
+        intervals: Intervals | None = None,
+    ) -> list[Scorer]:
+        """Where only a calibration gives intervals, a contender without one has no such score."""
+        has_own = loss.link.orders_outputs or loss.link.distribution is not None
+        if intervals is None and hasattr(self.model, "cv") and not has_own:
+            intervals = _no_intervals
+        return read_metrics(metrics, loss, targets[group_order(targets)], self.classes, intervals)
+
+
+def _no_intervals(raw: np.ndarray, coverage: float) -> np.ndarray:
+    raise ValueError("It has no intervals.")
+
 
 def group_order(targets: Targets) -> Any:
     return slice(None) if targets.group is None else np.argsort(targets.group, kind="stable")
 
 
 class OuterFold:
-    """One split, read once, with the loss and metrics that judge every contender on it."""
+    """One split, read once, with the loss and metrics that judge every contender on it.
+
+    Attributes:
+        resolved: The loss that contenders train on.
+        judged: The same; but where the model rounds its predictions, it rounds everyone's.
+    """
 
     def __init__(self, problem: Problem, split: Split, metrics: Sequence[Any] = ()) -> None:
         self.problem, self.split = problem, split
@@ -119,14 +144,14 @@ class OuterFold:
         self.schema, self.rows = schema, rows = problem.read(self.train)
         self.rescaling = Rescaling.learn(rows.X, schema.levels)  # For backends.
         self.resolved = problem.resolve_loss(rows.targets)
-        grouped = rows.targets[group_order(rows.targets)]
-        self.scorers = read_metrics(metrics, self.resolved, grouped, problem.classes)
+        self.judged = with_remedied_link(self.resolved, rows.targets)
+        self._metrics = metrics
         given = Input.read(self.test.X, self.test.y, self.test.weight)
         self.test_rows = given.rows(schema, problem.classes)
         self.targets = self.test_rows.targets
         check_targets(self.resolved, self.targets)
 
-    def inner(self) -> list["OuterFold"]:
+    def inner(self) -> Iterator["OuterFold"]:
         """Hold-outs from the training rows, of the same kind as this fold's test rows."""
         problem, (train, test) = self.problem, self.split
         if train.max() < test.min() and problem.in_order:
@@ -140,18 +165,19 @@ class OuterFold:
                 ids = None
             wanted = -(-ENOUGH_HELD_ROWS * INNER_FOLDS // len(train))
             splits = splitting.grouped_by(ids).folds(INNER_FOLDS)[: min(wanted, MAX_HOLD_OUTS)]
-        return [OuterFold(problem, (train[own], train[held])) for own, held in splits]
+        return (OuterFold(problem, (train[own], train[held])) for own, held in splits)
 
     def loss(self, raw: np.ndarray, rows: Any = slice(None)) -> float:
         """The mean loss of the test `rows`, whose scores are `raw`."""
         targets = self.targets[rows]
         order = group_order(targets)
-        return Objective(self.resolved).mean(targets[order], raw[order], Team(1))
+        return Objective(self.judged).mean(targets[order], raw[order], Team(1))
 
-    def metrics(self, raw: np.ndarray) -> dict[str, float]:
-        order = group_order(self.targets)
-        found = {}
-        for scorer in self.scorers:
+    def metrics(self, raw: np.ndarray, intervals: Intervals | None = None) -> dict[str, float]:
+        """Of the test rows. A calibrated contender gives its `intervals`."""
+        order, found = group_order(self.targets), {}
+        own = intervals and (lambda _, coverage: intervals(self.test.X, coverage)[order])
+        for scorer in self.problem.scorers(self._metrics, self.judged, self.rows.targets, own):
             try:
                 found[scorer.name] = scorer.score(self.targets[order], raw[order])
             except ValueError:  # Such as AUC on a fold with one class; the loss still stands.

@@ -17,7 +17,7 @@ from plugboost.comparison.folds import OuterFold
 from plugboost.comparison.matching import CAREFUL, Match, has_rare_events
 from plugboost.comparison.posing import Posed, pose
 from plugboost.comparison.recognition import equivalents
-from plugboost.comparison.stand_ins import StandIn, nearest
+from plugboost.comparison.stand_ins import StandIn, bundled, nearest
 from plugboost.comparison.task import Settings, Task
 from plugboost.comparison.trials import Trials
 from plugboost.toolkit import Rows, Schema, Source, Splitting, read_offset, read_seed
@@ -63,6 +63,19 @@ class Library(Contender):
         return backend, replace(self.match.settings, **given | backend.overrides | shared)
 
     def settled(self, trials: Trials) -> Contender:
+        return self._confined(trials.fold)._with_objective(trials)
+
+    def _confined(self, fold: OuterFold) -> "Library":
+        """Under the model's ``interactions``, with any pairs that it chooses on these rows."""
+        if fold.problem.model.interactions is None or not self.backend.limits_interactions:
+            return self
+        train, model = fold.train, clone(fold.problem.model).set_params(n_estimators=1)
+        groups = model.fit(train.X, train.y, sample_weight=train.given_weight).groups_
+        alone = sorted(set(range(len(fold.schema.features))).difference(*groups))
+        lists = [[*map(int, group)] for group in groups] + [[column] for column in alone]
+        return self._having(interactions=lists)
+
+    def _with_objective(self, trials: Trials) -> Contender:
         """With the built-in that is the model's loss, or else the best objective in trials."""
         fold, backend = trials.fold, self.backend
         loss, targets = fold.resolved, fold.rows.by_group().targets
@@ -104,11 +117,15 @@ class Library(Contender):
         fold, loss = trials.fold, trials.fold.resolved
         train, model = fold.train, clone(fold.problem.model)
         found = model.fit(train.X, train.y, sample_weight=train.given_weight).ensemble_.constant
-        note = (
-            "As a custom objective, it holds the shared outputs at the values that the model found."
+        note, shared = (
+            "It holds the shared outputs at the values that the model found.",
+            found[~loss.free],
         )
-        options = [StandIn(reweighted=each, shared=found[~loss.free]) for each in (False, True)]
+        options = [StandIn(reweighted=each, shared=shared) for each in (False, True)]
         options = options[: 1 + self._task(CUSTOM, fold).lacks_curvature]
+        if (own := bundled(loss)) is not None:
+            own = replace(own, reweighted=False, shared=shared)
+            options += [own] if self.backend.built_in(self._task(own, fold)) is not None else []
         rivals = [replace(self, stand_in=option, notes=[note]) for option in options]
         if loss.n_classes:
             rivals += [replace(self, stand_in=each) for each in nearest(loss, fold.rows.targets)]
@@ -199,7 +216,12 @@ class Library(Contender):
             n_rounds,
             stages,
             params={"rounds": task.settings.n_estimators, **first.params},
-            unmatched=[*self.match.unmatched, *self.notes, *first.unmatched, *self._notes(runs)],
+            unmatched=[
+                *self.match.unmatched,
+                *self.notes,
+                *first.unmatched,
+                *self._notes(fold, runs),
+            ],
             same_loss=first.same_loss and self.stand_in.is_exact,
             seconds=seconds,
         )
@@ -233,7 +255,9 @@ class Library(Contender):
             ]
         return runs, sum(aside)
 
-    def _notes(self, runs: list[Run]) -> Iterator[str]:
+    def _notes(self, fold: OuterFold, runs: list[Run]) -> Iterator[str]:
+        if fold.problem.model.interactions is not None and not self.backend.limits_interactions:
+            yield "The model limits its interactions; in the backend any columns may meet."
         if given := self.backend.overrides | self.backend.params:
             yield f"Set by you: {', '.join(f'{k}={v!r}' for k, v in given.items())}."
         if len(runs) > 1:

@@ -59,8 +59,6 @@ def match(model: Any) -> Match:
     tree, unmatched = _match_learners(learners)
     if len(learners) > 1 and registry.label("selector", model.component("selection")) == "held_out":
         unmatched.append("The model drops steps that do not help on held-out rows.")
-    if model.interactions is not None:
-        unmatched.append("The model limits its interactions; in the backend any columns may meet.")
     unmatched += [
         f"{name} is plugboost's alone."
         for name in ("init_estimator", "line_searcher")
@@ -111,6 +109,7 @@ def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
                 f"{key}={value!r}"
                 for key, value in learner.get_params().items()
                 if key not in (*TREE_KEYWORDS, *penalties)
+                and (key, value) != ("rare_events", False)  # No library has that guard either.
                 and (key not in defaults or repr(value) != repr(defaults[key].default))
             ]
             if others:

@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import time
+import timeit
 import warnings
 import zlib
 from collections import deque
@@ -160,9 +161,8 @@ def _measure(
     fitted = choice.contender.fit(fold)
     fit_seconds = time.perf_counter() - began if fitted.seconds is None else fitted.seconds
     raw = fitted.predict(fold.test.X)
-    began = time.perf_counter()
-    fitted.predict(fold.test.X)
-    predict_seconds = time.perf_counter() - began
+    # The better of two, since code may be loaded or compiled at any one call.
+    predict_seconds = min(timeit.repeat(lambda: fitted.predict(fold.test.X), number=1, repeat=2))
     if not np.isfinite(loss := fold.loss(raw)):
         raise ValueError(f"Its test loss is {loss}.")
     curve = []
@@ -175,7 +175,7 @@ def _measure(
         search_seconds,
         choice.settings_tried,
         loss,
-        fold.metrics(raw),
+        fold.metrics(raw, fitted.intervals),
         fit_seconds,
         predict_seconds,
         _size(fitted.stored),

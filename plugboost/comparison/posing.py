@@ -75,7 +75,9 @@ def pose(
 
     by_label = loss.multilabel and stand_in.name == "log_loss"
     if loss.n_outputs == 1 or not (stand_in.name in SEPARABLE or by_label):
-        judge = None if held is None else _judge(loss, held.targets, to_raw, fold, train.targets)
+        judge = (
+            None if held is None else _judge(fold.judged, held.targets, to_raw, fold, train.targets)
+        )
         return [Posed(stand_in, own, schema, monotone, own_train, own_held, to_raw, judge)]
     found = []
     for output in range(loss.n_outputs):

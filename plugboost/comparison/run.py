@@ -1,5 +1,6 @@
 """`compare`: read the contenders, make the folds, run every pair of the two."""
 
+import reprlib
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,8 +13,9 @@ from sklearn.base import clone, is_classifier
 
 from plugboost import Model, Team, check_number, registry
 from plugboost.comparison.backend import Backend
+from plugboost.comparison.boosters import library
 from plugboost.comparison.contenders import Constant, Contender, OwnModel
-from plugboost.comparison.folds import Problem, Split, few_rows, group_order, make_splits
+from plugboost.comparison.folds import Problem, Split, few_rows, make_splits
 from plugboost.comparison.library import Library
 from plugboost.comparison.matching import match
 from plugboost.comparison.measure import ContenderError, about_columns_unsaid, measure
@@ -26,7 +28,6 @@ from plugboost.toolkit import (
     Schema,
     as_list,
     is_ordered,
-    read_metrics,
     read_seed,
 )
 
@@ -91,7 +92,7 @@ def compare(
     if metrics is None:
         metrics = reference.eval_metric or _usual_metrics(loss, targets.y)
     metrics = as_list(metrics)
-    scorers = read_metrics(metrics, loss, targets[group_order(targets)], classes)
+    scorers = problem.scorers(metrics, loss, targets)
     splits = make_splits(cv, given, rows, problem)
     problem = replace(problem, in_order=all(train.max() < test.min() for train, test in splits))
     del rows  # Each fold reads its own.
@@ -204,8 +205,10 @@ def _read_contenders(models: Any, against: Any, seed: int) -> tuple[str, dict[st
     if not own or not isinstance(first := own[0][1], Model):
         raise TypeError(
             "compare takes a plugboost estimator first, since that sets the loss. Pipelines, "
-            "searches and other estimators go in against=."
+            "searches and other estimators go in against=." + _advice(own and own[0][1])
         )
+    if isinstance(against, Mapping) and any(isinstance(v, int | float) for v in against.values()):
+        raise TypeError("A dict in against= names contenders." + _advice(against))
     contenders = {"plugboost": _read_contender(first, first, seed)[1]}
     for name, spec in [*own[1:], *_named(against)]:
         label, contender = _read_contender(spec, first, seed)
@@ -224,7 +227,10 @@ def _read_contender(spec: Any, first: Any, seed: int) -> tuple[str, Contender]:
             return registry.label("backend", spec), _Missing(error)
         return registry.label("backend", spec), Library(backend, match(first))
     if isinstance(spec, type) or not (hasattr(spec, "fit") and hasattr(spec, "get_params")):
-        raise TypeError(f"A contender is a backend's name or an estimator, not {spec!r}.")
+        raise TypeError(
+            f"A contender is a backend's name or an estimator, not {reprlib.repr(spec)}."
+            + _advice(spec)
+        )
     if not isinstance(spec, Model):
         return type(spec).__name__, SklearnContender(spec)
     if is_classifier(spec) != is_classifier(first):
@@ -235,6 +241,17 @@ def _read_contender(spec: Any, first: Any, seed: int) -> tuple[str, Contender]:
     model.verbose = False
     losses = [registry.resolve("loss", each.component("loss")) for each in (spec, first)]
     return "plugboost", OwnModel(model, same_loss=repr(losses[0]) == repr(losses[1]))
+
+
+def _advice(spec: object) -> str:
+    """For those who bring another library's model or its parameters."""
+    if not isinstance(spec, Mapping) and library(spec) not in ("lightgbm", "xgboost"):
+        return ""
+    name = "xgboost" if library(spec) == "xgboost" else "lightgbm"
+    return (
+        " To compare at the settings of a library's model or parameters, write "
+        f"compare(from_{name}(theirs), X, y, against={name!r}). Each fold trains both afresh."
+    )
 
 
 class _Missing(Contender):

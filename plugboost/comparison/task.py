@@ -38,6 +38,8 @@ class Settings:
         reg_alpha: With the next three, the penalties of the model's tree: see `Task.penalties`.
         max_delta_step: The largest size of a leaf's value before the learning rate; 0 for any.
         own_trees: Whether there is no tree to match, so that a library may grow its own kind.
+        interactions: None if any columns may meet. Otherwise the lists of positions within which
+            they may; every column is in one, if only by itself.
     """
 
     n_estimators: int = 100
@@ -58,6 +60,7 @@ class Settings:
     min_child_weight: float = 0.0
     max_delta_step: float = 0.0
     own_trees: bool = False
+    interactions: list[list[int]] | None = None
 
     def __post_init__(self) -> None:
         check_tree_size(self)
@@ -257,6 +260,9 @@ class Task:
         Both include the weights, and are on the scale of a built-in objective's.
         """
         raw = np.asarray(raw, dtype=np.float64).reshape(len(self._targets), -1)
+        began = time.perf_counter()
+        _ = self._custom.blur  # It is prepared at its first use, which is not the library's time.
+        self.probe_seconds += time.perf_counter() - began
         return self._custom.derivatives(raw, len(self.seconds) * self.settings.learning_rate)
 
     @property

@@ -33,7 +33,7 @@ class Trials:
     @cached_property
     def _folds(self) -> list[OuterFold]:
         try:
-            return self.fold.inner()
+            return list(self.fold.inner())
         except ValueError:
             self.failure = "the training rows, or their groups, are too few to hold any out."
             return []

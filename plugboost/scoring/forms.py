@@ -48,12 +48,16 @@ def metric_kind(spec: object) -> str:
 
 
 def read_metrics(
-    specs: object, loss: ResolvedLoss, targets: Targets, classes: np.ndarray | None
+    specs: object,
+    loss: ResolvedLoss,
+    targets: Targets,
+    classes: np.ndarray | None,
+    intervals: Callable[[np.ndarray, float], np.ndarray] | None = None,
 ) -> list[Scorer]:
     """A scorer for each of one or more metrics, under a name that no other has, nor the loss."""
     named: dict[str, Scorer] = {}
     for number, spec in enumerate(as_list(specs), 1):
-        scorer = read_metric(spec, loss, targets, classes)
+        scorer = read_metric(spec, loss, targets, classes, intervals)
         name = f"{scorer.name} #{number}" if scorer.name in (*named, "loss") else scorer.name
         named[name] = replace(scorer, name=name)
     return list(named.values())

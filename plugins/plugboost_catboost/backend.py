@@ -135,9 +135,7 @@ class CatBoostBackend(pb.Backend):
         return params | self.params, [note for note, applies in notes.items() if applies]
 
     def fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
-        catboost, chosen = pb.require("catboost", "catboost"), self.sets_objective
-        if chosen and task.train.offset is not None:
-            raise ValueError("With an offset, the backend must keep the model's loss and link.")
+        catboost, chosen = pb.require("catboost", "catboost"), self.has_own_link(task)
         objective = {} if chosen else self.built_in(task)
         custom = objective is None
         name = "custom" if objective is None else (objective | self.params)["loss_function"]

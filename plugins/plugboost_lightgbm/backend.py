@@ -31,6 +31,8 @@ LEAST_HESSIAN, BIN_ROWS = 0.01, 3  # As in `tree`: of a leaf, in average rows; a
 class LightGBMBackend(pb.Backend):
     """Keywords are those of `plugboost.comparison.Settings`, and LightGBM's own."""
 
+    limits_interactions = True
+
     def __init__(self, **params: Any) -> None:
         super().__init__(**keywords.read(params, MODEL_KEYWORDS, "backend"))
 
@@ -65,14 +67,14 @@ class LightGBMBackend(pb.Backend):
         }
         if task.monotone.any():
             params["monotone_constraints"] = task.monotone.tolist()
+        if settings.interactions is not None:
+            params["interaction_constraints"] = settings.interactions
         return params | task.rescaled(self.params, PENALTIES)
 
     def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         import lightgbm
 
-        settings, chosen = task.settings, self.sets_objective
-        if chosen and task.train.offset is not None:
-            raise ValueError("With an offset, the backend must keep the model's loss and link.")
+        settings, chosen = task.settings, self.has_own_link(task)
         objective = {"num_class": task.n_outputs} if chosen else self.built_in(task)
         custom, params = objective is None, self._params(task, objective)
         # LightGBM finds its own start only for its own objectives, and only without an offset.

@@ -48,7 +48,7 @@ def read(source: Any) -> pb.Model:
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             "from_lightgbm takes an estimator of LightGBM's, a Booster, the path of a model file "
-            f"or a dict of parameters, not a {type(source).__name__}."
+            f"or a dict of parameters, not a {type(source).__module__}.{type(source).__name__}."
         )
     if str(source).startswith("tree\n"):
         raise ValueError(

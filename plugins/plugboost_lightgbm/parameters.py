@@ -4,6 +4,7 @@ import sys
 import warnings
 import zlib
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import plugboost as pb
@@ -44,7 +45,7 @@ FIXED: dict[str, Any] = {
     "lambdarank_norm": True, "lambdarank_position_bias_regularization": 0,
     "start_iteration_predict": 0, "num_iteration_predict": -1, "pred_early_stop": False,
     "predict_raw_score": False, "predict_leaf_index": False, "predict_contrib": False,
-    "feature_contri": [], "interaction_constraints": [], "max_bin_by_feature": [],
+    "feature_contri": [], "max_bin_by_feature": [],
     "cegb_penalty_feature_lazy": [], "cegb_penalty_feature_coupled": [], "input_model": [],
     "forcedsplits_filename": [], "forcedbins_filename": [], "categorical_feature": [],
     "ignore_column": [], "weight_column": [], "group_column": [], "config": [],
@@ -56,6 +57,9 @@ ADVICE = {
     "weight_column": "give fit a sample_weight",
     "group_column": "give the estimator a group",
 }
+OWN_TREES = "leave it out, or give it to the learner 'lightgbm'"
+LAXER = "leave it out: the constraints hold all the same"
+OF_CLASSES = {"binary", "binary_error", "auc", "average_precision"}  # Metrics, by their main names.
 SEEDS = {"bagging_seed": 3, "feature_fraction_seed": 2, "extra_seed": 6}  # With their defaults.
 
 
@@ -72,6 +76,9 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
     # Only the scikit-learn interface has importance_type, and calls objectives with (y, raw).
     is_native = "importance_type" not in given
     class_weight = given.pop("class_weight", None)
+    given.pop("silent", None)  # Its estimators took this before version 4, and it is now ignored.
+    if "tree_info" in given:
+        raise ValueError("This is a dump of a model, not parameters. Give the Booster itself.")
     if strict:
         pb.check_names(given, pb.LIGHTGBM_NAMES, "parameter of LightGBM")
     named, overruled = keywords.main_names(given)
@@ -80,22 +87,28 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
     if str(named.get("categorical_feature")) == "auto":  # By their type, as here.
         del named["categorical_feature"]
     p = Parameters("LightGBM", named, strict)
-    p.refuse_changed(FIXED, ADVICE)
+    p.refuse_changed(FIXED, dict.fromkeys(keywords.KEYWORDS, OWN_TREES) | ADVICE)
     if p.get("boosting", "gbdt") not in ("gbdt", "gbrt"):
         p.refuse("boosting", ADVICE["data_sample_strategy"] if p.get("boosting") == "goss" else "")
     objective, monotone = _objective(p, task, is_native), p.monotone()
     if monotone:
-        p.refuse_changed({"monotone_constraints_method": "basic"}, {})
+        p.refuse_changed(
+            {"monotone_constraints_method": "basic"}, {"monotone_constraints_method": LAXER}
+        )
+    interactions = p.interactions()
+    # LightGBM never splits on a column that is in none of the lists.
+    columns = interactions and list(dict.fromkeys(chain(*interactions)))
     patience = max(p.number("early_stopping_round", 0, -sys.maxsize), 0) or None
     return p.estimator(
         objective,
-        _tree(p),
+        _tree(p) | {"columns": columns},
         p.number("learning_rate", 0.1, above=True),
         n_estimators=p.number("num_iterations", 100),
         init_estimator=_start(p, objective),
         row_sampling=_row_sampling(p),
         col_sampling=p.share("feature_fraction"),
         monotone=monotone,
+        interactions=interactions,
         class_weight=_class_weight(p, class_weight, objective),
         early_stopping_rounds=patience,
         eval_metric=_metrics(p, objective.task, stops=patience is not None),
@@ -126,7 +139,8 @@ def _objective(p: Parameters, task: str | None, is_native: bool) -> Objective:
     name, n_classes = _main_name(p.get("objective", usual)), p.number("num_class", 1)
     if callable(name):
         wrap = pb.losses.from_native if is_native else pb.losses.from_function
-        task = task or ("classifier" if n_classes > 1 else "regressor")
+        has_classes = n_classes > 1 or OF_CLASSES & {*map(_main_name, p.listed("metric"))}
+        task = task or ("classifier" if has_classes else "regressor")
         return Objective(task, wrap(name, trust_hessian=True))
     own = "regressor"
     if name in ("binary", "multiclass", "multiclassova"):

@@ -29,6 +29,7 @@ class SklearnBackend(pb.Backend):
     """
 
     space = MappingProxyType({k: v for k, v in pb.Backend.space.items() if k != "row_sampling"})
+    limits_interactions = True
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**{ALIASES.get(name, name): value for name, value in params.items()})
@@ -84,6 +85,8 @@ class SklearnBackend(pb.Backend):
             params["categorical_features"] = is_category.tolist()
         if task.monotone.any():
             params["monotonic_cst"] = task.monotone.tolist()
+        if settings.interactions is not None:
+            params["interaction_cst"] = settings.interactions
         notes = {
             "It has no other penalty than L2, and no cap on a leaf.": (
                 any(penalties.values()) or settings.max_delta_step

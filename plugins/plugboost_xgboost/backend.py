@@ -25,6 +25,7 @@ class XGBoostBackend(pb.Backend):
     """Keywords are those of `plugboost.comparison.Settings`, and XGBoost's own."""
 
     least_gain = 2**-8  # It makes no split that gains under 1e-6, and gains fall as a fit goes on.
+    limits_interactions = True
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**keywords.read(params, MODEL_KEYWORDS, "backend"))
@@ -70,13 +71,15 @@ class XGBoostBackend(pb.Backend):
         }
         if task.monotone.any():
             params["monotone_constraints"] = tuple(task.monotone.tolist())
+        if (groups := settings.interactions) is not None:
+            params["interaction_constraints"] = str(groups)
+            if sum(map(len, groups)) > len(task.levels):
+                unmatched.append("A column in two lists of interactions lets those lists meet.")
         return params | task.rescaled(self.params, PENALTIES), unmatched
 
     def _fit(self, task: pb.comparison.Task) -> pb.comparison.Fitted:
         xgboost = pb.require("xgboost", "xgboost")
-        chosen = self.sets_objective
-        if chosen and task.train.offset is not None:
-            raise ValueError("With an offset, the backend must keep the model's loss and link.")
+        chosen = self.has_own_link(task)
         if task.predicts_raw and (spread := task.train.y.var()) * len(task.train.y) > MOST_GAIN:
             raise ValueError(
                 f"XGBoost's gains are float32, and overflow on targets with a variance of "
@@ -96,15 +99,25 @@ class XGBoostBackend(pb.Backend):
         # margins; but for those two whose predictions are no probabilities.
         by_margin = not chosen or params["objective"] in ("binary:logitraw", "multi:softmax")
 
+        # Under its own aft it learns only the location, and the scale is a parameter.
+        is_aft = params.get("objective") == "survival:aft"
+        n_learned = 1 if is_aft else task.n_outputs
+
+        def as_raw(scores: np.ndarray) -> np.ndarray:
+            if not by_margin:
+                return task.inverse(scores)
+            return np.column_stack([scores, np.tile(task.start[n_learned:], (len(scores), 1))])
+
         def matrix(part: pb.comparison.Part, reference: Any = None) -> Any:
             ranks = params.get("objective", "").startswith("rank:")
+            labels = {"label": np.zeros((len(part.y), task.n_outputs)) if custom else part.labels}
             return xgboost.QuantileDMatrix(
                 _finite(part.X),
-                np.zeros((len(part.y), task.n_outputs)) if custom else part.labels,
+                **objectives.bounds(task, part) if is_aft else labels,
                 ref=reference,
                 weight=part.weight,  # They place the bins, but never reach a custom gradient.
                 group=part.group_sizes if ranks else None,
-                base_margin=task.base(part) if has_base else None,
+                base_margin=task.base(part)[:, :n_learned] if has_base else None,
                 max_bin=params["max_bin"],
                 nthread=params["nthread"],
                 **keywords.column_params(task.levels),
@@ -116,7 +129,7 @@ class XGBoostBackend(pb.Backend):
         for round in range(task.settings.n_estimators):
             booster.update(train, round, (lambda raw, _: task.derivatives(raw)) if custom else None)
             scores: Any = booster.predict(held[0], output_margin=by_margin) if held else None
-            if task.end_round(task.inverse(scores) if held and not by_margin else scores):
+            if task.end_round(as_raw(scores) if held else None):
                 break
         kept = booster[: task.best_round] if held else booster
 
@@ -125,9 +138,9 @@ class XGBoostBackend(pb.Backend):
                 _finite(X),
                 iteration_range=(0, n_rounds),
                 predict_type="margin" if by_margin else "value",
-                base_margin=np.tile(task.start, (X.shape[0], 1)) if has_base else None,
+                base_margin=np.tile(task.start[:n_learned], (X.shape[0], 1)) if has_base else None,
             )
-            return scores.reshape(X.shape[0], -1) if by_margin else task.inverse(scores)
+            return as_raw(scores)
 
         return pb.comparison.Fitted(
             kept,

@@ -63,7 +63,7 @@ def read(source: Any) -> pb.Model:
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             "from_xgboost takes an estimator of XGBoost's, a Booster, the path of a model file or "
-            f"a dict of parameters, not a {type(source).__name__}."
+            f"a dict of parameters, not a {type(source).__module__}.{type(source).__name__}."
         )
     content, problem = Path(source).read_bytes(), f"XGBoost cannot load {os.fspath(source)!r}"
     if not content.lstrip().startswith(b"{"):

@@ -16,6 +16,8 @@ OBJECTIVES = {
     "gamma": "reg:gamma",
     "log_loss": "binary:logistic",
 }
+# It names the distribution of a time's logarithm, and not the time's.
+NOISES = {"lognormal": "normal", "loglogistic": "logistic", "weibull": "extreme"}
 
 
 def damping(params: Mapping[str, Any]) -> float:
@@ -55,11 +57,22 @@ def _version() -> tuple[int, ...]:
     return tuple(map(int, xgboost.__version__.split(".")[:2]))
 
 
+def bounds(task: "pb.comparison.Task", part: "pb.comparison.Part") -> dict[str, np.ndarray]:
+    """The labels of its ``survival:aft``."""
+    lower, second = part.y.T
+    upper = second if task.loss_params.get("interval") else np.where(second == 1, lower, np.inf)
+    return {"label_lower_bound": lower, "label_upper_bound": upper}
+
+
 def built_in(task: "pb.comparison.Task") -> dict[str, Any] | None:
     """The parameters of XGBoost's own objective for the task's loss, if it has one."""
     loss, params, train = task.loss, task.loss_params, task.train
     if loss == "log_loss" and (task.n_classes or 0) > 2:
         return {"objective": "multi:softprob", "num_class": task.n_classes}
+    if loss == "aft":
+        noise = NOISES.get(params["distribution"], params["distribution"])
+        scale = {"aft_loss_distribution_scale": math.exp(task.start[1])}
+        return {"objective": "survival:aft", "aft_loss_distribution": noise} | scale
     if task.n_outputs > 1:
         return None
     if loss in ("l1", "quantile") and task.monotone.any() and refits_leaves():

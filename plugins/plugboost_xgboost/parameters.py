@@ -41,6 +41,7 @@ READ = """
     colsample_bytree colsample_bynode monotone_constraints scale_pos_weight early_stopping_rounds
     eval_metric seed nthread tree_method missing quantile_alpha tweedie_variance_power ndcg_exp_gain
     lambdarank_num_pair_per_sample feature_types base_score expectile_alpha
+    interaction_constraints
 """.split()  # noqa: SIM905
 # What changes a model and has no equivalent, unless it has this value, XGBoost's default.
 FIXED: dict[str, Any] = {
@@ -48,7 +49,7 @@ FIXED: dict[str, Any] = {
     "max_cat_to_onehot": 4, "multi_strategy": "one_output_per_tree", "process_type": "default",
     "boost_from_average": 1, "lambdarank_pair_method": "topk", "lambdarank_unbiased": 0,
     "lambdarank_normalization": 1, "lambdarank_score_normalization": 1,
-    "interaction_constraints": [], "feature_weights": [], "callbacks": [], "updater": [],
+    "feature_weights": [], "callbacks": [], "updater": [],
 }  # fmt: skip
 ADVICE = {
     "booster": "base_estimator names other learners, such as 'linear'",
@@ -97,6 +98,7 @@ def to_estimator(source: Any, *, strict: bool = True) -> pb.Model:
         sampler="gradient" if sampling == "gradient_based" else None,
         col_sampling=p.share("colsample_bytree"),
         monotone=p.monotone(),
+        interactions=p.interactions(),
         class_weight=_class_weight(p, objective),
         early_stopping_rounds=patience,
         eval_metric=_metrics(p, objective.task, stops=patience is not None),
@@ -138,7 +140,14 @@ def _objective(p: Parameters, task: str | None) -> Objective:
     usual = {"classifier": "binary:logistic", "ranker": "rank:ndcg"}.get(task or "", "reg:linear")
     name, n_classes = p.get("objective", usual), p.number("num_class", 0)
     if callable(name):
-        task = task or ("classifier" if n_classes > 1 else "regressor")
+        metrics = {METRICS.get(metric) for metric in p.listed("eval_metric")}
+        has_classes = n_classes > 1 or metrics & {
+            "log_loss",
+            "accuracy",
+            "auc",
+            "average_precision",
+        }
+        task = task or ("classifier" if has_classes else "regressor")
         return Objective(task, pb.losses.from_function(name, trust_hessian=True))
     family = str(name).partition(":")[0]
     own = {"binary": "classifier", "multi": "classifier", "rank": "ranker"}.get(family, "regressor")

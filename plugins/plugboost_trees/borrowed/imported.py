@@ -1,6 +1,6 @@
 """From a model that another library has trained to a fitted plugboost model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from plugboost.toolkit import (
     ImportedSchema,
     NotSaved,
     keywords,
+    parse,
 )
 from plugboost_trees.format import Trees
 
@@ -97,9 +98,30 @@ class Trained:
         model.monotone_[: len(self.monotone)] = self.monotone
         columns = self.names or range(self.n_features)
         monotone = {columns[f]: int(sign) for f, sign in enumerate(self.monotone) if sign}
+        self._confine(model, steps)
         if classes is not None:
             model.classes_ = np.asarray(classes)
         return model.set_params(n_estimators=len(terms), monotone=monotone or None)
+
+    def _confine(self, model: pb.Model, steps: Sequence[Trees]) -> None:
+        """Record the lists that the model's ``interactions`` name, if its trees keep to them.
+
+        They may not: the library may have gone on from another model, or joined two lists.
+        """
+        if model.interactions is None:
+            return
+        columns = list(self.names or range(self.n_features))
+        places = {column: place for place, column in enumerate(columns)}
+        lists = [sorted({places.get(key, key) for key in own}) for own in model.interactions]
+        if used := parse(model.base_estimator)[1].get("columns"):  # Names outlast added columns.
+            model.set_params(base_estimator__columns=[columns[places.get(k, k)] for k in used])
+        groups = [tuple(own) for own in lists if len(own) > 1]
+        met = (path for step in steps for path in _paths(step) if len(path) > 1)
+        if all(any(path.issubset(group) for group in groups) for path in met):
+            model.groups_ = groups
+            model.set_params(interactions=[[columns[place] for place in own] for own in lists])
+        else:
+            model.set_params(interactions=None)
 
     def _as_log_odds(self) -> "Trained":
         """Two classes have one score here: the second's less the first's."""
@@ -187,6 +209,17 @@ class Trained:
         positions = np.searchsorted(keys, own) - np.searchsorted(keys, _key(own >> CODE_BITS, 0))
         splits["feature"] = np.searchsorted(used, splits["feature"])
         return replace(step, splits=splits, levels=positions.astype(np.int32))
+
+
+def _paths(step: Trees) -> Iterator[frozenset[int]]:
+    """For each split, its column and those above it."""
+    for _, tree in step.apart():
+        above = {0: frozenset[int]()}
+        for node, (feature, *children) in enumerate(
+            tree.splits[["feature", "left", "right"]].tolist()
+        ):
+            yield (path := above[node] | {feature})
+            above |= dict.fromkeys(children, path)
 
 
 def _key(feature: Any, code: Any) -> np.ndarray:

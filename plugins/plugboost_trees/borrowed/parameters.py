@@ -1,6 +1,7 @@
 """Reading another library's parameters into an estimator of ours, with none lost on the way."""
 
 import numbers
+import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -113,6 +114,21 @@ class Parameters:
         directions = dict(given if isinstance(given, Mapping) else listed)
         pb.check_names(directions.values(), [-1, 0, 1], "direction in monotone_constraints")
         return {column: int(way) for column, way in directions.items() if way} or None
+
+    def interactions(self) -> list[list[Any]] | None:
+        """Its ``interaction_constraints``: lists of columns, or such lists as text."""
+        given = self.given.get("interaction_constraints", [])
+        if isinstance(given, str):
+            found = re.findall(r"\[([^][]*)\]", given)
+            given = [[*map(_as_number, re.findall(r"[^,\s]+", group))] for group in found]
+        if not isinstance(given, Collection) or any(
+            np.ndim([*g] if isinstance(g, set) else g) != 1 for g in given
+        ):
+            raise TypeError(
+                f"{self.library}'s interaction_constraints is a list of lists of columns, not "
+                f"{given!r}."
+            )
+        return [np.array([*group], object).tolist() for group in given if len(group)] or None
 
     def seed(self) -> Any:
         """Without one the libraries repeat their draws, as with 0."""
