@@ -12,7 +12,7 @@ from plugboost.estimators.model import Model
 
 def rounds(model: Model) -> dict[str, list[int]]:
     """The model's rounds, from 1, that each learner won. A round with a dropped step is in none."""
-    model.check_fitted()
+    _check(model)
     won = defaultdict(list)
     for round, name in enumerate(model.history_["learner"][: model.n_rounds_ + 1]):
         if name is not None:
@@ -36,6 +36,7 @@ def gains(model: Model, curve: str | None = None) -> dict[str, float]:
 
 def contributions(model: Model, X: Any) -> dict[str, np.ndarray]:
     """Each learner's part of ``predict_raw(X)``, and as ``"start"`` what the rounds add to."""
+    _check(model)
     matrix, offset = model.read(X)
     ensemble, own = model.ensemble_, defaultdict(list)
     for name, terms in zip(model.learners_, ensemble.rounds, strict=True):
@@ -47,3 +48,12 @@ def contributions(model: Model, X: Any) -> dict[str, np.ndarray]:
             matrix, model.n_jobs
         )
     return {name: raw[:, 0] if raw.shape[1] == 1 else raw for name, raw in parts.items()}
+
+
+def _check(model: object) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"plugboost.mix takes a plugboost model, not a {type(model).__name__}. Of a search, "
+            "give its best_estimator_; of a pipeline, its last step."
+        )
+    model.check_fitted()

@@ -13,6 +13,7 @@ from scipy import sparse
 from shipping import MIX, PLAIN_LEARNERS, BareWave, Wave, Waves, fit, table
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -250,3 +251,20 @@ def test_saving_over_a_file_keeps_its_mode_and_links_to_it(path):
         model.save(path.parent)
     with pytest.raises(FileNotFoundError, match="absent/model"):
         model.save(path.parent / "absent" / "model")
+
+
+def test_a_pipeline_of_scikit_learns_needs_no_trust(tmp_path):
+    X, y = table()
+    model = fit(make_pipeline(SimpleImputer(), Ridge()), X, y, n_estimators=2)
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(pb.load(tmp_path / "model").predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("start", "advice"),
+    [(b"tree\n", "from_lightgbm"), (b'{"learner"', "from_xgboost"), (b"\x80\x05", "pickle")],
+)
+def test_a_file_of_another_kind_gets_its_reader_named(start, advice, tmp_path):
+    (tmp_path / "model").write_bytes(start)
+    with pytest.raises(pb.ModelFileError, match=advice):
+        pb.load(tmp_path / "model")

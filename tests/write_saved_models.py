@@ -17,6 +17,14 @@ from plugboost.model_file import packing
 
 FOLDER = Path(__file__).parent / "saved_models"
 TRUSTED = ["shipping.BareWave", "shipping.ByName", "shipping.Halves"]
+TRUSTED += [  # The parts of a model inside a model, as release 0.1.0 named them.
+    f"plugboost{name}"
+    for name in (
+        ".ensemble.Ensemble", ".ensemble.Term", ".estimators.BoostingRegressor", ".links.Link",
+        ".links._log", ".selectors.Cycle", ".table.column.Column", ".table.schema.Schema",
+        ".table.view.View", "_losses.counts.Poisson", "_trees.format.Trees",
+    )
+]  # fmt: skip
 MODELS = {
     "1-trees": (PLAIN_LEARNERS["tree"], {"cls": pb.BoostingClassifier}),
     "1-lines": ("linear", {"loss": "poisson", "offset": "noise"}),
@@ -28,6 +36,10 @@ MODELS = {
     "1-estimator-leaves": (Halves(), {"base_estimator_is_tree": True, "loss": "l1"}),
     "1-guess": ("stump", {"loss": "poisson", "init_estimator": Halves()}),
     "1-object": (Waves(BareWave), {}),
+    "1-nested": (
+        "stump",
+        {"init_estimator": pb.BoostingRegressor("poisson", "stump", n_estimators=2)},
+    ),
     "1-cv-mix": (MIX[:3], {"cls": pb.BoostingRegressorCV, "cv": 2}),
     "2-made-up-landmarks": (PLAIN_LEARNERS["laplace"], {}),
     "2-left-out-levels": ("tree(columns=['a', 'b'])", {}),

@@ -3,20 +3,19 @@
 import os
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from plugboost import registry
-from plugboost.base.checks import check_keywords, check_number
-from plugboost.base.component import Translating
+from plugboost.base.checks import check_number
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
-from plugboost.estimators import converters, defaults, params
+from plugboost.estimators import converters, defaults
+from plugboost.estimators.params import Parameterised
 from plugboost.links import Link
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import resolve_loss
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from plugboost.conformal import Calibration
 
 
-class Model(Translating, BaseEstimator):
+class Model(Parameterised):
     """A boosted model.
 
     Attributes:
@@ -70,40 +69,7 @@ class Model(Translating, BaseEstimator):
     multilabel_ = False
     monotone_: np.ndarray
     n_jobs: int | None
-    _defaults: dict[str, Any]
     _calibration: "Calibration | None" = None  # For intervals or sets.
-
-    def component(self, name: str) -> Any:
-        """The parameter `name`, or the default that None stands for."""
-        value = getattr(self, name)
-        return self._defaults.get(name) if value is None else value
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        found = super().get_params(deep=False)
-        for name in found.keys() & params.KINDS.keys() if deep else ():
-            nested = params.get_nested(params.KINDS[name], self.component(name))
-            found |= {f"{name}__{key}": value for key, value in nested.items()}
-        return found
-
-    def set_params(self, **given: Any) -> Self:
-        """As in scikit-learn, but if one parameter is refused, none changes."""
-        staged = self.get_params(deep=False)
-        for key in sorted(given, key=lambda key: key.count("__")):
-            name, _, inner = key.partition("__")
-            if name not in staged:
-                inside = [full for full in self.get_params() if full.endswith(f"__{name}")]
-                note = f" For that of a component, write {inside[0]}." if inside else ""
-                check_keywords([name], staged, f"parameter of {type(self).__name__}", note)
-            if not inner:
-                staged[name] = given[key]
-                continue
-            spec = self._defaults.get(name) if staged[name] is None else staged[name]
-            changed = params.set_nested(params.KINDS.get(name, name), spec, inner, given[key])
-            if changed is not spec:  # Otherwise None goes on standing for the default.
-                staged[name] = changed
-        for name in {key.partition("__")[0] for key in given}:
-            setattr(self, name, staged[name])
-        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,8 +5,11 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from sklearn.base import BaseEstimator
+
 from plugboost import registry
 from plugboost.base.checks import check_keywords
+from plugboost.base.component import Translating
 from plugboost.learners.contract import Learner
 from plugboost.learners.estimator import EstimatorLearner
 from plugboost.scoring.forms import metric_kind
@@ -20,6 +23,44 @@ KINDS = {
     "selection": "selector",
     "sampler": "sampler",
 }
+
+
+class Parameterised(Translating, BaseEstimator):
+    """An estimator whose nested parameters reach into names and defaults, not only objects."""
+
+    _defaults: dict[str, Any]
+
+    def component(self, name: str) -> Any:
+        """The parameter `name`, or the default that None stands for."""
+        value = getattr(self, name)
+        return self._defaults.get(name) if value is None else value
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        found = super().get_params(deep=False)
+        for name in found.keys() & KINDS.keys() if deep else ():
+            nested = get_nested(KINDS[name], self.component(name))
+            found |= {f"{name}__{key}": value for key, value in nested.items()}
+        return found
+
+    def set_params(self, **given: Any) -> Self:
+        """As in scikit-learn, but if one parameter is refused, none changes."""
+        staged = self.get_params(deep=False)
+        for key in sorted(given, key=lambda key: key.count("__")):
+            name, _, inner = key.partition("__")
+            if name not in staged:
+                inside = [full for full in self.get_params() if full.endswith(f"__{name}")]
+                note = f" For that of a component, write {inside[0]}." if inside else ""
+                check_keywords([name], staged, f"parameter of {type(self).__name__}", note)
+            if not inner:
+                staged[name] = given[key]
+                continue
+            spec = self._defaults.get(name) if staged[name] is None else staged[name]
+            changed = set_nested(KINDS.get(name, name), spec, inner, given[key])
+            if changed is not spec:  # Otherwise None goes on standing for the default.
+                staged[name] = changed
+        for name in {key.partition("__")[0] for key in given}:
+            setattr(self, name, staged[name])
+        return self
 
 
 class AdaptiveMix(tuple[Any, ...]):

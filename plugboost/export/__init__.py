@@ -16,8 +16,15 @@ if TYPE_CHECKING:
 
 def to_onnx(model: "Model", dtype: DTypeLike) -> Any:
     """What `Model.to_onnx` returns."""
-    if np.dtype(dtype) not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float64 or float32, not {dtype!r}.")
+    try:
+        is_float = np.dtype(dtype) in (np.float32, np.float64)
+    except TypeError:
+        is_float = False
+    if not is_float:
+        raise ValueError(
+            f"dtype must be float64 or float32, not {dtype!r}. To write a file, use "
+            "onnx.save(model.to_onnx(), path)."
+        )
     if model.ensemble_.table_init:
         raise ValueError(
             "An init_estimator that reads the table itself cannot be exported to ONNX."

@@ -44,7 +44,9 @@ class ConfinedMember(Member):
         groups = [*self.features[:, None], *(group for group in groups if len(group) > 1)]
         members = [Member(self.name, self.learner, own, self.outputs, []) for own in groups]
         if self.gridded is not None:
-            step = prepare(members[-1]).propose(*first.derivatives(0), Sample()).step
+            # Under its own name, a warm start would tell it of tables that it did not make.
+            probe = prepare(replace(members[-1], name=f"{self.name}, on one term"))
+            step = probe.propose(*first.derivatives(0), Sample()).step
             packed = type(step).pack([step], [np.ones(first.raw.shape[1])])
             if any(own.pieces() is None for own in packed):
                 members = [replace(member, learner=self.gridded) for member in members]

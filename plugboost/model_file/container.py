@@ -11,6 +11,11 @@ MAGIC = b"\x89plugboost\r\n"
 VERSION = 3
 MAX_MANIFEST_BYTES = 2**28
 MAX_DATA_BYTES = 2**33
+OTHERS = {  # By how they begin.
+    b"tree": " It looks like LightGBM's, which plugboost.from_lightgbm reads.",
+    b"{": " If it is XGBoost's, plugboost.from_xgboost reads it.",
+    b"\x80": " It looks like a pickle, which pickle or joblib reads.",
+}
 
 # The magic, the version, the two lengths, and the SHA-256 of what follows the header.
 _FIELDS = struct.Struct("<12sIQQ32s")
@@ -38,7 +43,10 @@ def read(path: str) -> tuple[bytes, bytes]:
     with open(path, "rb") as file:
         head = file.read(HEADER_BYTES)
         if not MAGIC.startswith(head[: len(MAGIC)]):
-            raise ModelFileError(f"{name} is not a plugboost model file, or its start was altered.")
+            advice = next((text for start, text in OTHERS.items() if head.startswith(start)), "")
+            raise ModelFileError(
+                f"{name} is not a plugboost model file, or its start was altered.{advice}"
+            )
         if len(head) < HEADER_BYTES:
             raise ModelFileError(f"{name} is cut short (truncated): it has {len(head)} bytes.")
         fields = head[: _FIELDS.size]

@@ -6,9 +6,11 @@ from typing import Any
 
 from plugboost.base.checks import require
 from plugboost.model_file.container import ModelFileError
+from plugboost.model_file.first_release import migrated
 
 # Sparse matrices are the only compressed members: at most this many bytes, plus 64 times theirs.
 FREE_BYTES = 2**26
+PLAIN_TYPES = {"numpy.dtype"}  # They run no code. A fitted SimpleImputer holds one.
 
 
 def dump(named: list[tuple[str, Any]]) -> bytes:
@@ -39,13 +41,14 @@ def load(archive: bytes, trusted: list[str] | None) -> list[Any]:
     skops = require("skops.io", "skops")
     if _unpacked_size(archive) > FREE_BYTES + 64 * len(archive):
         raise ValueError("its skops archive would unpack to an absurd size.")
-    needed = skops.get_untrusted_types(data=archive)
+    needed = [name for name in skops.get_untrusted_types(data=archive) if name not in PLAIN_TYPES]
     if trusted is not None and (unknown := [name for name in needed if name not in trusted]):
         raise ModelFileError(
             f"The model holds types that are not trusted by default: {unknown}. Loading them may "
             f"run their code. If you trust the file and these types, pass trusted={needed}."
         )
-    return skops.loads(archive, trusted=needed)
+    archive = migrated(archive)
+    return skops.loads(archive, trusted=skops.get_untrusted_types(data=archive))
 
 
 def _unpacked_size(archive: bytes) -> int:
