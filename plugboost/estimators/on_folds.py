@@ -12,8 +12,10 @@ import numpy as np
 
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
+from plugboost.ensemble import Ensemble
 from plugboost.estimators.base import BaseBoosting, Fitted
 from plugboost.estimators.callbacks import Report
+from plugboost.estimators.condensing import condensed
 from plugboost.estimators.defaults import Recipe
 from plugboost.estimators.job import Job
 from plugboost.explaining.background import summarise
@@ -32,6 +34,7 @@ from plugboost.validation.splits import ENOUGH_HELD_ROWS
 PREPARING_SHARE = 0.25  # Of a time limit. After it, no further fold is begun.
 FINISHING_SHARE = 0.03  # Of a time limit: for the round under way, and to put the model together.
 LEVELLING_SHARE = 0.1  # The same under a log link, where the model then predicts all its rows.
+CONDENSING_SHARE = 0.2  # Of the time so far: the most that making the model quicker takes.
 # Choosing steps on n rows lowers their loss by about 12 in n, which is then under 2%.
 FLATTERED_ROWS = 700
 FLATTERED_ROWS_A_PAIR = 250  # Likewise: each pair that is chosen lowers it by up to 5 in n.
@@ -235,8 +238,14 @@ class OnFolds(BaseBoosting):
             if len(held) > 1 and _is_flattered(job):
                 held = stack.blend_apart([each.held for each in done])
         if folds is not None:
-            fitted = fitted | {"ensemble_": fitted["ensemble_"].rounded()}
-            fitted = self._finished(_on_rows(job, folds.named), held[0].objective, fitted)
+            named, model = _on_rows(job, folds.named), fitted["ensemble_"]
+            if not self._is_late(job, CONDENSING_SHARE):
+                model = condensed(model, named, held)
+            if model is not fitted["ensemble_"]:
+                for key, value in _on_eval_sets(job, model, held).items():
+                    fitted["history_"][key][fitted["n_rounds_"]] = value
+            fitted = fitted | {"ensemble_": model.rounded()}
+            fitted = self._finished(named, held[0].objective, fitted)
             if self._calibrates:
                 from plugboost import conformal
 
@@ -273,15 +282,10 @@ def _attributes(
     job: Job, layers: Sequence[stack.Layer], weights: np.ndarray, held: list[Scores]
 ) -> Fitted:
     """Those of a stack. The last entry of a watched curve is the stack's own."""
-    whole, objective, rows = stack.stack(layers, weights), held[0].objective, job.rows
-    watched = {"validation": held}
-    for position, own in enumerate(job.watch.eval_sets):
-        raw = whole.model.scores(own, objective.link, job.team.n_threads)
-        name = f"eval{position + 1 if position else ''}"
-        watched[name] = [Scores.at(objective, own.targets, job.team, raw)]
-    for name, parts in watched.items():
-        for key, value in measure(parts, job.watch.scorers).items():
-            whole.curves[f"{name}_{key}"][-1] = value
+    whole, rows = stack.stack(layers, weights), job.rows
+    validation = {f"validation_{key}": x for key, x in measure(held, job.watch.scorers).items()}
+    for key, value in (validation | _on_eval_sets(job, whole.model, held)).items():
+        whole.curves[key][-1] = value
     whole.curves["seconds"][-1] = time.perf_counter() - job.watch.began
     return {
         "ensemble_": whole.model,
@@ -290,3 +294,15 @@ def _attributes(
         "learners_": [name for name in whole.curves["learner"] if name is not None],
         "background_": summarise(whole.model, rows.X, rows.targets.weight, job.plan.schema.levels),
     }
+
+
+def _on_eval_sets(job: Job, model: Ensemble, held: list[Scores]) -> dict[str, float]:
+    """The model's own entry for each of their curves."""
+    objective = held[0].objective
+    found: dict[str, float] = {}
+    for position, own in enumerate(job.watch.eval_sets):
+        raw = model.scores(own, objective.link, job.team.n_threads)
+        measured = measure([Scores.at(objective, own.targets, job.team, raw)], job.watch.scorers)
+        name = f"eval{position + 1 if position else ''}"
+        found |= {f"{name}_{key}": value for key, value in measured.items()}
+    return found

@@ -40,6 +40,7 @@ def _falls(model: "Model") -> dict[View, float]:
     ]
     falls: dict[View, float] = defaultdict(float)
     for terms, fall in zip(model.ensemble_.rounds, by_round, strict=False):
+        fall /= len(terms)
         for term in terms:
             # Where a warm start begins, new rows may raise the loss, which is no step's doing.
             falls[term.view] = falls[term.view] + fall if term.view in falls else max(fall, 0)

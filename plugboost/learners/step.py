@@ -10,6 +10,7 @@ from plugboost.base.arrays import Matrix
 from plugboost.base.checks import as_floats
 
 if TYPE_CHECKING:
+    from plugboost.ensemble import Term
     from plugboost.export.graph import Graph
     from plugboost.model_file.record import Record
 
@@ -72,6 +73,22 @@ class Step:
         The CV estimators, whose models are large, keep this one, since it makes a smaller file.
         """
         return self
+
+    @classmethod
+    def condenses(cls, steps: Sequence[Any]) -> bool:
+        """Whether `condense` is worth calling for a learner whose folds made these in a round."""
+        return False
+
+    @classmethod
+    def condense(
+        cls, rounds: Sequence[Sequence["Term"]], X: np.ndarray, tolerance: np.ndarray
+    ) -> Sequence[Sequence["Term"]]:
+        """For each of a learner's rounds, quicker terms that sum to nearly what its folds' do.
+
+        On the rows `X`, in random order, the mean square of all rounds' error over `tolerance`
+        must be at most 1. The CV estimators keep these terms.
+        """
+        return rounds
 
     def to_data(self) -> dict[str, Any] | None:
         """The step for a model file: a dict of arrays, numbers, text, and lists or dicts of them.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import plugboost as pb
+from plugboost_smooth import condensing
 from plugboost_smooth.basis import BLOCK_ROWS, Basis, blocks
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
@@ -63,6 +64,32 @@ class Expansion(pb.Step):
 
     def rounded(self) -> "Expansion":
         return replace(self, coef=pb.round_bits(self.coef))
+
+    @classmethod
+    def condenses(cls, steps: Sequence[Any]) -> bool:
+        are_kernels = all(isinstance(step.basis, Landmarks) for step in steps)
+        return are_kernels and sum(len(step.coef) for step in steps) >= condensing.FEWEST
+
+    @classmethod
+    def condense(
+        cls, rounds: Sequence[Sequence[Any]], X: np.ndarray, tolerance: np.ndarray
+    ) -> Sequence[Sequence["pb.Term"]]:
+        folds = [*zip(*rounds, strict=True)]
+        coefs = [np.stack([t.step.coef * t.scale for t in terms], axis=1) for terms in folds]
+        bases, views = zip(*((term.step.basis, term.view) for term in rounds[0]), strict=True)
+        found = condensing.condense(bases, coefs, [view(X) for view in views], tolerance)
+        if found is None:
+            return rounds
+        (kept, intercepts), ones = found, np.ones(tolerance.shape[1])
+        means, result = [np.zeros(basis.n_features) for basis, _ in kept], []
+        for i, terms in enumerate(rounds):
+            intercept = intercepts[i] + sum(term.step.intercept * term.scale for term in terms)
+            steps = [
+                cls(basis, mean, coef[:, i].copy(), intercept / len(kept))
+                for (basis, coef), mean in zip(kept, means, strict=True)
+            ]
+            result.append([pb.Term(*pair, ones) for pair in zip(views, steps, strict=False)])
+        return result
 
     def contributions(self, X: Any, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         source = self.basis.source
