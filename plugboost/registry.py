@@ -49,9 +49,8 @@ class Failure:
 def discover() -> tuple[tuple[Entry, ...], tuple[Failure, ...]]:
     """Load every plugin, each on its own so that a broken one takes nothing else down."""
     found, failures, is_complete = _load_plugins()
-    if (
-        not is_complete
-    ):  # A plugin looks a name up while it is imported, before its own hooks exist.
+    # A plugin may look a name up while it is imported, before its own hooks exist.
+    if not is_complete:
         _load_plugins.cache_clear()
     return found, failures
 
@@ -130,6 +129,9 @@ def find(kind: str, name: str) -> Entry:
             f"be the one that has it ({failure.reason})."
             for failure in discover()[1]
         )
+        package, installed = name.rpartition(":")[0], {_plain(e.package) for e in discover()[0]}
+        if package and not note and _plain(package) not in installed:
+            raise ValueError(f"Unknown {kind}: {name!r}. Its package, {package}, is not installed.")
         known = [entry.full_name if ":" in name else entry.name for entry in entries(kind)]
         check_names([name], dict.fromkeys(known), kind, note)
     return matches[0]

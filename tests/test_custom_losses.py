@@ -7,15 +7,19 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import (
     LinearRegression,
     LogisticRegression,
     PoissonRegressor,
     QuantileRegressor,
+    Ridge,
 )
 from sklearn.metrics import average_precision_score, log_loss, mean_pinball_loss, r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import plugboost as pb
@@ -584,3 +588,49 @@ def test_targets_over_many_orders_of_magnitude_are_no_reason_to_refuse_a_loss(lo
     before, *_, after = model.iter_predict(X[TRAIN], include_init=True)
     value = absolute if loss in ("l1", absolute) else squared
     assert np.sum(value(y[TRAIN], after) - value(y[TRAIN], before)) < 0
+
+
+@pytest.mark.parametrize(
+    ("costs", "shares"),
+    [
+        ([[0, 5], [20, 5]], [0.6]),
+        ([[0, 5], [50, 5]], [0.95]),
+        ([[0, 5], [8, 5]], [0.5]),
+        ([[0, 1, 4], [3, 0, 1], [9, 2, 0]], None),
+    ],
+)
+def test_a_classifiers_expected_cost_leaves_its_saturated_best_constant(costs, shares):
+    costs = np.array(costs, float)
+    X, y = make_classification(
+        2000, 6, n_informative=4, n_classes=len(costs), weights=shares, random_state=0
+    )
+
+    def expected(y, raw):
+        raw = raw if raw.ndim == 2 else np.column_stack([0 * raw, raw])
+        return (special.softmax(raw, axis=1) * costs[y.astype(int)]).sum(axis=1)
+
+    model = pb.BoostingClassifier(expected, n_estimators=30).fit(X[:1000], y[:1000])
+    p = pb.BoostingClassifier(n_estimators=30).fit(X[:1000], y[:1000]).predict_proba(X[1000:])
+    ours, bayes = (
+        costs[y[1000:], chosen].mean()
+        for chosen in (model.predict(X[1000:]), (p @ costs).argmin(1))
+    )
+    assert ours < min(1.3 * bayes, 0.9 * costs[y[1000:]].mean(axis=0).min())
+
+
+@pytest.mark.parametrize(
+    ("params", "advice"),
+    [
+        ({"loss": lambda preds, data: (preds - data.get_label(), 1 + 0 * preds)}, "from_native"),
+        ({"loss": lambda y, raw: y - raw if raw < y else 0}, "np.where"),
+        ({"loss": lambda y, raw: (raw[:, 0] - y) ** 2}, "n_outputs"),
+        ({"loss": "absent-package:fee"}, "absent-package, is not installed"),
+        (
+            {"base_estimator": make_pipeline(make_column_transformer(("drop", ["a"])), Ridge())},
+            "EstimatorLearner",
+        ),
+    ],
+)
+def test_a_newcomers_slip_is_told_its_fix(params, advice):
+    with pytest.raises(ValueError, match=advice):
+        pb.BoostingRegressor(n_estimators=1, **params).fit(X, Y)

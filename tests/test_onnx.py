@@ -92,7 +92,10 @@ LOSSES = {
 }
 
 
-@pytest.mark.parametrize("link", pb.links.LINKS)
+BUNDLED = [entry.cls() for entry in pb.registry.entries("link") if entry.package == "plugboost"]
+
+
+@pytest.mark.parametrize("link", [k.name for k in BUNDLED if not (k.ordered or k.predicts_time)])
 def test_every_link_with_an_offset(link):
     X, y = table()
     offset = None if link == "softmax" else "noise"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
@@ -14,6 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from plugboost import registry
+from plugboost.base.arrays import Matrix
 from plugboost.learners.contract import Data, LeafProposal, Learner, Proposal, Proposer, Sample
 from plugboost.learners.step import Step
 
@@ -124,9 +125,23 @@ class _Refitter(Proposer):
             if self.unseeded:
                 estimator.set_params(**dict.fromkeys(self.unseeded, sample.seed))
             weights = {self.keyword: hessian[:, output] / mean[output]} if weighted else {}
-            fit_estimator(estimator, _own(X, sample.columns), target[:, output] / factor, **weights)
+            _fit_on_array(estimator, _own(X, sample.columns), target[:, output] / factor, weights)
             fitted.append(estimator)
         return self.learner.proposal(EstimatorStep(fitted, sample.columns, factor), self.data)
+
+
+def _fit_on_array(
+    estimator: BaseEstimator, X: Matrix, y: np.ndarray, weights: dict[str, np.ndarray]
+) -> None:
+    try:
+        fit_estimator(estimator, X, y, **weights)
+    except ValueError as error:
+        if "dataframe" not in str(error).lower():
+            raise
+        raise ValueError(
+            f"{str(error).rstrip('.')}. A learner gets an array of numbers, whatever X was. To "
+            "hold it to some columns, write plugboost.EstimatorLearner(estimator, columns=[...])."
+        ) from error
 
 
 def _own(X: Any, columns: np.ndarray | None) -> Any:

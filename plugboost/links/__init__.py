@@ -38,11 +38,3 @@ def of_loss(loss: Any) -> Link | None:
             if entry.cls.__module__.partition(".")[0] == home:
                 return get(f"{entry.package}:{loss.link.strip()}")
     return get(loss.link)
-
-
-def __getattr__(name: str) -> dict[str, Link]:
-    """``LINKS``: the bundled links that suit a plain column of numbers, by name."""
-    if name != "LINKS":
-        raise AttributeError(f"module 'plugboost.links' has no attribute {name!r}")
-    bundled = (entry.cls() for entry in registry.entries("link") if entry.package == "plugboost")
-    return {link.name: link for link in bundled if not (link.ordered or link.predicts_time)}

@@ -7,12 +7,14 @@ from plugboost.links import flat
 from plugboost.objective import checks, limits, probes
 from plugboost.objective.objective import Objective
 from plugboost.objective.remedy import ask_remedies
-from plugboost.objective.resolve import ResolvedLoss, trial_call
+from plugboost.objective.resolve import ResolvedLoss
+from plugboost.objective.signature import trial_call
 from plugboost.objective.start import at_constant, best_constant, guesses, own_start
 from plugboost.table.targets import Targets
 
 PROBE_ROWS = 512
 ALIVE = 0.3  # The share of its first size that a gradient must keep at the start.
+DEAD = 1e-4  # Likewise. At a finite minimum rows still disagree, and keep far more than this.
 UNLIKE = 1.25  # Sampling alone moves a mean over the probed rows by a twentieth.
 BEFORE = "at the start, before round 1"
 
@@ -81,6 +83,11 @@ def calibrate_by_slopes(
         shift = best_constant(objective, targets, at_constant(objective, targets, origin), team)
         if objective.calibration.couples:
             shift = _while_alive(objective, sample, raw, shift)
+        elif shift.any():
+            back = (
+                -origin if objective.loss.n_classes else 0.0
+            )  # At even odds, slopes are steepest.
+            shift = np.where(_saturates(objective, sample, raw, shift), back, shift)
         shift += _off_the_kink(objective, sample, raw + shift)
     objective = objective.having(start=origin + shift)
     if shift.any():
@@ -146,6 +153,23 @@ def _while_alive(
     while max(size(shift), size(2 * shift)) < least:
         shift = shift / 2
     return shift
+
+
+def _saturates(
+    objective: Objective, sample: Targets, raw: np.ndarray, shift: np.ndarray
+) -> np.ndarray:
+    """Which outputs a `shift` takes to where all slopes have died, though the rows differ.
+
+    A cost that is linear in a probability has its best constant there, and no step could leave it.
+    """
+    gradient = objective.gradient(sample, raw)
+    is_dead = (gradient > 0).any(axis=0) & (gradient < 0).any(axis=0)
+    is_dead |= bool(objective.loss.n_classes)
+    for times in 1, 8:  # A level stretch around a true minimum ends before that.
+        if is_dead.any():
+            size = checks.usual_size(objective.gradient(sample, raw + times * shift))
+            is_dead &= size < DEAD * checks.usual_size(gradient)
+    return np.full(len(shift), is_dead.any()) if objective.link.joint else np.array(is_dead)
 
 
 def _off_the_kink(objective: Objective, sample: Targets, raw: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from plugboost.base.arrays import read_only
 from plugboost.base.team import Team, refuse_on_cluster
 from plugboost.losses.contract import Loss
 from plugboost.objective.objective import KINKED_STEP, Objective, shifted
-from plugboost.objective.resolve import CLOSURE_ADVICE
+from plugboost.objective.signature import CLOSURE_ADVICE
 from plugboost.table.targets import Targets
 
 MAX_PROBED_OUTPUTS = 4

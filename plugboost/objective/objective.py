@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.arrays import all_finite
-from plugboost.base.checks import as_floats
 from plugboost.base.team import Team, chunks
 from plugboost.losses.contract import Loss
 from plugboost.objective import integral
+from plugboost.objective.checked import CheckedLoss
 from plugboost.objective.findings import Calibration
-from plugboost.objective.resolve import Formula, ResolvedLoss, is_pair
+from plugboost.objective.resolve import ResolvedLoss
+from plugboost.objective.signature import Formula
 from plugboost.objective.surrogate import Surrogate
-from plugboost.table.targets import Targets, refuse_rows
+from plugboost.table.targets import Targets
 
 # Finite differences step this share of `Calibration.spread`: wide enough to keep rounding out of
 # a second difference, and narrow where the loss may have kinks. Powers of two add exactly.
@@ -28,11 +28,7 @@ GROUP_CHUNK_ROWS = 8192
 _ACROSS = (-0.75, -0.25, 0.25, 0.75)  # The middles of the four quarters of a width.
 
 
-class ShapeError(ValueError):
-    """A loss answered in the wrong shape."""
-
-
-class Objective:
+class Objective(CheckedLoss):
     """Evaluates a loss on raw scores of shape ``(rows, outputs)``, offsets included.
 
     Args:
@@ -46,8 +42,8 @@ class Objective:
         if calibration is None:
             zeros, ones = np.zeros(loss.n_outputs), np.ones(loss.n_outputs)
             calibration = Calibration(loss.traits.scope, zeros, ones, ones, ones, ones)
-        self.calibration, self.scope = calibration, calibration.scope
-        self.loss, self.name, self.link = loss, loss.name, loss.link
+        super().__init__(loss, calibration.scope)
+        self.calibration = calibration
 
     @cached_property
     def stride(self) -> np.ndarray:
@@ -63,62 +59,6 @@ class Objective:
         """What stands in for its derivatives on these training rows, if anything does."""
         make = self.calibration.surrogate
         return None if make is None else make(self, targets, team)
-
-    @np.errstate(all="ignore")
-    def _call(self, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
-        scores = raw[:, 0] if raw.shape[1] == 1 else raw.view()
-        scores.setflags(write=False)
-        return formula(targets.y, scores, targets)
-
-    def values(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
-        """Each row's unweighted loss. Without a formula, the integral of the gradient."""
-        values = self._values(targets, raw)
-        return values if values.ndim == 1 else values.sum(axis=1)
-
-    def values_by_target(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
-        """`values` with a column for each target, if the loss tells them apart; else with one."""
-        values = self._values(targets, raw).reshape(len(raw), -1)
-        return values if values.shape == targets.y.shape else values.sum(axis=1, keepdims=True)
-
-    def _values(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
-        if self.loss.value is None:
-            anchor = integral.anchor(self._given_gradient, targets, self.loss, self.scope)
-            return integral.along(self._given_gradient, targets, anchor, raw, integral.LONG_RULE)
-        values = self._numbers("value", self._call(self.loss.value, targets, raw))
-        if values.shape != raw.shape[:1] and (values.shape != raw.shape or raw.shape[1] == 1):
-            raise ShapeError(
-                f"The loss {self.name} must return one value a row, of shape {raw.shape[:1]}, not "
-                f"{'a single number, such as a mean' if not values.ndim else values.shape}."
-            )
-        return values
-
-    def given(self, targets: Targets, raw: np.ndarray) -> tuple[np.ndarray, Any]:
-        """The loss's own gradient, and its hessian as an array, a number or None."""
-        assert self.loss.derivatives is not None
-        answer = self._call(self.loss.derivatives, targets, raw)
-        shape = raw.shape[:1] if raw.shape[1] == 1 else raw.shape
-        if not is_pair(answer, shape):
-            raise ShapeError(
-                f"The loss {self.name} must give (gradient, hessian) of shape {shape}."
-            )
-        gradient, hessian = answer
-        if hessian is not None and not isinstance(hessian, float):
-            hessian = self._numbers("hessian", hessian)
-            hessian = self._shaped("hessian", hessian, shape) if hessian.ndim else float(hessian)
-        return self._shaped("gradient", self._numbers("gradient", gradient), shape), hessian
-
-    def _given_gradient(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
-        return self.given(targets, raw)[0]
-
-    def _numbers(self, what: str, answer: object) -> np.ndarray:
-        return as_floats(answer, f"The {what} of the loss {self.name}")
-
-    def _shaped(self, what: str, part: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        if part.shape != shape:
-            raise ShapeError(
-                f"The {what} of the loss {self.name} must have shape {shape}, not {part.shape}."
-            )
-        return part if part.ndim == 2 else part[:, None]
 
     def step(self, raw: np.ndarray, output: int) -> float:
         """The step of finite differences."""
@@ -224,12 +164,6 @@ class Objective:
             hessian = np.maximum(np.abs(hessian), 1e-12 * usual)
         return hessian
 
-    def check_finite(self, values: np.ndarray, what: str, targets: Targets, when: str) -> None:
-        if not all_finite(values):
-            what = what if self.loss.derivatives else "value"
-            problem = f"The loss {self.name} gave a NaN or infinite {what} {when}".strip()
-            refuse_rows(~np.isfinite(values), targets.index, problem)
-
     def parts(self, n_rows: int, group: np.ndarray | None = None) -> Sequence[slice]:
         """Runs of rows that the loss can be called on apart, on several threads."""
         if self._chunked and self.scope == "row":
@@ -289,14 +223,6 @@ class Objective:
             return self.change(part, raw[rows], moved[rows], integral.SHORT_RULE)
 
         return mean + float(self.average(change, targets, team)[0])
-
-    def change(
-        self, targets: Targets, raw: np.ndarray, moved: np.ndarray, nodes: int = integral.USUAL_RULE
-    ) -> np.ndarray:
-        """How much each row's unweighted loss rises from `raw` to `moved`."""
-        if self.loss.value is None:
-            return integral.along(self._given_gradient, targets, raw, moved, nodes).sum(axis=1)
-        return self.values(targets, moved) - self.values(targets, raw)
 
 
 @np.errstate(all="ignore")

@@ -64,7 +64,7 @@ class Remedy:
 def ask_remedies(method: str, *args: object) -> Any:
     """The first answer of any `Remedy` to this method, or None."""
     entries = sorted(registry.entries("remedy"), key=lambda e: (e.package == "plugboost", e.name))
-    answers = (getattr(entry.cls, method)(*args) for entry in entries)
+    answers = (getattr(entry.cls, method)(*args) for entry in entries if hasattr(entry.cls, method))
     return next((answer for answer in answers if answer is not None), None)
 
 

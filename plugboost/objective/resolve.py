@@ -1,7 +1,6 @@
 """Each form of loss behind one interface: functions of the targets and the raw scores."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,18 +10,20 @@ import numpy as np
 from plugboost import links, registry
 from plugboost.base.checks import check_names
 from plugboost.losses.contract import Loss, defines
-from plugboost.losses.functions import Function, TrainData
+from plugboost.losses.functions import Function
 from plugboost.losses.starboost import EQUIVALENTS
 from plugboost.objective.layout import probe_scores, read_layout
-from plugboost.objective.signature import WEIGHT_NAMES, Caller, bind, optional_names
+from plugboost.objective.lightgbm_form import as_objective
+from plugboost.objective.signature import (
+    Caller,
+    Formula,
+    is_pair,
+    optional_names,
+    trial_call,
+)
 from plugboost.table.targets import Targets, refuse_rows
 
-Formula = Callable[[np.ndarray, np.ndarray, Targets], Any]
 INFINITE = "y contains NaN or infinity"
-CLOSURE_ADVICE = (
-    "If it uses an array from outside, with one entry a training row, put that column in X, list "
-    "it in extra=, and take it as an argument of that name."
-)
 
 
 @dataclass(eq=False)
@@ -131,9 +132,7 @@ def _from_class(
     if adapt:
         offset = {"offset": targets.offset} if "offset" in optional_names(loss.adapt) else {}
         try:
-            with np.errstate(
-                invalid="ignore"
-            ):  # Infinite targets are judged once it has a formula.
+            with np.errstate(invalid="ignore"):  # Infinite targets are judged further on.
                 loss = loss.adapt(targets.y, targets.weight, **offset)
         except ValueError:
             if not loss.target_columns or targets.y.ndim == 1:
@@ -228,32 +227,16 @@ def one_hot(y: np.ndarray, n_classes: int | None) -> np.ndarray:
     return (y[:, None] == np.arange(n_classes)).astype(np.float64)
 
 
-def is_pair(answer: Any, shape: tuple[int, ...]) -> bool:
-    """Whether a loss's answer is a gradient and a hessian, for raw scores of this shape."""
-    if isinstance(answer, tuple | list):
-        return len(answer) == 2 and (isinstance(answer, tuple) or np.ndim(answer[0]) > 0)
-    return np.shape(answer) == (2, *shape)
-
-
 def _from_function(
     loss: Function, name: str, targets: Targets, n_classes: int | None
 ) -> ResolvedLoss:
     """Call the function once, to see whether it gives values or derivatives."""
     resolved = _blank(loss, name, loss.n_outputs, targets.y, n_classes)
     raw = links.flat(np.random.default_rng(0).random((len(targets), resolved.n_outputs)))
-    extra, roles = ({}, {}) if loss.native else _lightgbm_arguments(loss.function, targets)
-    call, answer = partial(_call_objective, loss, extra, roles or {}), None
-    if roles is not None:
-        try:
-            answer = trial_call(name, call, targets, raw)
-        except ValueError:
-            if not roles:  # Otherwise its arguments may only mean something else.
-                raise
-    if is_pair(answer, raw.shape):
-        weighted = targets.weight is not None and _applies_weights(call, targets, raw, answer)
-        resolved.derivatives = partial(_unweighted, call) if weighted else call
+    if (found := as_objective(loss, name, targets, raw)) is not None:
+        resolved.derivatives, takes_groups = found
         resolved.traits.trust_hessian = loss.trust_hessian
-        if targets.group is not None and (loss.native or "group" in (roles or {}).values()):
+        if targets.group is not None and takes_groups:
             resolved.traits.scope = "group"
     elif loss.native:
         raise ValueError(f"The objective {name} must return (grad, hess) of shape {raw.shape}.")
@@ -261,68 +244,3 @@ def _from_function(
         caller = Caller(loss.function, targets, f"The loss {name}", weighs=False)
         resolved.value = lambda y, raw, targets: caller(y.copy(), raw.copy(order="K"), targets)
     return resolved
-
-
-def trial_call(name: str, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
-    """A formula's answer, or its failure with what is likeliest to have caused that."""
-    try:
-        with np.errstate(all="ignore"):
-            return formula(targets.y, raw, targets)
-    except (ValueError, LookupError, TypeError) as error:
-        raise ValueError(
-            f"The loss {name} failed with y of shape {targets.y.shape} and raw of shape "
-            f"{raw.shape}: {str(error).strip()}. {CLOSURE_ADVICE}"
-        ) from error
-
-
-def _lightgbm_arguments(
-    function: Callable[..., Any], targets: Targets
-) -> tuple[dict[str, str], dict[str, str] | None]:
-    """The arguments that get extra columns, and the others' roles: None if those are ambiguous."""
-    extra, left = bind(function, targets.extra)
-    known = (*WEIGHT_NAMES, "group")
-    further = left + [n for n in optional_names(function) if n in known and n not in extra]
-    unused = set(targets.extra) - set(extra.values())
-    if len(further) > 2 or (unused and set(left) - set(known)):
-        return extra, None
-    by_place = dict(zip(further, ("weight", "group"), strict=False))
-    by_name = dict.fromkeys(WEIGHT_NAMES, "weight") | {"group": "group"}
-    return extra, {name: by_name.get(name, role) for name, role in by_place.items()}
-
-
-def _call_objective(
-    loss: Function,
-    extra: dict[str, str],
-    roles: dict[str, str],
-    y: np.ndarray,
-    raw: np.ndarray,
-    targets: Targets,
-) -> Any:
-    """Call as LightGBM would. Its objectives may write to their arguments, so they get copies."""
-    y, raw = y.copy(), raw.copy(order="K")
-    sizes = None
-    if targets.group is not None and (roles or loss.native):
-        sizes = np.diff(np.flatnonzero(np.diff(targets.group, prepend=-1, append=-1)))
-    if loss.native:
-        return loss.function(raw, TrainData(y, copy.copy(targets.weight), sizes))
-    given: dict[str, Any] = {name: targets.extra[column] for name, column in extra.items()}
-    for name, role in roles.items():
-        given[name] = sizes if role == "group" else targets.weigh(np.ones(len(y)))
-    return loss.function(y, raw, **given)
-
-
-def _applies_weights(call: Formula, targets: Targets, raw: np.ndarray, answer: Any) -> bool:
-    """An objective that is offered the weights may still ignore them."""
-    with np.errstate(all="ignore"):
-        other = call(targets.y, raw, replace(targets, weight=np.linspace(1, 2, len(targets))))
-    return not np.array_equal(answer[0], other[0], equal_nan=True) and np.array_equal(
-        answer[0], call(targets.y, raw, targets)[0], equal_nan=True
-    )
-
-
-def _unweighted(call: Formula, y: np.ndarray, raw: np.ndarray, targets: Targets) -> Any:
-    """Take the weights back out, so that the core applies them to every loss alike."""
-    parts = call(y, raw, targets)
-    if targets.weight is None:
-        return parts
-    return [(np.transpose(p) / targets.weight).T if np.shape(p) == raw.shape else p for p in parts]

@@ -1,11 +1,19 @@
-"""Which per-row columns a loss or metric asks for, read from its signature."""
+"""Calling a loss or metric with the per-row columns that its signature asks for."""
 
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
+
 from plugboost.base.component import keywords, takes_any_keyword
+from plugboost.losses.functions import TrainData
 from plugboost.table.targets import Targets, Unnamed
 
+Formula = Callable[[np.ndarray, np.ndarray, Targets], Any]
+CLOSURE_ADVICE = (
+    "If it uses an array from outside, with one entry a training row, put that column in X, list "
+    "it in extra=, and take it as an argument of that name."
+)
 # In order of preference: beside a `sample_weight`, `weights` means something else.
 WEIGHT_NAMES = ("sample_weight", "weight", "weights", "w")
 
@@ -72,3 +80,38 @@ def optional_names(function: Callable[..., Any]) -> list[str]:
         return [p.name for p in list(keywords(function).values())[2:] if p.default is None]
     except ValueError:
         return []
+
+
+def is_pair(answer: Any, shape: tuple[int, ...]) -> bool:
+    """Whether a loss's answer is a gradient and a hessian, for raw scores of this shape."""
+    if isinstance(answer, tuple | list):
+        return len(answer) == 2 and (isinstance(answer, tuple) or np.ndim(answer[0]) > 0)
+    return np.shape(answer) == (2, *shape)
+
+
+def trial_call(name: str, formula: Formula, targets: Targets, raw: np.ndarray) -> Any:
+    """A formula's answer, or its failure with what is likeliest to have caused that."""
+    try:
+        with np.errstate(all="ignore"):
+            return formula(targets.y, raw, targets)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"The loss {name} failed with y of shape {targets.y.shape} and raw of shape "
+            f"{raw.shape}: {str(error).strip(' .')}. {_advice(error, raw)}"
+        ) from error
+
+
+def _advice(error: Exception, raw: np.ndarray) -> str:
+    """The likeliest fix for a formula that failed so."""
+    if isinstance(error, AttributeError):
+        if hasattr(TrainData, error.name or ""):
+            return "For LightGBM's form f(preds, train_data), write pb.losses.from_native(f)."
+        return "It gets numpy arrays."
+    if "truth value of an array" in str(error) or "-dimensional arrays can be" in str(error):
+        return "It gets many rows at once: write np.where for if, and numpy's functions for math's."
+    if isinstance(error, IndexError) and raw.ndim == 1 and "too many indices" in str(error):
+        return (
+            "For several raw scores a row, define outputs(self, y) in a Loss, or write "
+            "pb.losses.from_function(f, n_outputs=...)."
+        )
+    return CLOSURE_ADVICE

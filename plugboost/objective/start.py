@@ -101,6 +101,8 @@ def _around(
     """Constants whose locations are the middle of the targets `y`, by this link's inverse."""
     n_outputs, has_parameters = objective.loss.n_outputs, objective.link.n_outputs
     median = np.median(y, axis=0, keepdims=True).ravel()
+    if objective.loss.n_classes:  # The median of labels is a certainty, where slopes have died.
+        median = mean
     centres = [link.inverse(each[None])[0] for each in (mean, median)]
     if link.is_identity and (mean > 0).all():
         centres.append(np.log(mean))

@@ -18,8 +18,8 @@ from plugboost.metrics.contract import Metric, Scorer
 from plugboost.objective.calibration import sample_rows
 from plugboost.objective.layout import probe_scores
 from plugboost.objective.objective import Objective
-from plugboost.objective.resolve import CLOSURE_ADVICE, ResolvedLoss, one_hot, resolve_loss
-from plugboost.objective.signature import Caller, optional_names
+from plugboost.objective.resolve import ResolvedLoss, one_hot, resolve_loss
+from plugboost.objective.signature import CLOSURE_ADVICE, Caller, optional_names
 from plugboost.scoring.risk import predicts_time
 from plugboost.table.schema import as_list
 from plugboost.table.targets import Targets, first_finite

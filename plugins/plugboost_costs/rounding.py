@@ -66,10 +66,7 @@ def _regrets(objective: Objective, sample: Targets, points: np.ndarray) -> np.nd
         alone = objective.values(sample, exact)
         grid = np.vstack([np.repeat(points[:, None], len(sample), axis=1), sample.y])
         costs = along(objective, sample, exact, 0, grid)
-    except (
-        ValueError,
-        LookupError,
-    ):  # It needs all training rows, or the fit will refuse it.
+    except (ValueError, LookupError):  # It needs all training rows, or the fit will refuse it.
         return None
     regrets = costs[:-1] - alone
     if not np.isfinite(alone).all() or not np.allclose(costs[-1], alone):
