@@ -176,3 +176,32 @@ def test_a_booster_or_its_parameters_get_advice():
             pb.compare(first, X, Y, against)
     with pytest.raises(ValueError, match="dump of a model"):
         pb.from_lightgbm(booster.dump_model())
+
+
+def test_the_rounds_and_trials_of_an_estimator_reach_the_aliases_that_win():
+    theirs = lightgbm.LGBMClassifier(num_iterations=300, early_stopping_round=3, **QUIET)
+    row = rival(pb.BoostingClassifier(**SMALL), LABELS, theirs)
+    assert row["params"]["num_iterations"] == row["n_rounds"] < 100
+
+
+def test_the_heading_owns_to_class_weights():
+    model = pb.BoostingClassifier(**SMALL, class_weight="balanced")
+    assert "class weights" in pb.compare(model, X, LABELS, [], [(TRAIN, TEST)]).heading
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{"extra_trees": True}, {"feature_fraction_bynode": 0.5}, {"objective": "huber", "alpha": 0.3}],
+)
+def test_the_backend_is_the_model_that_was_brought(more):
+    skewed, params = np.exp(Y / 3), QUIET | more | {"seed": 0, "num_iterations": 20}
+    theirs = lightgbm.train(params, lightgbm.Dataset(X.iloc[TRAIN], skewed[TRAIN]))
+    model = pb.from_lightgbm(params)
+    row = rival(model, skewed, "lightgbm")
+    errors = theirs.predict(X.iloc[TEST]) - skewed[TEST]
+    assert row["metrics"]["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    if "alpha" in more:
+        assert abs(row["difference"]) < 0.02 * row["loss"]
+    else:
+        notes = rival(model, skewed, "catboost")["unmatched"]
+        assert any(note.startswith("The tree's") for note in notes)

@@ -1,6 +1,6 @@
 """The contract of a backend: another library, fitted as nearly like the model as it can be."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -42,7 +42,8 @@ class Backend:
         shared: The `Settings` that a user may set for any backend.
         overrides: The user's keywords among those. A task's settings already have them.
         params: The user's other keywords, which are the library's own.
-        limits_interactions: Whether it keeps to `Settings.interactions`.
+        matches: Those that it follows of the `Settings` that few libraries have: ``interactions``,
+            ``max_features`` and ``random_thresholds``. The result lists the others as unmatched.
         least_gain: For a library that ignores splits of a small absolute gain: weights are raised
             until a row's usual squared gradient over its hessian is this.
         space: What ``tune=`` searches: for a shared setting or a keyword, the ends of its range.
@@ -66,7 +67,7 @@ class Backend:
     )
 
     least_gain = 0.0
-    limits_interactions = False
+    matches: Collection[str] = ()
 
     overrides: dict[str, Any] = {}  # noqa: RUF012 (for a subclass with its own constructor)
     params: dict[str, Any] = {}  # noqa: RUF012

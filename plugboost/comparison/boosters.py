@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import has_fit_parameter
 
+from plugboost import LIGHTGBM_NAMES
 from plugboost.toolkit import Schema
 
 # For the libraries that take pandas categories: what to set where the user has not.
@@ -22,7 +23,7 @@ UNSET = {
 }
 SAME_AS = {
     "learning_rate": ("eta",),
-    "n_estimators": ("iterations", "num_iterations", "num_boost_round", "num_round", "num_trees"),
+    "n_estimators": ("iterations", "num_boost_round", "num_trees"),
     "depth": ("max_depth",),
     "l2_leaf_reg": ("reg_lambda",),
     "verbose": ("verbosity",),
@@ -42,6 +43,18 @@ OF_HELD_ROWS = {
 
 def library(estimator: Any) -> str:
     return type(estimator).__module__.partition(".")[0]
+
+
+def name_of(estimator: Any, setting: str) -> str:
+    """The name under which a setting takes effect. Of two, a library ignores one or refuses."""
+    given = [name for name, value in estimator.get_params(deep=False).items() if value is not None]
+    if library(estimator) == "lightgbm" and (main := LIGHTGBM_NAMES.get(setting)):
+        # Its main name wins, or else the shortest; but n_estimators yields to any other.
+        names = [name for name in given if LIGHTGBM_NAMES.get(name) == main]
+        return min(
+            names, key=lambda n: (n == "n_estimators", n != main, len(n), n), default=setting
+        )
+    return next((name for name in (setting, *SAME_AS.get(setting, ())) if name in given), setting)
 
 
 def class_weights(estimator: Any) -> list[str]:

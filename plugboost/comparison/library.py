@@ -14,7 +14,7 @@ from plugboost import Team
 from plugboost.comparison.backend import Backend, Fitted
 from plugboost.comparison.contenders import Contender, FittedContender, Stage, marks
 from plugboost.comparison.folds import OuterFold
-from plugboost.comparison.matching import CAREFUL, Match, has_rare_events
+from plugboost.comparison.matching import CAREFUL, RANDOMNESS, Match, has_rare_events
 from plugboost.comparison.posing import Posed, pose
 from plugboost.comparison.recognition import equivalents
 from plugboost.comparison.stand_ins import StandIn, bundled, nearest
@@ -67,7 +67,7 @@ class Library(Contender):
 
     def _confined(self, fold: OuterFold) -> "Library":
         """Under the model's ``interactions``, with any pairs that it chooses on these rows."""
-        if fold.problem.model.interactions is None or not self.backend.limits_interactions:
+        if fold.problem.model.interactions is None or "interactions" not in self.backend.matches:
             return self
         train, model = fold.train, clone(fold.problem.model).set_params(n_estimators=1)
         groups = model.fit(train.X, train.y, sample_weight=train.given_weight).groups_
@@ -256,8 +256,15 @@ class Library(Contender):
         return runs, sum(aside)
 
     def _notes(self, fold: OuterFold, runs: list[Run]) -> Iterator[str]:
-        if fold.problem.model.interactions is not None and not self.backend.limits_interactions:
+        if (
+            fold.problem.model.interactions is not None
+            and "interactions" not in self.backend.matches
+        ):
             yield "The model limits its interactions; in the backend any columns may meet."
+        for name in RANDOMNESS:
+            value = getattr(self.match.settings, name)
+            if value != getattr(Settings, name) and name not in self.backend.matches:
+                yield f"The tree's {name}={value!r} is plugboost's alone."
         if given := self.backend.overrides | self.backend.params:
             yield f"Set by you: {', '.join(f'{k}={v!r}' for k, v in given.items())}."
         if len(runs) > 1:

@@ -12,6 +12,7 @@ from plugboost.comparison.task import Settings
 from plugboost.toolkit import as_learner, as_list, keywords
 
 TREE_KEYWORDS = ("max_leaves", "max_depth", "min_samples_leaf", "max_bins", "l2")
+RANDOMNESS = ("max_features", "random_thresholds")  # Only some backends match these.
 PENALTIES = ("reg_alpha", "reg_lambda", "min_split_gain", "min_child_weight", "max_delta_step")
 # The tree's own guard for rare events begins about where the commonest target has these shares.
 RARE_CLASS, MANY_ZEROS = 0.9, 0.5
@@ -105,10 +106,14 @@ def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
         if inner is None and hasattr(learner, "max_leaves"):
             defaults = keywords(type(learner))
             penalties = {key: getattr(learner, key) or 0.0 for key in PENALTIES if key in defaults}
+            random = {key: getattr(learner, key, None) for key in RANDOMNESS}
+            random = {
+                key: value for key, value in random.items() if isinstance(value, numbers.Real)
+            }
             others = [
                 f"{key}={value!r}"
                 for key, value in learner.get_params().items()
-                if key not in (*TREE_KEYWORDS, *penalties)
+                if key not in (*TREE_KEYWORDS, *penalties, *random)
                 and (key, value) != ("rare_events", False)  # No library has that guard either.
                 and (key not in defaults or repr(value) != repr(defaults[key].default))
             ]
@@ -116,7 +121,7 @@ def _match_learners(specs: list[Any]) -> tuple[dict[str, Any], list[str]]:
                 unmatched.append(f"The tree's {', '.join(others)} is plugboost's alone.")
             tree = {key: getattr(learner, key) for key in TREE_KEYWORDS if hasattr(learner, key)}
             tree["l2"] = tree.get("l2") or 0.0  # None leaves it to the tree; backends cannot.
-            return tree | penalties, unmatched
+            return tree | penalties | random, unmatched
     return {"own_trees": True}, unmatched or [
         f"The model boosts {names[0]}; the backend boosts trees."
     ]

@@ -111,7 +111,7 @@ def compare(
         name,
         first,
         constant,
-        loss.name,
+        loss.name + ("" if given is as_given else ", under the model's class weights"),
         {scorer.name: scorer.higher_is_better for scorer in scorers},
         [(len(train), len(test)) for train, test in splits],
         len(targets),

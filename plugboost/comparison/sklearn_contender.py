@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from plugboost import Model, Team, View
 from plugboost.comparison import boosters
-from plugboost.comparison.boosters import BOOSTERS, SAME_AS, UNSET, library
+from plugboost.comparison.boosters import BOOSTERS, UNSET, library
 from plugboost.comparison.chains import (
     chain_of,
     end_of,
@@ -74,10 +74,7 @@ class SklearnContender(Contender):
         return params | {name: value for name, value in own.items() if params.get(name) is None}
 
     def _name_of(self, setting: str) -> str:
-        """The name under which the user has set it, since a library may refuse to get two."""
-        params = self._last.get_params(deep=False)
-        names = setting, *SAME_AS.get(setting, ())
-        return next((name for name in names if params.get(name) is not None), setting)
+        return boosters.name_of(self._last, setting)
 
     @property
     def learning_rate(self) -> float | None:

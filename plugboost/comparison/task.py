@@ -61,6 +61,8 @@ class Settings:
     max_delta_step: float = 0.0
     own_trees: bool = False
     interactions: list[list[int]] | None = None
+    max_features: float = 1.0
+    random_thresholds: bool = False
 
     def __post_init__(self) -> None:
         check_tree_size(self)

@@ -31,7 +31,7 @@ LEAST_HESSIAN, BIN_ROWS = 0.01, 3  # As in `tree`: of a leaf, in average rows; a
 class LightGBMBackend(pb.Backend):
     """Keywords are those of `plugboost.comparison.Settings`, and LightGBM's own."""
 
-    limits_interactions = True
+    matches = "interactions", "max_features", "random_thresholds"
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**keywords.read(params, MODEL_KEYWORDS, "backend"))
@@ -60,6 +60,8 @@ class LightGBMBackend(pb.Backend):
             "bagging_fraction": settings.row_sampling,
             "bagging_freq": 1,
             "feature_fraction": settings.col_sampling,
+            "feature_fraction_bynode": settings.max_features,
+            "extra_trees": settings.random_thresholds,
             # As by its own default, since a core's second thread only slows it down.
             "num_threads": min(settings.n_threads, joblib.cpu_count(only_physical_cores=True)),
             "seed": settings.seed,

@@ -53,7 +53,7 @@ FIXED: dict[str, Any] = {
 ADVICE = {
     "data_sample_strategy": "sampler='gradient' with row_sampling is the nearest",
     "linear_tree": "base_estimator=['tree', 'linear'] is the nearest",
-    "categorical_feature": "give those columns a categorical type",
+    "categorical_feature": "leave it out, and give those columns a categorical type",
     "weight_column": "give fit a sample_weight",
     "group_column": "give the estimator a group",
 }
@@ -210,7 +210,8 @@ def _tree(p: Parameters) -> dict[str, Any]:
 def _start(p: Parameters, objective: Objective) -> Any:
     """Without boost_from_average, raw scores start at zero."""
     if p.flag("boost_from_average", True) or objective.task == "ranker":
-        return None
+        # Huber's starts from the mean, and with its short steps the start shows for long.
+        return pb.init.MeanEstimator() if _main_name(p.get("objective")) == "huber" else None
     loss = pb.registry.resolve("loss", objective.loss)
     at_zero = {"log": 1.0, "softmax": 0.5}.get(getattr(loss, "link", ""), 0.0)
     return constant_start(objective.task, 0.5 if objective.task == "classifier" else at_zero)

@@ -29,7 +29,7 @@ class SklearnBackend(pb.Backend):
     """
 
     space = MappingProxyType({k: v for k, v in pb.Backend.space.items() if k != "row_sampling"})
-    limits_interactions = True
+    matches = "interactions", "max_features"
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**{ALIASES.get(name, name): value for name, value in params.items()})
@@ -76,7 +76,7 @@ class SklearnBackend(pb.Backend):
             "min_samples_leaf": settings.min_samples_leaf,
             "max_bins": min(settings.max_bins, 255),
             "l2_regularization": penalties.pop("reg_lambda") * damping,
-            "max_features": float(settings.col_sampling),
+            "max_features": float(settings.col_sampling * settings.max_features),
             "early_stopping": task.held is not None,
             "random_state": settings.seed,
         }

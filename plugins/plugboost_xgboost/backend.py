@@ -25,7 +25,7 @@ class XGBoostBackend(pb.Backend):
     """Keywords are those of `plugboost.comparison.Settings`, and XGBoost's own."""
 
     least_gain = 2**-8  # It makes no split that gains under 1e-6, and gains fall as a fit goes on.
-    limits_interactions = True
+    matches = "interactions", "max_features"
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**keywords.read(params, MODEL_KEYWORDS, "backend"))
@@ -48,6 +48,7 @@ class XGBoostBackend(pb.Backend):
         params = keywords.tree_params(settings) | {
             "subsample": settings.row_sampling,
             "colsample_bytree": settings.col_sampling,
+            "colsample_bynode": settings.max_features,
             "nthread": settings.n_threads,
             "seed": settings.seed,
         }

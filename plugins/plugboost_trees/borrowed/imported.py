@@ -114,7 +114,8 @@ class Trained:
         places = {column: place for place, column in enumerate(columns)}
         lists = [sorted({places.get(key, key) for key in own}) for own in model.interactions]
         if used := parse(model.base_estimator)[1].get("columns"):  # Names outlast added columns.
-            model.set_params(base_estimator__columns=[columns[places.get(k, k)] for k in used])
+            used = [columns[places.get(key, key)] for key in used]
+            model.set_params(base_estimator__columns=used if len(used) < len(columns) else None)
         groups = [tuple(own) for own in lists if len(own) > 1]
         met = (path for step in steps for path in _paths(step) if len(path) > 1)
         if all(any(path.issubset(group) for group in groups) for path in met):
