@@ -5,7 +5,7 @@ import json
 import zipfile
 from typing import Any
 
-from plugboost import links
+from plugboost import registry
 
 SCHEMA = "schema.json"
 
@@ -27,6 +27,7 @@ def _with_link(node: dict[str, Any]) -> dict[str, Any]:
     if (node.get("__module__"), node.get("__class__")) != ("plugboost.links", "Link"):
         return node
     name = json.loads(node["content"]["content"]["name"]["content"])
-    kind = type(links.LINKS[name])  # Only a bundled one, so the trust given to Link carries over.
+    # Only a bundled one, so the trust given to Link carries over.
+    kind = registry.find("link", f"plugboost:{name}").cls
     empty = {key: value for key, value in node.items() if key != "content"}
     return empty | {"__module__": kind.__module__, "__class__": kind.__name__}
