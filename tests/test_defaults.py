@@ -75,7 +75,7 @@ def test_it_learns_from_the_rows_that_the_splits_name_and_from_no_other(splitter
 
 
 def test_a_table_so_large_that_one_fold_is_enough_is_learned_whole(monkeypatch):
-    monkeypatch.setattr("plugboost.validation.splits.ENOUGH_HELD_ROWS", 50)
+    monkeypatch.setattr("plugboost.validation.splits.FOLDS", {np.inf: (12, 1)})
     model = cv(base_estimator="stump").fit(X, y)
     same = plain(None, "stump", n_estimators=model.n_rounds_).fit(X, y)
     np.testing.assert_allclose(model.predict(X_test), same.predict(X_test))

@@ -17,6 +17,10 @@ Split = tuple[np.ndarray, np.ndarray]
 
 N_FOLDS, MORE_FOLDS, MAX_FOLDS = 5, 8, 20
 ENOUGH_HELD_ROWS = 20_000  # More would hardly change which learner or round is chosen.
+# By the most rows: the fewest folds, and how many of them are used. Folds go in step, so an odd one
+# leaves a thread idle. Two of six are as accurate as three of five, and cost about what one and its
+# refit do. On the largest tables, one spares the memory.
+FOLDS = {22_000: (N_FOLDS, N_FOLDS), 28_000: (N_FOLDS, 4), 400_000: (6, 2), np.inf: (MAX_FOLDS, 1)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +194,6 @@ def _count(n_rows: int, more: bool) -> tuple[int, int]:
     """Into how many folds to cut the rows, and how many of those to hold out in turn."""
     if more and n_rows <= ENOUGH_HELD_ROWS:
         return MORE_FOLDS, MORE_FOLDS
-    n_folds = int(np.clip(n_rows // ENOUGH_HELD_ROWS, N_FOLDS, MAX_FOLDS))
-    n_used = int(np.clip(round(ENOUGH_HELD_ROWS * n_folds / n_rows), 1, n_folds))
+    fewest, n_used = next(counts for most, counts in FOLDS.items() if n_rows <= most)
+    n_folds = int(np.clip(n_used * n_rows // ENOUGH_HELD_ROWS, fewest, MAX_FOLDS))
     return n_folds, min(n_used + 3, n_folds) if more else n_used
