@@ -16,7 +16,7 @@ from plugboost.table.original import Original, Pick
 from plugboost.table.rows import Rows
 from plugboost.table.view import View
 
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 8192  # A block's views and outputs then stay in the cache.
 # A model of so many steps is slow enough for threads to gain on short tables: those it cuts into
 # up to `N_BLOCKS`, of enough rows that Python's time for each step hardly counts.
 MANY_STEPS, N_BLOCKS, FEWEST_BLOCK_ROWS = 8, 8, 400

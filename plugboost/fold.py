@@ -17,7 +17,6 @@ from plugboost.line_searchers.line import Line
 from plugboost.objective.derivatives import Derivatives
 from plugboost.objective.objective import Objective
 from plugboost.objective.scores import Scores, rise
-from plugboost.objective.shared import SharedOutputs
 from plugboost.prepared import PreparedLearner
 from plugboost.samplers import Sampler, Uniform
 from plugboost.table.rows import Rows
@@ -32,6 +31,19 @@ class Trial:
     term: Term
     gain: float
     held: Scores | None
+
+
+class Follower:
+    """Follows each step with a move of the outputs that are one number for all rows."""
+
+    def shift(
+        self, raw: np.ndarray, proposal: Proposal, learner: int, round: int, learning_rate: float
+    ) -> np.ndarray:
+        """What to add to each output, after a learner's step from these training scores."""
+        raise NotImplementedError(f"{type(self).__name__} must define shift().")
+
+    def accepted(self, learner: int, shift: np.ndarray) -> None:
+        """Told that this learner's step was kept."""
 
 
 class Fold:
@@ -49,7 +61,7 @@ class Fold:
         raw: The training rows' scores, read-only.
         surrogate: What the derivatives come from, if not the loss.
         learners: Empty at first, since learners are prepared on the first derivatives.
-        shared: Follows each step with the outputs that are one number for all rows, if any.
+        shared: Learns the outputs that are one number for all rows, if there are any.
     """
 
     def __init__(
@@ -66,7 +78,7 @@ class Fold:
         self.objective, self.targets, self.model, self.team = objective, rows.targets, model, team
         self.sampler, self._share, self._seed = sampler or Uniform(), share, seed
         self.learners: list[PreparedLearner] = []
-        self.shared: SharedOutputs | None = None
+        self.shared: Follower | None = None
         self._raw = self.predict(rows)
         self.raw = read_only(self._raw)
         self.surrogate = objective.surrogate(rows.targets, team)

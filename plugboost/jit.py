@@ -14,6 +14,7 @@ import numba
 from numba import types
 from numba.core import caching, ccallback, codegen, compiler, event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, type_callable
 
@@ -21,8 +22,8 @@ if numba.config.DISABLE_JIT:
     raise ImportError("plugboost needs numba's compiler: unset NUMBA_DISABLE_JIT.")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_ours: set[Any] = set()
-_routines: list[Any] = []
+_ours: set[Dispatcher] = set()
+_routines: list[ccallback.CFunc] = []
 
 
 class _ForgivingCache(caching.FunctionCache):
@@ -49,14 +50,14 @@ class _ForgivingCache(caching.FunctionCache):
             self.flush()
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any]) -> Dispatcher:
     """Compile a function, on its first call, to run without the GIL."""
     compiled = _cached(numba.njit(**_OPTIONS)(_stamped(function)), function)
     _ours.add(compiled)
     return compiled
 
 
-def is_compiled(kernel: Any) -> bool:
+def is_compiled(kernel: Dispatcher) -> bool:
     """Whether a `kernel` is in memory or on disk, so that calling it means no long wait."""
     if kernel.signatures:
         return True
@@ -85,7 +86,7 @@ def inner(function: Callable[..., Any]) -> Any:
     """Let kernels call a function, with positional arguments. It is compiled as part of them."""
 
     @cache
-    def compiled(arguments: tuple[Any, ...]) -> Any:
+    def compiled(arguments: tuple[types.Type, ...]) -> compiler.CompileResult:
         flags, context = compiler.Flags(), cpu_target.target_context
         cpu_target.options.parse_as_flags(flags, _OPTIONS | {"no_cpython_wrapper": True})
         flags.no_compile, library = True, _Unfinished(context.codegen(), function.__name__)
@@ -93,7 +94,7 @@ def inner(function: Callable[..., Any]) -> Any:
             cpu_target.typing_context, context, function, arguments, None, flags, {}, library
         )
 
-    def signature(*arguments: Any) -> Any:
+    def signature(*arguments: types.Type) -> Any:
         return compiled(tuple(map(types.unliteral, arguments))).signature
 
     def call(context: Any, builder: Any, typed: Any, values: Any) -> Any:
@@ -127,7 +128,7 @@ class Routine:
         return self._compiled.ctypes
 
     @cached_property
-    def _compiled(self) -> Any:
+    def _compiled(self) -> ccallback.CFunc:
         signature = (numba.int64,) * self._source.__code__.co_argcount, numba.void
         options = {"error_model": "numpy", "no_rewrites": True}
         compiled = _cached(ccallback.CFunc(self._source, signature, {}, options), self._source)
@@ -177,12 +178,12 @@ class _Compiling(event.Listener):
         if self._was_collecting.pop():
             gc.enable()
 
-    def on_start(self, started: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"] in _ours:
             _explain_the_wait()
             self.enter()
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         if ended.data["dispatcher"] in _ours:
             self.leave()
 

@@ -137,7 +137,7 @@ def find(kind: str, name: str) -> Entry:
     return matches[0]
 
 
-def resolve(kind: str, spec: Any) -> Any:
+def resolve(kind: str, spec: object) -> Any:
     """A fresh component from a name or a name with keywords; any other object as it is."""
     if isinstance(spec, type):
         raise TypeError(f"The {kind} {spec.__name__} is a class; pass {spec.__name__}().")
@@ -168,7 +168,7 @@ def build(kind: str, spec: object, contract: type[T], earlier: T | None = None) 
     return copy.deepcopy(earlier if earlier is not None and same else component)
 
 
-def label(kind: str, spec: Any) -> str:
+def label(kind: str, spec: object) -> str:
     """What results and messages call a component."""
     if isinstance(spec, str):
         return spec.strip().removeprefix("plugboost:")

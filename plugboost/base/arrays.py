@@ -9,6 +9,8 @@ import numpy as np
 Matrix: TypeAlias = Any
 # A run of rows, or their positions.
 Index: TypeAlias = slice | np.ndarray
+# One number for all, or one for each.
+Numbers: TypeAlias = float | np.ndarray
 
 FEW = 64  # Python goes through so many numbers before numpy has begun, and keeps the GIL meanwhile.
 ONE = np.ones(1)  # For a kernel, in place of weights that are all equal.
@@ -34,6 +36,6 @@ def largest(values: np.ndarray) -> float:
     return max(cells.tolist()) if len(cells) <= FEW else cells.item(cells.argmax())
 
 
-def clip(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+def clip(values: np.ndarray, low: Numbers, high: Numbers) -> np.ndarray:
     """Clip in place, without the checks that make `numpy.clip` slow on short arrays."""
     return np.minimum(np.maximum(values, low, out=values), high, out=values)

@@ -16,7 +16,9 @@ from plugboost.base.lightgbm_names import LIGHTGBM_NAMES, translation
 MAX_LEAVES = 131_072  # LightGBM's limit, so that a tree of any size has a rival.
 
 
-def check_names(given: Iterable[Any], known: Iterable[Any], what: str, note: str = "") -> None:
+def check_names(
+    given: Iterable[object], known: Iterable[object], what: str, note: str = ""
+) -> None:
     """Refuse the first of `given` that is not `known`, and offer the nearest ones."""
     known = list(known)
     for name in given:
@@ -45,7 +47,7 @@ def _listing(options: list[str]) -> str:
 
 def check_number(
     name: str,
-    value: Any,
+    value: object,
     low: float,
     high: float = float("inf"),
     *,

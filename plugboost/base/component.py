@@ -11,6 +11,7 @@ from typing import Any, Self
 from plugboost.base.checks import check_keywords
 from plugboost.base.lightgbm_names import LIGHTGBM_NAMES
 
+# A model file may hold a spec, and Python's parser is not made for any size.
 MAX_SPEC_LENGTH = 10_000
 NAME = re.compile(r"[\w.-]+")
 _SPEC = re.compile(rf"((?:{NAME.pattern}:)?{NAME.pattern})\s*(\(.*\))?", re.DOTALL)

@@ -1,7 +1,6 @@
 """One seed a fit, and the independent seeds that follow from it."""
 
 import functools
-from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -9,7 +8,7 @@ from sklearn.utils import check_random_state
 BLOCK = 256  # A seed sequence is slow to start, and a round needs a seed, so they come in blocks.
 
 
-def read_seed(random_state: Any) -> int:
+def read_seed(random_state: int | np.random.Generator | np.random.RandomState | None) -> int:
     """A seed below 2**31 from None, a number or a generator. None gives a fresh one."""
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))

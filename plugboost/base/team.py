@@ -40,7 +40,7 @@ class Team:
     def __init__(self, n_jobs: int | None = None) -> None:
         self.n_threads = count_threads(n_jobs)
         self._pool = ThreadPoolExecutor(max(self.n_threads - 1, 1), "plugboost")
-        self._seconds: dict[Any, tuple[int, float, float]] = {}
+        self._seconds: dict[tuple[object, int], tuple[int, float, float]] = {}
 
     def __enter__(self) -> Self:
         return self

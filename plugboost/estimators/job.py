@@ -33,6 +33,7 @@ from plugboost.samplers import Sampler
 from plugboost.scoring.forms import read_metrics
 from plugboost.scoring.pooled import pooled
 from plugboost.selectors import Cycle, Selector
+from plugboost.shared.halves import follower_for
 from plugboost.table.labels import ClassWeights
 from plugboost.table.rows import Input, Rows, split_eval_set
 from plugboost.table.schema import Schema
@@ -42,7 +43,6 @@ from plugboost.training.monotone import read_monotone
 from plugboost.training.plan import Member, Plan, check_offset, read_members
 from plugboost.training.run import Watch
 from plugboost.validation.copies import find_copies, once_over
-from plugboost.validation.halves import cross_fit
 from plugboost.validation.splits import Splitting
 
 
@@ -171,7 +171,7 @@ class JobReader(Model):
             seed=team.gather(self._seed())[0],
             rows_change=rows_change,
             initial=None if init is None else partial(initial_model, init),
-            shared=cross_fit,
+            shared=follower_for,
             copies=partial(find_copies, few=0),
             times=find_times(schema, rows, team) if len(members) > 1 else None,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
 
@@ -47,7 +47,7 @@ class Guess(Step):
             fitted on those positions.
     """
 
-    estimator: Any
+    estimator: BaseEstimator
     link: str | links.Link
     outputs: np.ndarray
     floor: float
@@ -75,7 +75,7 @@ class Guess(Step):
 
 
 def initial_model(
-    estimator: Any, plan: Plan, objective: Objective, rows: Rows, team: Team
+    estimator: BaseEstimator, plan: Plan, objective: Objective, rows: Rows, team: Team
 ) -> Ensemble:
     """The model before its first round. Given the `estimator`, this is a `Plan.initial`."""
     loss, targets = plan.loss, rows.targets
@@ -114,7 +114,7 @@ class _InitialFit:
         y: The target less the offset, of shape ``(rows, columns)``, with classes one-hot.
     """
 
-    estimator: Any
+    estimator: BaseEstimator
     plan: Plan
     objective: Objective
     rows: Rows
@@ -165,7 +165,7 @@ class _InitialFit:
         elif self.rows.targets.weight is not None and weight_keyword(estimator) is None:
             raise ValueError(f"init_estimator {estimator!r} cannot honour sample_weight.")
 
-    def _fitted(self, X: Any) -> tuple[Any, np.ndarray | None]:
+    def _fitted(self, X: Any) -> tuple[BaseEstimator, np.ndarray | None]:
         """A fitted estimator, and the `Guess.classes` of one that was fitted on labels."""
         estimator, classes = self.estimator, self.rows.targets.classes
         classifies = hasattr(estimator, "predict_proba")

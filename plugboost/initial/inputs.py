@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 
@@ -14,7 +15,7 @@ from plugboost.training.plan import Plan
 FORMS = {"numbers": "as numbers, with categories one-hot", "table": "as it was given"}
 
 
-def forms(estimator: Any, schema: Schema, rows: Rows) -> list[str]:
+def forms(estimator: BaseEstimator, schema: Schema, rows: Rows) -> list[str]:
     """The `FORMS` to try, in order."""
     features = [schema.columns[position] for position in schema.features]
     values = rows.X.data if sparse.issparse(rows.X) else rows.X
@@ -29,7 +30,7 @@ def forms(estimator: Any, schema: Schema, rows: Rows) -> list[str]:
     return ["numbers", "table"] if differs or schema.named else ["numbers"]
 
 
-def columns(estimator: Any, plan: Plan) -> list[int]:
+def columns(estimator: BaseEstimator, plan: Plan) -> list[int]:
     """Which of the table's columns it gets: the features, and others that it knows by name."""
     schema = plan.schema
     places = {column.name: position for position, column in enumerate(schema.columns)}
@@ -48,7 +49,7 @@ def columns(estimator: Any, plan: Plan) -> list[int]:
     return [position for position in wanted if position not in withheld]
 
 
-def refusal(estimator: Any, plan: Plan, errors: dict[str, Exception]) -> Exception:
+def refusal(estimator: BaseEstimator, plan: Plan, errors: dict[str, Exception]) -> Exception:
     """The error for an estimator that failed on each form that it was given."""
     parts = [f"init_estimator {type(estimator).__name__} cannot be used."]
     parts += [f"With X {FORMS[form]}: {str(e).rstrip('.')}." for form, e in errors.items()]
@@ -60,7 +61,7 @@ def refusal(estimator: Any, plan: Plan, errors: dict[str, Exception]) -> Excepti
     return (TypeError if is_type else ValueError)(" ".join(parts))
 
 
-def _withheld(estimator: Any, plan: Plan) -> dict[int, str]:
+def _withheld(estimator: BaseEstimator, plan: Plan) -> dict[int, str]:
     """The columns that it must not read, and why."""
     schema, constrained = plan.schema, np.flatnonzero(plan.monotone).tolist()
     found = {schema.features[f]: "since it cannot honour monotone" for f in constrained}
@@ -69,6 +70,6 @@ def _withheld(estimator: Any, plan: Plan) -> dict[int, str]:
     return found
 
 
-def _pickers(estimator: Any) -> list[ColumnTransformer]:
+def _pickers(estimator: BaseEstimator) -> list[ColumnTransformer]:
     params: dict[str, Any] = getattr(estimator, "get_params", dict)()
     return [part for part in params.values() if isinstance(part, ColumnTransformer)]

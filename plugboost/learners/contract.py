@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.arrays import Matrix, all_finite, read_only
+from plugboost.base.arrays import Index, Matrix, Numbers, all_finite, read_only
 from plugboost.base.component import Component
 from plugboost.base.team import Team
 from plugboost.learners.step import Step
@@ -97,15 +97,15 @@ class Proposal:
     def is_finite(self) -> bool:
         return all_finite(self._direction)
 
-    def direction(self, rows: Any = slice(None)) -> np.ndarray:
+    def direction(self, rows: Index = slice(None)) -> np.ndarray:
         """The change to these rows' raw scores, of shape ``(rows, outputs)``."""
         return self._direction[rows] * self.scale
 
-    def take(self, values: Any) -> None:
+    def take(self, values: Numbers) -> None:
         """Apply a line searcher's answer: a step length, or one for each output."""
         self.scale = self.scale * values
 
-    def shrink(self, learning_rate: float | np.ndarray) -> None:
+    def shrink(self, learning_rate: Numbers) -> None:
         """Take only this share of the step."""
         self.take(learning_rate)
 
@@ -154,10 +154,10 @@ class LeafProposal(Proposal):
     def is_finite(self) -> bool:
         return all_finite(self.values)
 
-    def direction(self, rows: Any = slice(None)) -> np.ndarray:
+    def direction(self, rows: Index = slice(None)) -> np.ndarray:
         return spread(self.values * self.scale[:, None], self.leaves[rows])
 
-    def take(self, values: Any) -> None:
+    def take(self, values: Numbers) -> None:
         """Apply a line searcher's answer: step lengths, or ``values[output, leaf]``."""
         if isinstance(values, float) or np.ndim(values) < 2:
             super().take(values)

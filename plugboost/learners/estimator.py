@@ -27,11 +27,11 @@ SMALLEST_TARGET, LARGEST_TARGET = 1e-3, 1e12
 class EstimatorStep(Step):
     """Fitted regressors, one an output, on some `columns` (None for all), times `factor`."""
 
-    estimators: list[Any]
+    estimators: list[BaseEstimator]
     columns: np.ndarray | None
     factor: float
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         outputs = [np.ravel(e.predict(_own(X, self.columns))) for e in self.estimators]
         return np.column_stack(outputs) * self.factor
 
@@ -40,12 +40,12 @@ class EstimatorStep(Step):
 class EstimatorLeaves(Step):
     """Foreign trees, used only to find a row's leaf: ``ids[output]`` lists what `apply` gives."""
 
-    estimators: list[Any]
+    estimators: list[BaseEstimator]
     columns: np.ndarray | None
     ids: list[np.ndarray]
     values: np.ndarray
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         X = _own(X, self.columns)
         parts = zip(self.estimators, self.ids, self.values, strict=True)
         return np.column_stack(
@@ -67,7 +67,7 @@ class EstimatorLearner(Learner):
         is_tree: Search a value for each leaf that the regressor's ``apply`` names.
     """
 
-    estimator: Any
+    estimator: BaseEstimator
     is_tree: bool = False
 
     def __post_init__(self) -> None:
@@ -144,12 +144,12 @@ def _fit_on_array(
         ) from error
 
 
-def _own(X: Any, columns: np.ndarray | None) -> Any:
+def _own(X: Matrix, columns: np.ndarray | None) -> Matrix:
     """A copy, since an estimator may work in place (``copy_X=False``) on the caller's data."""
     return copy.deepcopy(X) if columns is None else X[:, columns]
 
 
-def weight_keyword(estimator: Any) -> Any:
+def weight_keyword(estimator: BaseEstimator) -> Any:
     """The keyword by which an estimator's ``fit`` takes sample weights, or None."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
@@ -158,13 +158,13 @@ def weight_keyword(estimator: Any) -> Any:
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
-def unseeded(estimator: Any) -> list[str]:
+def unseeded(estimator: BaseEstimator) -> list[str]:
     """The keys of the seeds that are left open in an estimator and its parts."""
     params: dict[str, Any] = getattr(estimator, "get_params", dict)()
     return [k for k, v in params.items() if k.rpartition("__")[2] == "random_state" and v is None]
 
 
-def fit_estimator(estimator: Any, X: Any, y: Any, **keywords: Any) -> None:
+def fit_estimator(estimator: BaseEstimator, X: Matrix, y: np.ndarray, **keywords: Any) -> None:
     """``estimator.fit``, with `keywords` written as for scikit-learn without metadata routing.
 
     That setting belongs to a thread, and the result must not. So it is switched on for a pipeline
@@ -186,7 +186,7 @@ def _requests_weights(pipeline: Pipeline) -> bool:
     return True
 
 
-def capabilities(estimator: Any) -> frozenset[str]:
+def capabilities(estimator: BaseEstimator) -> frozenset[str]:
     """What a foreign estimator takes, in the words of `Learner.takes`."""
     tags = get_tags(estimator).input_tags if hasattr(estimator, "__sklearn_tags__") else None
     takes = {
@@ -197,14 +197,14 @@ def capabilities(estimator: Any) -> frozenset[str]:
     return frozenset(name for name, yes in takes.items() if yes)
 
 
-def learner_name(spec: Any) -> str:
+def learner_name(spec: object) -> str:
     """What results and messages call a learner."""
     if type(spec) is EstimatorLearner:
         return type(spec.estimator).__name__
     return registry.label("learner", spec)
 
 
-def as_learner(spec: Any, is_tree: bool = False) -> Learner:
+def as_learner(spec: object, is_tree: bool = False) -> Learner:
     """A learner from a name, a learner or a regressor, which a plugin's adapter may claim."""
     found = registry.resolve("learner", spec)
     if type(found) is EstimatorLearner:

@@ -167,7 +167,7 @@ def round_bits(values: np.ndarray, n_bits: int = 24) -> np.ndarray:
 class Shared:
     """In `Step.to_data`: `data` that is stored once for each `owner`. `Record.part` reads it."""
 
-    owner: Any
+    owner: object
     data: dict[str, Any]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plugboost.base.arrays import Index, read_only
+from plugboost.base.arrays import Index, Numbers, read_only
 from plugboost.base.checks import as_floats
 from plugboost.base.team import Team
 from plugboost.learners.contract import LeafProposal, Proposal, Sample, spread
@@ -17,7 +17,7 @@ from plugboost.objective.objective import Objective
 from plugboost.objective.surrogate import Surrogate
 from plugboost.table.targets import Targets
 
-Values = float | np.ndarray
+Values = Numbers
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plugboost.base.checks import check_number
-from plugboost.losses.contract import Loss
+from plugboost.losses.contract import GradientAndHessian, Loss
 
 
 class L2(Loss):
@@ -26,7 +26,7 @@ class L2(Loss):
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         return 0.5 * np.square(raw - y)
 
-    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> GradientAndHessian:
         return raw - y, 1.0
 
 
@@ -38,7 +38,7 @@ class L1(Loss):
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
         return np.abs(raw - y)
 
-    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> GradientAndHessian:
         return np.sign(raw - y), None
 
 
@@ -60,7 +60,7 @@ class CrossEntropy(Loss):
         if self.damping is not None:
             check_number("damping", self.damping, 0, above=True)
 
-    def valid(self, y: np.ndarray) -> Any:
+    def valid(self, y: np.ndarray) -> np.ndarray:
         return (y >= 0) & (y <= 1)
 
     def value(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ class CrossEntropy(Loss):
         _, top, total = _exponentials(raw)
         return np.log(total) + (top - raw[np.arange(len(y)), y])
 
-    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> Any:
+    def derivatives(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if raw.ndim == 1:
             p, hessian = np.array(raw, np.float64), np.empty(len(raw))
             _kernels().sigmoid(p, hessian)

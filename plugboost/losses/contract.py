@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from plugboost.base.arrays import Numbers
 from plugboost.base.component import Component
 from plugboost.links import Link
+
+GradientAndHessian = tuple[np.ndarray, Numbers | None]
 
 
 class Loss(Component):
@@ -43,13 +47,15 @@ class Loss(Component):
     trust_hessian = False
     domain = "valid"
     default_init_estimator: Any = None
-    tree_line_searcher: Any = None
+    tree_line_searcher: object = None
 
     def value(self, y: np.ndarray, raw: np.ndarray, *args: Any, **columns: Any) -> np.ndarray:
         """Each row's loss."""
         raise NotImplementedError
 
-    def derivatives(self, y: np.ndarray, raw: np.ndarray, *args: Any, **columns: Any) -> Any:
+    def derivatives(
+        self, y: np.ndarray, raw: np.ndarray, *args: Any, **columns: Any
+    ) -> GradientAndHessian:
         """``(gradient, hessian)`` in the shape of `raw`. The hessian may be a number or None."""
         raise NotImplementedError
 
@@ -57,7 +63,7 @@ class Loss(Component):
         """How many raw scores a row has. In a classifier, this `y` has every class in it."""
         return 1 if y.ndim == 1 else y.shape[1]
 
-    def valid(self, y: np.ndarray) -> Any:
+    def valid(self, y: np.ndarray) -> bool | np.ndarray:
         """Which targets the loss is defined for. An infinite one also needs a finite `value`."""
         return True
 
@@ -68,11 +74,11 @@ class Loss(Component):
         """
         return self
 
-    def guess(self, y: np.ndarray) -> Any:
+    def guess(self, y: np.ndarray) -> ArrayLike | None:
         """Raw scores from which to search for the best constant, if the usual ones will not do."""
         return None
 
-    def start(self, y: np.ndarray, weight: np.ndarray | None) -> Any:
+    def start(self, y: np.ndarray, weight: np.ndarray | None) -> ArrayLike | None:
         """Raw scores to start from as they are, with no search for the best constant."""
         return None
 

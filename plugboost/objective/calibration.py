@@ -12,7 +12,7 @@ from plugboost.objective.signature import trial_call
 from plugboost.objective.start import at_constant, best_constant, guesses, own_start
 from plugboost.table.targets import Targets
 
-PROBE_ROWS = 512
+PROBE_ROWS = 512  # Probes call the loss many times, and need only a rough mean.
 ALIVE = 0.3  # The share of its first size that a gradient must keep at the start.
 DEAD = 1e-4  # Likewise. At a finite minimum rows still disagree, and keep far more than this.
 UNLIKE = 1.25  # Sampling alone moves a mean over the probed rows by a twentieth.

@@ -13,8 +13,11 @@ from plugboost.objective.objective import KINKED_STEP, Objective, shifted
 from plugboost.objective.signature import CLOSURE_ADVICE
 from plugboost.table.targets import Targets
 
-MAX_PROBED_OUTPUTS = 4
+MAX_PROBED_OUTPUTS = 4  # More outputs are classes or quantiles, which share one formula.
 LARGEST = 1e285  # It leaves room below 1e308 for sums over rows, and above 1e-308 for small steps.
+# A gradient is wrong if it misses the slope by this share in this share of the rows. Less may be
+# rounding, or a kink within the step.
+MISS, MISSING_ROWS = 0.05, 0.05
 _NOISE = read_only(np.random.default_rng(0).uniform(-1, 1, 4096))  # Enough for most probes.
 
 
@@ -197,8 +200,8 @@ def check_gradient(objective: Objective, targets: Targets, raw: np.ndarray, when
             continue
         ratios = given[clear] / slope[clear]
         factor = np.median(ratios)
-        wrong = np.abs(ratios - factor) > (0.05 + slack[clear] / np.abs(slope[clear])) * abs(factor)
-        if factor > 0 and wrong.mean() <= 0.05:
+        wrong = np.abs(ratios - factor) > (MISS + slack[clear] / np.abs(slope[clear])) * abs(factor)
+        if factor > 0 and wrong.mean() <= MISSING_ROWS:
             continue
         row = np.flatnonzero(clear)[np.argmax(wrong) if factor > 0 else np.argmin(ratios)]
         problem = f"The gradient of the loss {objective.name} is not the slope of its value {when}"

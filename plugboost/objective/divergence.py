@@ -11,7 +11,7 @@ from plugboost.objective.objective import Objective
 from plugboost.objective.start import at_constant
 from plugboost.table.targets import Targets
 
-GRADIENT_ROUNDS = (32, 256, 2048)
+GRADIENT_ROUNDS = (32, 256, 2048)  # Ever rarer, as the scores move ever more slowly.
 # A rise by this many times the loss's own scale is more than noise or overfitting can explain.
 RUNAWAY = 10
 

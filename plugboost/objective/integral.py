@@ -1,7 +1,6 @@
 """A loss without a formula, as the integral of its gradient."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ _RULES = {
 
 
 def along(
-    gradient: Gradient, targets: Targets, start: Any, end: np.ndarray, nodes: int
+    gradient: Gradient, targets: Targets, start: np.ndarray, end: np.ndarray, nodes: int
 ) -> np.ndarray:
     """Each output's part of the change in loss along a straight line."""
     path = end - start

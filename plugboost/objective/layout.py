@@ -1,6 +1,6 @@
 """What a loss's raw scores stand for: how many there are, which are shared, and their link."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def read_layout(
     who: str,
     link: Link | None,
     asked: int | None,
-    shared: Any,
+    shared: Sequence[int] | slice | None,
     y: np.ndarray,
     n_classes: int | None,
 ) -> tuple[Link, int, tuple[int, ...]]:
@@ -69,7 +69,7 @@ def read_layout(
     return link, int(n_outputs), positions
 
 
-def _positions(given: Any, n_outputs: int, what: str) -> tuple[int, ...]:
+def _positions(given: Sequence[int] | slice | None, n_outputs: int, what: str) -> tuple[int, ...]:
     if isinstance(given, slice):
         return tuple(sorted(range(n_outputs)[given]))
     keys = [] if given is None else np.ravel(given).tolist()

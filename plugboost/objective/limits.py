@@ -9,7 +9,7 @@ from plugboost.objective.resolve import one_hot
 from plugboost.objective.start import at_constant
 from plugboost.table.targets import Targets
 
-PROBED_ROWS = 128
+PROBED_ROWS = 128  # These faults are in the formula, so a few rows show them.
 _FAR = 2.0 ** np.array([8, 12, 16])  # Times the size of the targets, or of a probability.
 STEADY = 8  # Over a stretch 16 times as long, a fall that does not fade is this many times as deep.
 SLIGHT = 1e-3  # A smaller share of a change may be rounding, or a clip.

@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from plugboost.base.arrays import Numbers
 from plugboost.base.team import Team, chunks
 from plugboost.losses.contract import Loss
 from plugboost.objective import integral
@@ -19,12 +20,15 @@ from plugboost.objective.signature import Formula
 from plugboost.objective.surrogate import Surrogate
 from plugboost.table.targets import Targets
 
+T = TypeVar("T")
 # Finite differences step this share of `Calibration.spread`: wide enough to keep rounding out of
 # a second difference, and narrow where the loss may have kinks. Powers of two add exactly.
 SMOOTH_STEP, KINKED_STEP = 2.0**-10, 2.0**-16
 # The same for a loss that computes in float32, whose rounding is 2**29 times as large.
 SINGLE_STEPS = {SMOOTH_STEP: 2.0**-4, KINKED_STEP: 2.0**-9}
-GROUP_CHUNK_ROWS = 8192
+GROUP_CHUNK_ROWS = 8192  # Whole groups: enough rows to outweigh the cost of a call.
+EVEN = 1e-6  # Hessians that differ by a smaller share are one constant, but for numerical noise.
+LEAST_CURVATURE = 1e-12  # Of the usual one. It only keeps a leaf's Newton step finite.
 _ACROSS = (-0.75, -0.25, 0.25, 0.75)  # The middles of the four quarters of a width.
 
 
@@ -68,11 +72,11 @@ class Objective(CheckedLoss):
         return max(self.calibration.spread[output] * share, least)
 
     def resolution(self, size: Any) -> Any:
-        """The gap between the numbers of this size that the loss can tell apart."""
+        """The spacing of the numbers of this size that the loss can tell apart."""
         return np.spacing(size) * (2.0**29 if self.calibration.single else 1.0)
 
     @np.errstate(all="ignore")
-    def secant(self, targets: Targets, raw: np.ndarray, output: int, width: Any) -> np.ndarray:
+    def secant(self, targets: Targets, raw: np.ndarray, output: int, width: Numbers) -> np.ndarray:
         """One output's mean slope within `width` of the scores."""
         if self.loss.value is None:
             points = (shifted(raw, output, width * at) for at in _ACROSS)
@@ -83,7 +87,9 @@ class Objective(CheckedLoss):
             slope[np.isnan(slope) & np.isfinite(self.values(targets, raw))] = 0
         return slope
 
-    def _around(self, targets: Targets, raw: np.ndarray, output: int, step: Any) -> tuple[Any, Any]:
+    def _around(
+        self, targets: Targets, raw: np.ndarray, output: int, step: Numbers
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The values a step above and below. At the edge of a domain, one side serves for both."""
         up, down = (self.values(targets, shifted(raw, output, by)) for by in (step, -step))
         if self.calibration.bounded and not np.isfinite(up - down).all():
@@ -125,7 +131,9 @@ class Objective(CheckedLoss):
             np.multiply(up + down - twice, step**-2, out=hessian[:, output])
         return gradient, hessian
 
-    def derivatives(self, targets: Targets, raw: np.ndarray, when: str = "") -> tuple[Any, Any]:
+    def derivatives(
+        self, targets: Targets, raw: np.ndarray, when: str = ""
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The weighted gradient and a positive, weighted hessian.
 
         A hessian that is the same for all rows has shape ``(outputs,)``.
@@ -155,13 +163,13 @@ class Objective(CheckedLoss):
         low, high = cells.item(cells.argmin()), cells.item(cells.argmax())  # Or else a NaN.
         if not (math.isfinite(low) and math.isfinite(high)):
             self.check_finite(hessian, "hessian", targets, when)
-        if low > 0 and high - low <= 1e-6 * high:  # constant, but for numerical noise
+        if low > 0 and high - low <= EVEN * high:
             return self.calibration.factor * float(f"{high:.6g}")
         if set(self.calibration.factor.tolist()) != {1}:
             hessian = hessian * self.calibration.factor
         if low <= 0:
             usual = self.calibration.gradient_size / self.calibration.spread
-            hessian = np.maximum(np.abs(hessian), 1e-12 * usual)
+            hessian = np.maximum(np.abs(hessian), LEAST_CURVATURE * usual)
         return hessian
 
     def parts(self, n_rows: int, group: np.ndarray | None = None) -> Sequence[slice]:
@@ -176,8 +184,8 @@ class Objective(CheckedLoss):
         return [slice(0, n_rows)]
 
     def over(
-        self, work: Callable[[slice], Any], n_rows: int, team: Team, group: Any = None
-    ) -> list[Any]:
+        self, work: Callable[[slice], T], n_rows: int, team: Team, group: np.ndarray | None = None
+    ) -> list[T]:
         """``work(rows)`` for each of the `parts`."""
         return team.map(work, self.parts(n_rows, group))
 
@@ -237,7 +245,7 @@ def _total(
     return np.add.reduce(found if factor is None else (found.T * factor[rows]).T)
 
 
-def shifted(raw: np.ndarray, output: int, by: Any) -> np.ndarray:
+def shifted(raw: np.ndarray, output: int, by: Numbers) -> np.ndarray:
     """A copy of `raw` with one output moved."""
     if raw.shape[1] == 1:
         return raw + np.reshape(by, (-1, 1))

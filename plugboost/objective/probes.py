@@ -10,7 +10,11 @@ from plugboost.objective import checks
 from plugboost.objective.objective import Objective, shifted
 from plugboost.table.targets import Targets, first_finite
 
-MAX_SORTED_ROWS = 50_000
+MAX_SORTED_ROWS = 50_000  # On more, a search on a sample of each leaf beats sorting.
+WALK_DOWN, WALK_UP = 14, 28  # In factors of 4. Outliers can put a turn far above the usual size.
+# A given hessian this far from the mean curvature is rescaled. Nearer, the measure may be at fault.
+FAR_OFF = 5
+AGREEMENT, AGREEING_ROWS = 0.25, 0.95  # A hessian is right if so near to the truth in so many rows.
 
 
 def jitter(objective: Objective, raw: np.ndarray) -> np.ndarray:
@@ -72,8 +76,7 @@ def _turn(curves: Callable[[float], bool], by: float, least: float) -> float | N
     """The distance near `by` at which a loss begins to curve. With ties at a kink there is none."""
     by = max(by, least)
     curved = curves(by)
-    # Outliers can put it far above the targets' usual distances, so the walk up is the longer.
-    for _ in range(14 if curved else 28):
+    for _ in range(WALK_DOWN if curved else WALK_UP):
         other = by / 4 if curved else by * 4
         if other < least:
             break
@@ -106,7 +109,7 @@ def choose_curvature(
         if given is None or np.ptp(given) == 0 or not measured > 0:
             return "none", constant
         ratio = measured / (np.abs(given) * spread**2).mean()
-        return "given", ones if 0.2 < ratio < 5 else ones * ratio
+        return "given", ones if 1 / FAR_OFF < ratio < FAR_OFF else ones * ratio
     smooth = objective.having(curvature="numerical")
     gradients, hessians = zip(*(smooth.numerical(sample, p) for p in points), strict=True)
     true, free = np.vstack(hessians), loss.free  # No learner needs a shared output's curvature.
@@ -116,8 +119,8 @@ def choose_curvature(
     ratios = np.where(free, np.nan_to_num((0 if given is None else given) / true), 1.0)
     ratio = np.median(ratios, axis=0)
     damping = class_damping(loss.n_classes) if objective.link.is_log_odds else 1.0
-    agree = np.abs(ratios - ratio) < 0.25 * ratio
-    if given is None or (given[:, free] < 0).any() or agree.mean() < 0.95:
+    agree = np.abs(ratios - ratio) < AGREEMENT * ratio
+    if given is None or (given[:, free] < 0).any() or agree.mean() < AGREEING_ROWS:
         return "numerical", damping * ones
     # Rounding takes the noise of the measurement out of a factor such as 1 or 2.
     return "given", damping / np.array([float(f"{r:.3g}") for r in ratio])

@@ -81,7 +81,7 @@ def is_ordered(spec: object) -> bool:
 
 
 def resolve_loss(
-    spec: Any, targets: Targets, n_classes: int | None, adapt: bool = True
+    spec: object, targets: Targets, n_classes: int | None, adapt: bool = True
 ) -> ResolvedLoss:
     """Tell which form a loss is in, and check that it suits the targets.
 
@@ -103,7 +103,7 @@ def resolve_loss(
 
 
 def _blank(
-    loss: Any, name: str, asked: int | None, y: np.ndarray, n_classes: int | None
+    loss: object, name: str, asked: int | None, y: np.ndarray, n_classes: int | None
 ) -> ResolvedLoss:
     link, n_outputs, shared = read_layout(
         f"The loss {name}", links.of_loss(loss), asked, getattr(loss, "shared", ()), y, n_classes

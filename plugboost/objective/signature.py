@@ -66,7 +66,7 @@ class Caller:
                     f"{list(targets.extra)}. {advice.get(name, general)}"
                 )
 
-    def __call__(self, y: Any, scores: Any, targets: Targets) -> Any:
+    def __call__(self, y: np.ndarray, scores: object, targets: Targets) -> Any:
         if not (self.extra or self.roles):
             return self.function(y, scores)
         given = {name: targets.extra[column] for name, column in self.extra.items()}

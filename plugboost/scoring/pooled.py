@@ -1,10 +1,10 @@
 """Metrics over the rows of all processes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def pooled(scorer: Scorer, loss: ResolvedLoss, sample: Targets, team: Team) -> S
     with np.errstate(all="ignore"):
         whole = scorer.score(sample, raw)
         scores = np.array([scorer.score(sample[rows], raw[rows]) for rows in parts])
-    sizes: list[Any] = [attrgetter("total_weight"), len]
+    sizes: list[Callable[[Targets], float]] = [attrgetter("total_weight"), len]
     for power, size in product((1, 2), sizes):
         mean = np.average(scores**power, weights=[size(sample[rows]) for rows in parts])
         if np.isclose(mean ** (1 / power), whole, rtol=1e-9, atol=0):
@@ -44,7 +44,12 @@ def pooled(scorer: Scorer, loss: ResolvedLoss, sample: Targets, team: Team) -> S
 
 
 def _pooled_score(
-    scorer: Scorer, power: int, size: Any, team: Team, targets: Targets, raw: np.ndarray
+    scorer: Scorer,
+    power: int,
+    size: Callable[[Targets], float],
+    team: Team,
+    targets: Targets,
+    raw: np.ndarray,
 ) -> float:
     total, weight = team.sum(np.array([scorer.score(targets, raw) ** power, 1]) * size(targets))
     return float((total / weight) ** (1 / power))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from plugboost.base.arrays import Index
 from plugboost.table.cells import Cells
 from plugboost.table.readers import UNITS
 
@@ -27,7 +28,7 @@ class Frame:
     def shape(self) -> tuple[int, int]:
         return len(self), len(self.columns)
 
-    def __getitem__(self, rows: Any) -> "Frame":
+    def __getitem__(self, rows: Index) -> "Frame":
         """Some rows, chosen as those of an array are."""
         positions = np.arange(len(self))[rows]
         return Frame({name: cells.take(positions) for name, cells in self.columns.items()})

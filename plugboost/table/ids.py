@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ N_EXAMPLES = 100  # Enough to say what most of a column's values look like.
 _DECIMAL = re.compile(r"\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*")
 
 
-def level_name(label: Any) -> str:
+def level_name(label: object) -> str:
     """The text by which a level is known, in whatever container it arrives."""
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
@@ -108,7 +107,7 @@ def _examples(cells: Cells, chosen: np.ndarray) -> list[str]:
     return [level_name(cells.labels[code]) for code in codes[chosen[codes]][:N_EXAMPLES]]
 
 
-def _mostly(test: Callable[[str], Any], texts: Sequence[str]) -> bool:
+def _mostly(test: Callable[[str], object], texts: Sequence[str]) -> bool:
     return sum(bool(test(text)) for text in texts) > len(texts) / 2
 
 

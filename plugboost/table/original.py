@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from plugboost.base.arrays import Matrix
 from plugboost.table.schema import Schema
 from plugboost.table.source import Source
 
@@ -61,7 +62,7 @@ class Pick:
         return getattr(frame, CONVERTERS[self.library])()
 
 
-def _as_frame(matrix: Any, names: list[str]) -> Any:
+def _as_frame(matrix: Matrix, names: list[str]) -> Any:
     import pandas as pd
 
     labels = list(map(int, names)) if all(name.isdigit() for name in names) else names

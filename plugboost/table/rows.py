@@ -175,7 +175,7 @@ def split_eval_set(eval_set: object) -> list[tuple[Any, ...]]:
     return [tuple(parts) for parts in tables]
 
 
-def _depth(value: Any) -> int:
+def _depth(value: object) -> int:
     """The number of dimensions, by first items alone."""
     if isinstance(value, list | tuple):
         return 1 + (_depth(value[0]) if value else 0)

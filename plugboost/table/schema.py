@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from plugboost.base.arrays import Matrix
 from plugboost.base.checks import check_names
 from plugboost.base.team import Team
 from plugboost.table.cells import Cells
@@ -15,6 +16,7 @@ from plugboost.table.column import BLANK, FLOAT32_EXACT, PLAIN_NUMBERS, Column, 
 from plugboost.table.source import ROW_BY_ROW, Source
 from plugboost.table.view import EVERYTHING
 
+T = TypeVar("T")
 THREADED_ROWS = 30_000  # A shorter column is read before another thread has woken.
 
 
@@ -42,9 +44,9 @@ class Schema:
     def learn(
         cls,
         source: Source,
-        offset: Any,
-        extra: Any,
-        group: Any,
+        offset: object,
+        extra: object,
+        group: object,
         team: Team,
         target: Sequence[Cells] = (),
     ) -> "Schema":
@@ -55,7 +57,7 @@ class Schema:
         return cls.blank(source, offset, extra, group).extended(source, team, target)
 
     @classmethod
-    def blank(cls, source: Source, offset: Any, extra: Any, group: Any) -> "Schema":
+    def blank(cls, source: Source, offset: object, extra: object, group: object) -> "Schema":
         """A table's names and roles, with every feature still empty."""
         names = [source.name(position) for position in range(source.shape[1])]
         named = source.labels is not None
@@ -74,7 +76,7 @@ class Schema:
         unnamed = [n for n, k in found.items() if not named or (n.isdigit() and k != n)]
         return cls(columns, named, features, offsets, extras, grouper, unnamed)
 
-    def with_roles(self, source: Source, offset: Any, extra: Any, group: Any) -> "Schema":
+    def with_roles(self, source: Source, offset: object, extra: object, group: object) -> "Schema":
         """The schema for a warm start on this table. Roles that a fit has learned stay."""
         return self
 
@@ -147,12 +149,12 @@ class Schema:
             return name in self.unnamed
         return name.isdigit() if self.named else name == self._all_names[self.extra[name]]
 
-    def has_roles(self, offset: Any, extra: Any, group: Any) -> bool:
+    def has_roles(self, offset: object, extra: object, group: object) -> bool:
         """Whether these parameters name the columns that they did when the schema was learned."""
         roles = _find_roles(self._all_names, self.named, offset, extra, group)
         return roles == (list(self.offset), dict(self.extra), self.group)
 
-    def feature(self, key: Any, role: str) -> int:
+    def feature(self, key: object, role: str) -> int:
         """Where in the learners' matrix the column is that a user's `key` names."""
         position = locate(self._all_names, self.named, key, role)
         if position not in self.features:
@@ -189,7 +191,7 @@ class Schema:
         model: str = "the model",
         fitting: bool = False,
         team: Team | None = None,
-    ) -> Any:
+    ) -> Matrix:
         """The features as floats: the caller's own memory where it already is that."""
         places = self.find(source, self.features, model)
         small_frame = source.labels is not None and source.shape[0] <= ROW_BY_ROW and not fitting
@@ -221,14 +223,16 @@ class Schema:
         return X
 
 
-def _each(work: Callable[[int], Any], items: Sequence[int], source: Source, team: Any) -> list[Any]:
+def _each(
+    work: Callable[[int], T], items: Sequence[int], source: Source, team: Team | None
+) -> list[T]:
     """Work on each column, on all threads if the table is long enough to gain from that."""
     if team is None or source.shape[0] < THREADED_ROWS:
         return [work(item) for item in items]
     return team.map(work, items)
 
 
-def _blank_columns(X: Any) -> np.ndarray:
+def _blank_columns(X: Matrix) -> np.ndarray:
     """Which columns of a matrix are all NaN. The first row settles that for most."""
     if sparse.issparse(X):
         return np.zeros(X.shape[1], bool)
@@ -238,7 +242,7 @@ def _blank_columns(X: Any) -> np.ndarray:
     return is_blank
 
 
-def _blanked(X: Any, columns: list[int]) -> np.ndarray:
+def _blanked(X: Matrix, columns: list[int]) -> np.ndarray:
     """A matrix with NaN in these columns: a copy, unless it has that already."""
     if not sparse.issparse(X) and np.isnan(X[:, columns]).all():
         return X
@@ -254,9 +258,9 @@ def _fits_float32(values: np.ndarray) -> bool:
 
 
 def _find_roles(
-    names: list[str], named: bool, offset: Any, extra: Any, group: Any
+    names: list[str], named: bool, offset: object, extra: object, group: object
 ) -> tuple[list[int], dict[str, int], int | None]:
-    def find(role: str, keys: Any) -> list[int]:
+    def find(role: str, keys: object) -> list[int]:
         return [locate(names, named, key, role) for key in as_list(keys)]
 
     offsets, groups = find("offset", offset), find("group", group)
@@ -269,19 +273,19 @@ def _find_roles(
     return offsets, extras, groups[0] if groups else None
 
 
-def as_list(value: Any) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     """None as no items, a list or tuple as its items, and anything else as one item."""
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
-def as_keys(value: Any) -> list[Any]:
+def as_keys(value: object) -> list[Any]:
     """`as_list` for columns, which may also come as an array or as a frame's ``columns``."""
     return as_list(value.tolist() if hasattr(value, "tolist") else value)
 
 
-def locate(names: list[str], named: bool, key: Any, role: str) -> int:
+def locate(names: list[str], named: bool, key: object, role: str) -> int:
     """The position of the column that `key` names, by name or by position."""
     if not isinstance(key, str | int | np.integer) or isinstance(key, bool):
         raise TypeError(

@@ -5,7 +5,7 @@ import numpy as np
 from plugboost.base.team import Team
 from plugboost.table.targets import Targets
 
-FEWEST_SHARED, MOST_SHARED = 500, 50_000
+FEWEST_SHARED, MOST_SHARED = 500, 50_000  # Enough for a quantile; few enough to send to all.
 
 
 def shared_sample(targets: Targets, team: Team, is_classifier: bool) -> Targets:

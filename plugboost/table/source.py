@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from plugboost.base.arrays import Matrix
 from plugboost.table.cells import Cells
 from plugboost.table.frame import Frame
 from plugboost.table.readers import read_cells
@@ -89,10 +90,10 @@ class Source:
         return self.table[:, position]
 
     @cached_property
-    def floats(self) -> Any:
+    def floats(self) -> Matrix | None:
         """The whole table as floats, if that loses nothing and needs no look at each column."""
         X = self._pandas_matrix() if self._is_pandas else self.table
-        if not (type(X) is np.ndarray or sparse.issparse(X)):
+        if X is None or not (type(X) is np.ndarray or sparse.issparse(X)):
             return None
         if X.dtype in (np.float64, np.float32):
             return X
@@ -104,7 +105,7 @@ class Source:
             return None
         return X.astype(np.float32 if X.dtype.itemsize <= 2 else np.float64)
 
-    def _pandas_matrix(self) -> Any:
+    def _pandas_matrix(self) -> Matrix | None:
         """The matrix inside a frame of one float type, or of sparse columns."""
         dtypes = self.table.dtypes.tolist()
         if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
@@ -141,7 +142,7 @@ def _as_table(X: Any) -> Any:
     return as_array(X)
 
 
-def as_array(values: Any) -> np.ndarray:
+def as_array(values: object) -> np.ndarray:
     """`np.asarray`, but a list's numbers are not made text, nor its large integers floats."""
     array = np.asarray(values)
     if isinstance(values, list | tuple) and array.size:
@@ -151,7 +152,7 @@ def as_array(values: Any) -> np.ndarray:
     return array
 
 
-def _as_csr(X: Any) -> Any:
+def _as_csr(X: Matrix) -> sparse.csr_array:
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
     X = sparse.csr_array(X)

@@ -127,7 +127,7 @@ def read_columns(values: Any, what: str, n_rows: int) -> list[Cells]:
     if not (nw.dependencies.is_into_series(values) or nw.dependencies.is_into_dataframe(values)):
         values = values.toarray() if sparse.issparse(values) else values
         values = values if isinstance(values, np.ma.MaskedArray) else as_array(values)
-    shape: Any = values.shape if hasattr(values, "shape") else (len(values),)
+    shape: tuple[int, ...] = values.shape if hasattr(values, "shape") else (len(values),)
     if len(shape) not in (1, 2) or shape[0] != n_rows or 0 in shape[1:]:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {n_rows} rows, but {what} has shape "
@@ -195,7 +195,11 @@ def read_offset(schema: Schema, source: Source, index: range | np.ndarray) -> np
 
 
 def read_targets(
-    schema: Schema, source: Source, y: np.ndarray, weight: Any, index: range | np.ndarray
+    schema: Schema,
+    source: Source,
+    y: np.ndarray,
+    weight: np.ndarray | None,
+    index: range | np.ndarray,
 ) -> Targets:
     """Gather the columns that have roles, beside an already encoded `y`."""
     targets = Targets(y, index, weight, read_offset(schema, source, index))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from plugboost.base.arrays import Index, Matrix
 from plugboost.base.team import Team, chunks
 
 VALUE, MISSING = -1, -2
@@ -49,7 +50,7 @@ class View:
     @classmethod
     def learn(
         cls,
-        X: Any,
+        X: Matrix,
         levels: np.ndarray,
         allowed: np.ndarray,
         takes: Collection[str],
@@ -97,7 +98,7 @@ class View:
             return None
         return np.select([self.known == EVERYTHING, self.known == 0], [np.nan, -np.inf], self.known)
 
-    def _hide_added(self, X: Any, limits: np.ndarray) -> np.ndarray:
+    def _hide_added(self, X: Matrix, limits: np.ndarray) -> np.ndarray:
         X = X.toarray() if sparse.issparse(X) else X.copy(order="K")
         limited = ~np.isnan(limits)
         for feature, limit in dict(zip(self.source[limited], limits[limited], strict=True)).items():
@@ -114,10 +115,10 @@ class View:
         masks = self.level == VALUE, self.level == MISSING, self.level >= 0
         return np.flatnonzero(masks[0]), np.flatnonzero(masks[1]), np.flatnonzero(masks[2])
 
-    def __call__(self, X: Any) -> Any:
+    def __call__(self, X: Matrix) -> Matrix:
         return self._apply(X if self.limits is None else self._hide_added(X, self.limits))
 
-    def _apply(self, X: Any) -> Any:
+    def _apply(self, X: Matrix) -> Matrix:
         values, flags, hot = self._kinds
         if isinstance(X, np.ndarray) and len(values) < len(self.source):
             seen = np.empty((len(X), len(self.source)), order="F")
@@ -141,7 +142,7 @@ class View:
             X = sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
         return X if self.sparse else X.toarray()
 
-    def _filled(self, values: np.ndarray, columns: Any) -> np.ndarray:
+    def _filled(self, values: np.ndarray, columns: Index) -> np.ndarray:
         if self.fill is None:
             return values
         finite = np.isfinite(values)
@@ -153,14 +154,14 @@ class View:
         return filled
 
 
-def absent_as_nan(X: Any) -> np.ndarray:
+def absent_as_nan(X: Matrix) -> np.ndarray:
     """A sparse matrix of floats as an array, with NaN in the cells that it leaves out."""
     stored, dense = X.tocoo(), np.full(X.shape, np.nan, X.dtype)
     dense[stored.row, stored.col] = stored.data
     return dense
 
 
-def _describe(X: Any, team: Team) -> tuple[np.ndarray, np.ndarray]:
+def _describe(X: Matrix, team: Team) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean, highest and lowest finite value, and whether any is missing."""
     if sparse.issparse(X):
         own = _sparse_totals(X)
@@ -185,7 +186,7 @@ def _totals(X: np.ndarray) -> np.ndarray:
     return np.array([total, count, n_missing, high, low])
 
 
-def _sparse_totals(X: Any) -> np.ndarray:
+def _sparse_totals(X: Matrix) -> np.ndarray:
     n_rows, width = X.shape
     finite = np.isfinite(X.data)
     columns, values = X.indices[finite], X.data[finite].astype(np.float64)

@@ -1,7 +1,6 @@
 """Monotone constraints: on which features, and what they ask of each output."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,9 @@ WITH, AGAINST, FREE, BLIND = 1, -1, 0, 2
 PROBE_STEP = 0.01  # Short enough to keep the order of `probe_scores`, as a rule.
 
 
-def read_monotone(monotone: Any, schema: Schema, loss: ResolvedLoss) -> np.ndarray:
+def read_monotone(
+    monotone: Mapping[str | int, int] | None, schema: Schema, loss: ResolvedLoss
+) -> np.ndarray:
     """A direction for each feature, from a dict by name or position."""
     directions = np.zeros(len(schema.features), dtype=np.int8)
     if monotone is None:

@@ -13,12 +13,6 @@ from plugboost.objective.resolve import ResolvedLoss
 from plugboost.training.monotone import AGAINST, BLIND, FREE, WITH, output_roles
 
 
-def shared_outputs(loss: ResolvedLoss, monotone: np.ndarray) -> list[int]:
-    """The outputs that are one number for all rows: the loss's, and any with no column to see."""
-    blind = output_roles(loss) == BLIND if monotone.all() else False
-    return np.flatnonzero(~loss.free | blind).tolist()
-
-
 def divide(
     data: Data, held_to: np.ndarray | None, loss: ResolvedLoss, constrained: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Data]]:

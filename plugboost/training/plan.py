@@ -10,12 +10,11 @@ from plugboost.base.arrays import Matrix, read_only
 from plugboost.base.checks import check_number
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
-from plugboost.fold import Fold
+from plugboost.fold import Fold, Follower
 from plugboost.learners.contract import Data, Learner
 from plugboost.learners.estimator import as_learner, learner_name
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss
-from plugboost.objective.shared import SharedOutputs
 from plugboost.prepared import PreparedLearner
 from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_keys, as_list
@@ -52,7 +51,7 @@ class Plan:
         monotone: For each feature, 1, -1 or 0.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
         initial: Makes a fold's model before its first round, if that is not the best constant.
-        shared: Makes what learns a fold's shared outputs, if not its own training scores.
+        shared: Makes what learns a fold's shared outputs, or gives None if it has none.
         screen: From a fold's matrix, levels and first gradient to the only features that it learns
             from, or to None for all.
         copies: Finds the copies among a fold's rows, for `Data.copies`.
@@ -72,7 +71,7 @@ class Plan:
     seed: int
     rows_change: bool
     initial: Callable[["Plan", Objective, Rows, Team], Ensemble] | None = None
-    shared: Callable[["Plan", Fold, Rows, Resumed | None], SharedOutputs | None] | None = None
+    shared: Callable[["Plan", Fold, Rows, Resumed | None], Follower | None] | None = None
     screen: Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray | None] | None = None
     copies: Callable[[Rows], np.ndarray | None] = lambda _: None
     times: np.ndarray | None = None

@@ -16,11 +16,10 @@ from plugboost.learners.outputs import Narrowed
 from plugboost.line_searchers import Line, LineSearcher, automatic
 from plugboost.objective.calibration import calibrate
 from plugboost.objective.objective import Objective
-from plugboost.objective.shared import SharedOutputs
 from plugboost.prepared import PreparedLearner
 from plugboost.samplers import Sampler
 from plugboost.table.rows import Rows
-from plugboost.training.outputs import divide, shared_outputs
+from plugboost.training.outputs import divide
 from plugboost.training.plan import Member, Plan, view_for
 from plugboost.training.resuming import Resumed, State, looks_back, report
 
@@ -35,8 +34,6 @@ def prepare_fold(
     fold = prepare_calibrated(plan, objective, rows, held, team, resumed)
     if plan.shared is not None:
         fold.shared = plan.shared(plan, fold, rows, resumed)
-    if fold.shared is None and (outputs := shared_outputs(plan.loss, plan.monotone)):
-        fold.shared = SharedOutputs(objective, rows.targets, outputs, team)
     return fold
 
 

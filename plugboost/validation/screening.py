@@ -10,9 +10,9 @@ from scipy import stats
 
 from plugboost.base.arrays import Matrix
 
-FEWEST_KEPT = 1000
+FEWEST_KEPT = 1000  # So many columns cost little, on any number of rows.
 KEPT_PER_ROW = 2
-BLOCK_CELLS = 2**20
+BLOCK_CELLS = 2**20  # Ranks are copies, so they are made for a few columns at a time.
 
 
 def screen(X: Matrix, levels: np.ndarray, gradient: np.ndarray) -> np.ndarray | None:

@@ -20,7 +20,7 @@ from plugboost_costs.ideals import along
 # compressed: close together near the middle, and far out into heavy tails.
 SPAN, N_POINTS = 4.25, 69
 _POINTS = kernels.expanded(np.linspace(-SPAN, SPAN, N_POINTS))
-_GAPS = np.diff(_POINTS)
+_SPACINGS = np.diff(_POINTS)
 _TILT = 1e-7 * np.abs(_POINTS)[None]  # Level ground slopes to the middle, by more than rounding.
 NEAR = 3.0  # A profile's depth is measured within this reach, where nearly all rows lie.
 # Each of these costs an evaluation of the loss.
@@ -32,7 +32,7 @@ _IS_OUTER, _OUTWARDS = np.abs(_BETWEEN) > 1.5, np.sign(_BETWEEN)
 STANDARD_ERRORS, WIDEST = 6.0, 1.0
 # Among cliffs and dips, the lowest point is noisier, however many rows there are.
 NONCONVEX_ERRORS, NONCONVEX_LEAST = 8.0, 0.3
-TIE_PULL = 30  # How much more a row counts for a leaf's middle and scale if all rows tie with it.
+TIE_MASS = 30  # How much more a row counts for a leaf's middle and scale if all rows tie with it.
 TIE_WEIGHT = 2  # A leaf is searched without any blur once half of its pairs of rows tie.
 # On level ground a leaf would run off for next to nothing. So beyond this reach, and beyond where
 # it is, each unit must gain a share of the profile's depth.
@@ -59,7 +59,7 @@ class Leaves:
         if line.hessian.strides[0]:
             mass = mass * line.hessian[:, output][rows]
         if blur.ties is not None:
-            mass = mass * (1 + TIE_PULL * blur.ties.shares[:, output][rows])
+            mass = mass * (1 + TIE_MASS * blur.ties.shares[:, output][rows])
 
         self.counts, self.mean_raw = self._means(self.boost, self.raw)
         size = blur.sizes(self.raw, output)
@@ -148,7 +148,7 @@ class Leaves:
         slopes = kernels.slopes_of_vs(
             self.leaves, self.wanted, self.weight, *sides, self.middle, self.scale, SPAN, N_POINTS
         )
-        return self.line.team.sum(slopes * _GAPS)
+        return self.line.team.sum(slopes * _SPACINGS)
 
 
 @lru_cache(maxsize=256)

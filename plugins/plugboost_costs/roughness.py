@@ -11,8 +11,8 @@ from plugboost.toolkit import Objective, Targets
 from plugboost_costs import ideals
 from plugboost_costs.ideals import SCAN, Ideals, along
 
-SCANNED_ROWS = 128
-ZOOM, MAX_ZOOMS = 16, 6  # In the end a kink stands out from any bend that is 1e-7 scales wide.
+SCANNED_ROWS = 128  # Each costs a whole scan, and rows share one formula.
+ZOOM, MAX_ZOOMS = 16, 6  # In the end a kink stands out from a curve that is 1e-7 scales wide.
 _WINDOW = np.arange(-2 * ZOOM, 2 * ZOOM + 1.0)[:, None]  # The five points around a suspect.
 # Shares of a row's usual slope: a change that is worth a closer look, and one that matters.
 SUSPECT, CLEAR = 1e-7, 1e-3

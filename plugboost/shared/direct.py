@@ -1,10 +1,11 @@
-"""Learning the outputs that are one number for all rows, such as cut-points or a dispersion."""
+"""Shared outputs that are learned on the training rows' own scores."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from plugboost.base.team import Team
+from plugboost.fold import Follower
 from plugboost.learners.contract import Proposal
 from plugboost.objective.objective import Objective
 from plugboost.objective.start import class_shares
@@ -14,11 +15,11 @@ from plugboost.table.targets import Targets
 # longest move of a round, since the best value may be at infinity.
 PROBE, LONGEST = 2.0**-6, 1.0
 NEGLIGIBLE = 1e-6  # In spreads. A shorter move is not worth an evaluation of the loss.
-MAX_HALVINGS = 12
+MAX_HALVINGS = 12  # Each costs an evaluation of the loss, and the next round tries again.
 RIDGE = 1e-8  # Beside a diagonal of 1, so that outputs which do the same thing share the move.
 
 
-class SharedOutputs:
+class SharedOutputs(Follower):
     """Moves some outputs of all training rows together, to where the loss is lowest.
 
     They may depend strongly on each other, as cut-points do. So the direction is Newton's, with
@@ -37,11 +38,7 @@ class SharedOutputs:
     def shift(
         self, raw: np.ndarray, proposal: Proposal, learner: int, round: int, learning_rate: float
     ) -> np.ndarray:
-        """What follows a learner's step from these training scores."""
         return self.best_shift(raw + proposal.direction())
-
-    def accepted(self, learner: int, shift: np.ndarray) -> None:
-        """Told that this learner's step was kept."""
 
     @np.errstate(all="ignore")
     def best_shift(self, raw: np.ndarray) -> np.ndarray:

@@ -18,9 +18,9 @@ from plugboost.fold import Fold, Trial
 from plugboost.learners.contract import Proposal
 from plugboost.loop import attempt
 from plugboost.objective.resolve import ResolvedLoss
-from plugboost.objective.shared import SharedOutputs
+from plugboost.shared.direct import SharedOutputs
 from plugboost.table.rows import Rows
-from plugboost.training.outputs import shared_outputs
+from plugboost.training.monotone import BLIND, output_roles
 from plugboost.training.plan import Plan
 from plugboost.training.prepare import prepare_calibrated
 from plugboost.training.resuming import Resumed
@@ -119,9 +119,11 @@ class CrossFitted(SharedOutputs):
         self._raw, self._tried = steps.raw + shift, {}
 
 
-def cross_fit(plan: Plan, fold: Fold, rows: Rows, resumed: Resumed | None) -> CrossFitted | None:
-    """For `Plan.shared`: two halves of the rows, if a learner could overfit and rows suffice."""
-    outputs = shared_outputs(plan.loss, plan.monotone)
+def follower_for(
+    plan: Plan, fold: Fold, rows: Rows, resumed: Resumed | None
+) -> SharedOutputs | None:
+    """For `Plan.shared`. It learns on two halves of the rows, if a learner could overfit."""
+    outputs = _shared_outputs(plan.loss, plan.monotone)
     scales = [] if plan.stops_in_time else _scale_outputs(plan.loss, outputs)
     if not (outputs or scales):
         return None
@@ -132,7 +134,7 @@ def cross_fit(plan: Plan, fold: Fold, rows: Rows, resumed: Resumed | None) -> Cr
         seed = spawn_seed(plan.seed, "halves")
         splits = Splitting(None, len(rows), rows, rows.targets.classes, seed, team).folds(2)
     if len(splits) < 2:
-        return None
+        return SharedOutputs(objective, rows.targets, outputs, team) if outputs else None
     halves, start = [], objective.calibration.start.copy()
     start[outputs] = fold.model.start[outputs]  # A resumed model began on other rows.
     for position, (own, other) in enumerate(splits):
@@ -156,3 +158,9 @@ def _scale_outputs(loss: ResolvedLoss, shared: list[int]) -> list[int]:
     """A distribution's parameters that learners move, but for its locations."""
     others = np.flatnonzero(~loss.link.located(loss.n_outputs)).tolist()
     return [] if loss.link.distribution is None else [i for i in others if i not in shared]
+
+
+def _shared_outputs(loss: ResolvedLoss, monotone: np.ndarray) -> list[int]:
+    """The outputs that are one number for all rows: the loss's, and any with no column to see."""
+    blind = output_roles(loss) == BLIND if monotone.all() else False
+    return np.flatnonzero(~loss.free | blind).tolist()
