@@ -53,3 +53,10 @@ def test_a_category_keeps_more_levels_than_a_number_has_bins():
     X, y = pd.DataFrame({"shop": pd.Categorical(level)}), rng.normal(size=200)[level]
     model = pb.BoostingRegressor(base_estimator="symmetric", n_estimators=40, random_state=0)
     assert model.fit(X, y).score(X, y) > 0.95
+
+
+def test_one_huge_weight_leaves_the_other_rows_their_splits():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    y, weight = X[:, 0] + np.sin(2 * X[:, 1]), np.append(1e12, np.ones(599))
+    model = pb.BoostingRegressor(base_estimator="symmetric", n_estimators=40, random_state=0)
+    assert model.fit(X, y, sample_weight=weight).score(X, y) > 0.9

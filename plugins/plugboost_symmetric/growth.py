@@ -1,11 +1,12 @@
 """Growing one symmetric tree, level by level.
 
-A histogram is cumulative: a leaf's cell holds the gradient and hessian of its rows up to that
-cell of the feature. At each level only the rows on the new split's smaller side are
-summed, and the other side's histograms follow by subtraction.
+Each feature that a level tries is summed straight from all rows, in their order, by leaf and bin.
+A *cell* of that histogram is one int64, with the gradient in fixed point in its high half and the
+hessian in its low half, so a row costs one addition. Rounding shows only in the choice of splits:
+leaves get their values from `sum_leaves`.
 
-A feature's bins are mapped to cells by its `places`. A number's keep their order, with missing
-values first. A category's are put in order of value before each tree.
+A feature's bins are cut in its `order`. A number's keep theirs, with missing values first. A
+category's are put in order of value when a tree first tries it.
 """
 
 import numpy as np
@@ -14,168 +15,185 @@ from plugboost.jit import inner, kernel
 
 LEVEL_ROWS = 10.0  # A level is shrunk by this many average rows when the levels are put in order.
 SORTING_GAIN = 0.64  # 2 / pi: what each level gains by chance when they are cut in half by value.
-EMPTY = 1e-9  # Of a row, or of a gain by chance: what rounding leaves of a subtraction.
+EMPTY = 1e-9  # Of a gain by chance: what rounding leaves of a split that changes nothing.
+HALF_RANGE = 2.0**30  # What all rows add up to in half a cell. One more bit is for their rounding.
+TINY = 1e-290  # A smaller total counts as 0, since its scale would overflow.
+MIXED_ROWS = 1024  # So many rows of every output stay in the cache.
 SPLIT = np.dtype([("feature", "i8"), ("cut", "i8"), ("missing_right", "i8"), ("gain", "f8")])
 FEATURE = np.dtype([("size", "i8"), ("categorical", "i8"), ("missing", "i8")])
+# A target's: what 1 in each half of a cell stands for, and its penalty.
+GRADIENT, HESSIAN, L2 = range(3)
 u = np.uint64  # An unsigned index needs no check for a negative one, so its loop vectorises.
 
 
 @kernel
-def order_levels(
-    bins: np.ndarray, features: np.ndarray, allowed: np.ndarray, rows: np.ndarray,
-    gradient: np.ndarray, hessian: np.ndarray, places: np.ndarray,
-) -> None:  # fmt: skip
-    """Set the categories' `places`, by the output in which each one's levels differ most."""
-    sums = np.empty((2, 256))
-    for feature in allowed:
-        size, own, best = features[feature].size, bins[feature], -1.0
-        for output in range(len(gradient) * features[feature].categorical):
-            g, h, gain = gradient[output], hessian[output], 0.0
-            for i in range(size):
-                sums[0, i], sums[1, i] = 0.0, LEVEL_ROWS
-            for row in rows:
-                sums[0, own[row]] += g[row]
-                sums[1, own[row]] += h[row]
-            for i in range(size):
-                gain += sums[0, i] ** 2 / sums[1, i]
-                sums[0, i] /= sums[1, i]
-            for i in range(size if gain > best else 0):
-                below = 0
-                for j in range(size):
-                    below += (sums[0, j] < sums[0, i]) | ((sums[0, j] == sums[0, i]) & (j < i))
-                places[feature, i] = below
-            best = max(best, gain)
+def mix(shares: np.ndarray, gradient: np.ndarray, mixed: np.ndarray) -> None:
+    """Add ``shares @ gradient`` to `mixed`, without BLAS and its threads."""
+    for first in range(0, gradient.shape[1], MIXED_ROWS):
+        for target in range(len(shares)):
+            for k in range(len(gradient)):
+                share = shares[target, k]
+                for row in range(u(first), u(min(first + MIXED_ROWS, gradient.shape[1]))):
+                    mixed[target, row] += share * gradient[k, row]
+
+
+@inner
+def _pack(g: np.ndarray, h: np.ndarray, packed: np.ndarray, units: np.ndarray) -> float:
+    """Write each row's cell, and the cells' `units`. Return what a split at random gains."""
+    sizes = squares = total = 0.0
+    for row in range(len(g)):
+        sizes, squares, total = sizes + abs(g[row]), squares + g[row] * g[row], total + h[row]
+    g_scale, h_scale = HALF_RANGE / max(sizes, TINY), HALF_RANGE / max(total, TINY)
+    units[GRADIENT], units[HESSIAN] = 1 / g_scale, 1 / h_scale
+    for row in range(len(g)):
+        high, low = np.int32(np.rint(g[row] * g_scale)), np.int32(np.rint(h[row] * h_scale))
+        packed[row] = (np.int64(high) << 32) + np.int64(low)
+    return squares / total
+
+
+@inner
+def _halves(cell: int) -> tuple[float, float]:
+    """Through int32, as AVX2 cannot turn int64 into floats."""
+    return np.float64(np.int32(cell >> 32)), np.float64(np.int32(cell))
 
 
 @inner
 def _fill(
-    cells: np.ndarray, first: int, size: int, n_old: int, goes_right: bool, own: np.ndarray,
-    places: np.ndarray, rows: np.ndarray, leaves: np.ndarray, g: np.ndarray, h: np.ndarray,
+    own: np.ndarray, size: int, leaves: np.ndarray, packed: np.ndarray, places: np.ndarray,
+    cells: np.ndarray,
 ) -> None:  # fmt: skip
-    """Sum `rows`, which are one side of the latest split. There were `n_old` leaves before it."""
-    width, count = u(size), u(max(n_old, 1) * size)
-    new = u(first + n_old * size)
-    for cell in range(new, new + count):
-        cells[0, cell] = cells[1, cell] = 0.0
-    for row in rows:
-        cell = new + leaves[row] * width + places[own[row]]
-        cells[0, cell] += g[row]
-        cells[1, cell] += h[row]
-    for start in range(new, new + count, width):
-        a = b = 0.0
-        for cell in range(start, start + width):
-            a, b = a + cells[0, cell], b + cells[1, cell]
-            cells[0, cell], cells[1, cell] = a, b
-    for part in range(2 if n_old else 0):
-        left, right = cells[part, first:], cells[part, new:]
-        for i in range(count):
-            summed, rest = right[i], left[i] - right[i]
-            left[i], right[i] = (rest, summed) if goes_right else (summed, rest)
+    """Add the rows to each target's `cells`, where each leaf has `size` bins."""
+    for row in range(len(own)):
+        places[row] = np.uint16(leaves[row] * np.uint16(size) + own[row])
+    for k in range(len(packed)):
+        values, sums = packed[k], cells[k]
+        for row in range(len(own)):
+            sums[places[row]] += values[row]
+
+
+@inner
+def _order_levels(
+    cells: np.ndarray, size: int, n_leaves: int, units: np.ndarray, order: np.ndarray
+) -> None:
+    """Put a category's bins in `order`, by the target in which they differ most."""
+    values, best = np.empty(size), -1.0
+    for k in range(len(cells)):
+        gain = 0.0
+        for i in range(size):
+            cell = 0
+            for leaf in range(n_leaves):
+                cell += cells[k, u(leaf * size + i)]
+            g, h = _halves(cell)
+            values[i] = g * units[k, GRADIENT] / (h * units[k, HESSIAN] + LEVEL_ROWS)
+            gain += g * units[k, GRADIENT] * values[i]
+        for i in range(size if gain > best else 0):
+            below = 0
+            for j in range(size):
+                below += (values[j] < values[i]) | ((values[j] == values[i]) & (j < i))
+            order[below] = i
+        best = max(best, gain)
 
 
 @inner
 def _score(
-    cells: np.ndarray, first: int, size: int, n_leaves: int, l2: float, missing_right: int,
-    gains: np.ndarray,
+    cells: np.ndarray, size: int, n_leaves: int, n_sides: int, order: np.ndarray,
+    units: np.ndarray, lefts: np.ndarray, gains: np.ndarray,
 ) -> None:  # fmt: skip
-    """Add to each cut's gain: twice the fall of the loss's quadratic model, over all leaves."""
-    for start in range(u(first), u(first + n_leaves * size), u(size)):
-        g, h = cells[0, start + u(size - 1)], cells[1, start + u(size - 1)]
-        if h < EMPTY:
-            continue
-        g_missing, h_missing = cells[0, start] * missing_right, cells[1, start] * missing_right
-        whole = g * g / (h + l2)
+    """Add to each cut's gain twice the fall of the loss's quadratic model, and empty the cells.
+
+    With two sides, the second line of `gains` is for missing values on the right.
+    """
+    l2, factor = units[L2] / units[HESSIAN], units[GRADIENT] ** 2 / units[HESSIAN]
+    for start in range(u(0), u(n_leaves * size), u(size)):
+        total = 0
         for i in range(u(size)):
-            g_left, h_left = cells[0, start + i] - g_missing, cells[1, start + i] - h_missing
-            g_right, a, b = g - g_left, h_left + l2, h - h_left + l2
-            gains[i] += (g_left * g_left * b + g_right * g_right * a) / (a * b) - whole
+            total += cells[start + order[i]]
+            lefts[i], cells[start + order[i]] = total, 0
+        g, h = _halves(total)
+        whole = g * g / (h + l2)
+        for side in range(n_sides if total else 0):
+            moved = lefts[0] * side
+            for i in range(u(size)):
+                g_left, h_left = _halves(lefts[i] - moved)
+                g_right, a, b = g - g_left, h_left + l2, h - h_left + l2
+                score = (g_left * g_left * b + g_right * g_right * a) / (a * b)
+                gains[u(side), i] += (score - whole) * factor
 
 
 @kernel
 def grow(
     bins: np.ndarray, features: np.ndarray, allowed: np.ndarray, tried: np.ndarray,
-    places: np.ndarray, rows: np.ndarray, gradient: np.ndarray, hessian: np.ndarray,
-    l2: np.ndarray, noise: np.ndarray, cells: np.ndarray,
+    gradient: np.ndarray, hessian: np.ndarray, l2: np.ndarray, noise: np.ndarray,
+    packed: np.ndarray, cells: np.ndarray, orders: np.ndarray,
     leaves: np.ndarray, splits: np.ndarray, right: np.ndarray,
 ) -> int:  # fmt: skip
     """Fill `splits`, whether each one's bins go `right`, and all rows' `leaves`; give the depth.
 
     Bit ``i`` of `tried` says whether level ``i`` may use that one of the `allowed` features. Each
-    cut's gain gets the next of the `noise`, in units of what a split at random gains.
+    cut's gain gets the next of the `noise`, in units of what a split at random gains. `packed` is
+    room for a cell a target and row; `cells`, for each target's histogram, are zero between calls.
     """
-    side, gains, n_targets = np.empty(len(rows) + 1, np.uint32), np.empty(256), len(gradient)
-    chance, summed, goes_right, drawn = _chance(rows, gradient, hessian), rows, True, 0
-    for level in range(len(splits) + 1):
-        best, top, first, n_leaves = splits[level % len(splits)], -np.inf, 0, 1 << level
+    n_targets, chance, drawn = len(gradient), 0.0, 0
+    places, units = np.empty(len(leaves), np.uint16), np.empty((n_targets, 3))
+    lefts, gains = np.empty(256, np.int64), np.empty((2, 256))
+    for k in range(n_targets):
+        chance, units[k, L2] = chance + _pack(gradient[k], hessian[k], packed[k], units[k]), l2[k]
+    for level in range(len(splits)):
+        best, top, n_leaves = splits[level], -np.inf, 1 << level
         for position, feature in enumerate(allowed):
-            if not tried[position] >> level:
-                first += n_targets * (features[feature].size << (len(splits) - 1))
+            if not tried[position] >> level & 1:
                 continue
-            about, own, place = features[feature], bins[feature], places[feature]
-            size, room = about.size, about.size << (len(splits) - 1)
+            about, order = features[feature], orders[feature]
+            size, n_sides = about.size, 1 + about.missing
+            _fill(bins[feature], size, leaves, packed, places, cells)
+            if about.categorical and not tried[position] & (n_leaves - 1):
+                _order_levels(cells, size, n_leaves, units, order)
+            for i in range(size):
+                gains[0, i] = gains[1, i] = 0.0
             for k in range(n_targets):
-                at, g, h = first + k * room, gradient[k], hessian[k]
-                _fill(cells, at, size, n_leaves >> 1, goes_right, own, place, summed, leaves, g, h)
+                _score(cells[k], size, n_leaves, n_sides, order, units[k], lefts, gains)
             handicap = SORTING_GAIN * max(size - 3, 0) * about.categorical / n_targets
-            for missing_right in range((1 + about.missing) * (tried[position] >> level & 1)):
-                for i in range(size):
-                    gains[i] = 0.0
-                for k in range(n_targets):
-                    _score(cells, first + k * room, size, n_leaves, l2[k], missing_right, gains)
-                for cut in range(1 - about.categorical, size - 1 + missing_right):
+            for side in range(n_sides):
+                for cut in range(1 - about.categorical, size - 1 + side):
                     drawn = drawn + 1 if drawn + 1 < len(noise) else 0
-                    score = gains[cut] + chance * (noise[drawn] - handicap)
-                    if score > top and gains[cut] > EMPTY * chance:
-                        top, best.gain = score, gains[cut]
-                        best.feature, best.cut, best.missing_right = feature, cut, missing_right
-            first += n_targets * room
-        # Only now do the leaves get the last split's bit: the sums above went by their parents.
-        if level:
-            route(bins[splits[level - 1].feature], right[level - 1], level - 1, leaves)
+                    score = gains[side, cut] + chance * (noise[drawn] - handicap)
+                    if score > top and gains[side, cut] > EMPTY * chance:
+                        top, best.gain = score, gains[side, cut]
+                        best.feature, best.cut, best.missing_right = feature, cut, side
         if top == -np.inf:
-            break
-        about, own, goes = features[best.feature], bins[best.feature], right[level]
-        turned = places[best.feature, 0] > best.cut  # Then the other side's levels are named.
-        for i in range(about.size):
-            goes[i] = (places[best.feature, i] > best.cut) != turned
-        goes[0], n_right, n = best.missing_right, 0, 0
-        for row in rows:
-            n_right += goes[own[row]]
-        goes_right = 2 * n_right < len(rows)
+            return level
+        about, order, goes = features[best.feature], orders[best.feature], right[level]
+        for place in range(about.size):
+            goes[order[place]] = place > best.cut
+        for i in range(about.size - 1, -1, -1):
+            goes[i] ^= goes[0]  # Bin 0 goes left, so a split may name the other side's levels.
+        goes[0], best.cut = best.missing_right, -1 if about.categorical else best.cut
+        n_right = route(bins[best.feature], goes, best.cut, level, leaves)
         if not (about.missing or about.categorical):  # Any that come later follow the majority.
-            goes[0] = best.missing_right = not goes_right
-        for row in rows:
-            side[u(n)] = row
-            n += goes[own[row]] == goes_right
-        summed = side[:n]
-    return level
-
-
-@inner
-def _chance(rows: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> float:
-    """What a split at random gains."""
-    chance = 0.0
-    for k in range(len(gradient)):
-        squares = total = 0.0
-        for row in rows:
-            squares, total = squares + gradient[k, row] ** 2, total + hessian[k, row]
-        chance += squares / total
-    return chance
+            goes[0] = best.missing_right = 2 * n_right >= len(leaves)
+    return len(splits)
 
 
 @kernel
-def route(own: np.ndarray, right: np.ndarray, level: int, leaves: np.ndarray) -> None:
-    """Give the rows' leaves one split's bit."""
-    for row in range(len(own)):
-        leaves[row] |= right[own[row]] << level
+def route(own: np.ndarray, right: np.ndarray, cut: int, level: int, leaves: np.ndarray) -> int:
+    """Give the rows' leaves one split's bit. For a number, return how many go right.
+
+    Its `cut` stands in for `right`, since a comparison vectorises. A category's is -1.
+    """
+    bit, missing_right, n_right = np.uint8(1 << level), right[0] != 0, 0
+    for row in range(len(own) if cut < 0 else 0):
+        leaves[row] |= right[own[row]] * bit
+    for row in range(0 if cut < 0 else len(own)):
+        goes = (own[row] > np.uint8(cut)) | (missing_right & (own[row] == 0))
+        leaves[row] |= bit if goes else np.uint8(0)
+        n_right += goes
+    return n_right
 
 
 @kernel
-def sum_leaves(
-    leaves: np.ndarray, rows: np.ndarray, g: np.ndarray, h: np.ndarray, sums: np.ndarray
-) -> None:
-    """Add to ``sums[0 or 1, output, leaf]`` the gradients and the hessians of the `rows`."""
+def sum_leaves(leaves: np.ndarray, g: np.ndarray, h: np.ndarray, sums: np.ndarray) -> None:
+    """Add to ``sums[0 or 1, output, leaf]`` the rows' gradients and hessians."""
     for k in range(len(g)):
-        for row in rows:
+        for row in range(len(leaves)):
             sums[0, k, leaves[row]] += g[k, row]
             sums[1, k, leaves[row]] += h[k, row]

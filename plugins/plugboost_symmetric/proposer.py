@@ -13,8 +13,11 @@ from plugboost_trees import PRIOR_EVENTS, Bins, Events, checked_data, checked_ro
 if TYPE_CHECKING:
     from plugboost_symmetric.learner import Symmetric
 
-MAX_CELLS = 2**20  # Of histograms: 16 MB. In a wider table, each tree draws the columns that fit.
+MAX_CELLS = (
+    2**20
+)  # Of a level's histograms. In a wider table, each tree draws the columns that fit.
 MAX_TARGETS = 6  # With more outputs, splits are chosen on this many random mixtures of them.
+HEAVIEST = 1e4  # Average rows. A heavier one would leave the others no bits in a histogram.
 LEAST_L2 = 0.01  # Average rows. A leaf may be empty, so some penalty must remain.
 N_DRAWS = 4099  # A prime, so that no column meets the same draws level after level.
 
@@ -24,10 +27,11 @@ class SymmetricProposer(pb.Proposer):
         self.data = data = checked_data(data)
         self.learner, self.events = learner, Events(data)
         self.bins = bins = Bins(data, learner.max_bins)
-        self.codes, unit = bins.of(data.X), data.unit * typical_share(data)
+        self.codes, self.typical = bins.of(data.X), typical_share(data)
+        unit = data.unit * self.typical
         # In the kernels, a row's hessian and the first steps are about 1, so that no square
-        # overflows. Outputs share the steps' `size`, a power of two, which divides exactly.
-        self.size = float(np.ldexp(1.0, np.frexp(np.abs(data.gradient / unit).max())[1] - 1))
+        # overflows. Outputs share the steps' `size`.
+        self.size = float(np.abs(data.gradient / unit).max()) or 1.0
         self.unit, self.mean_unit = unit[:, None], float(unit.mean())
         self.gradient_unit = self.unit * self.size
         self.thresholds = np.full((len(bins.tables), 256), np.inf)  # By feature and cut.
@@ -38,10 +42,13 @@ class SymmetricProposer(pb.Proposer):
         self.features["size"] = [len(table) + 2 for table in bins.tables] - bins.categorical
         self.features["categorical"] = bins.categorical
         self.features["missing"] = ~self.codes.all(axis=1) & ~bins.categorical
-        self.places = np.tile(np.arange(256, dtype=np.uint8), (len(self.features), 1))
-        self.rooms = min(len(data.unit), MAX_TARGETS) * self.features["size"] << (learner.depth - 1)
-        self.histograms = np.empty((2, min(self.rooms.sum(), MAX_CELLS)))
-        self.rows = np.arange(len(data.X), dtype=np.uint32)
+        self.orders = np.tile(np.arange(256, dtype=np.uint8), (len(self.features), 1))
+        n_targets, cells = min(len(unit), MAX_TARGETS), self.features["size"] << (learner.depth - 1)
+        self.rooms, self.histograms = (
+            n_targets * cells,
+            np.zeros((n_targets, cells.max()), np.int64),
+        )
+        self.packed = np.empty((n_targets, len(data.X)), np.int64)
         self.fits_all = bool(self.rooms.sum() <= MAX_CELLS)
         self.draws = np.random.default_rng(data.seed).normal(size=2 * N_DRAWS) * learner.noise
         self._latest: tuple[Any, ...] = None, (), ()
@@ -50,38 +57,55 @@ class SymmetricProposer(pb.Proposer):
         given = gradient, hessian
         gradient, hessian = checked_round(self.data, gradient, hessian, sample)
         rng, depth = np.random.default_rng(sample.seed), self.learner.depth
-        rows = self.rows if sample.rows is None else sample.rows.astype(np.uint32)
-        g = np.divide(gradient.T, self.gradient_unit, order="C")
-        h = np.divide(hessian.T, self.unit, order="C")
+        g = np.multiply(gradient.T, 1 / self.gradient_unit, order="C")
+        h, n_rows = np.multiply(hessian.T, 1 / self.unit, order="C"), len(gradient)
+        if sample.rows is not None:  # The kernels read all rows in order, which spares a gather.
+            drawn, n_rows = np.bincount(sample.rows, minlength=n_rows), len(sample.rows)
+            g, h = g * drawn, h * drawn
         l2 = np.array([max(self.learner.l2, LEAST_L2)] * len(g), np.float64)
         for output, rarity in enumerate(self.events.rarities(gradient, hessian)):
             if rarity.rows_per_event:
-                l2[output] += PRIOR_EVENTS * rarity.rows_per_event * h[output, rows].mean()
-        targets = _targets(g, h, l2, self.unit, rng)
+                l2[output] += PRIOR_EVENTS * rarity.rows_per_event * h[output].sum() / n_rows
+        targets = self._targets(g, h, l2, rng)
         allowed = self._allowed(sample, rng)
         tried = self._tried(len(allowed), rng)
-        if self.categories:
-            growth.order_levels(self.codes, self.features, allowed, rows, *targets[:2], self.places)
-        leaves, splits = np.zeros(len(self.rows), np.uint8), np.zeros(depth, growth.SPLIT)
+        leaves, splits = np.zeros(len(gradient), np.uint8), np.zeros(depth, growth.SPLIT)
         right, noise = np.zeros((depth, 256), np.uint8), self.draws[sample.seed % N_DRAWS :]
         depth = growth.grow(
-            self.codes, self.features, allowed, tried, self.places, rows, *targets,
-            noise[:N_DRAWS], self.histograms, leaves, splits, right,
+            self.codes, self.features, allowed, tried, *targets, noise[:N_DRAWS],
+            self.packed, self.histograms, self.orders, leaves, splits, right,
         )  # fmt: skip
         sums = np.zeros((2, len(g), 1 << depth))
-        growth.sum_leaves(leaves, rows, g, h, sums)
+        growth.sum_leaves(leaves, g, h, sums)
         G, H, penalised = sums[0], sums[1], sums[1] + l2[:, None]
         values = G / penalised * -self.size
         step = self._step(splits[:depth], right, values, H.sum(axis=0))
-        self._latest = step.features, step.features.tolist(), right
+        self._latest = step.features, splits[:depth].tolist(), right
         totals = G * self.gradient_unit, H * self.unit
         by_output = leaves[None].repeat(len(g), axis=0).T
         proposal = pb.LeafProposal(step, by_output, values, newton=True, totals=totals)
         proposal.summed, proposal.shrinkage = given, H / penalised
         return proposal
 
+    def _targets(
+        self, g: np.ndarray, h: np.ndarray, l2: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The gradients, hessians and penalties that splits are chosen on, all in one unit."""
+        if self.typical < 1:
+            lighter = HEAVIEST / np.maximum(h, HEAVIEST)
+            g, h = g * lighter, h * lighter
+        if len(g) == 1:
+            return g, h, l2
+        worth = np.sqrt(self.unit / self.mean_unit)
+        if len(g) <= MAX_TARGETS:
+            return g * worth, h, l2
+        shares = rng.normal(size=(MAX_TARGETS, len(g))) * worth.T / MAX_TARGETS**0.5
+        mixed = np.zeros((MAX_TARGETS, g.shape[1]))
+        growth.mix(shares, g, mixed)
+        return mixed, np.tile(h.mean(axis=0), (MAX_TARGETS, 1)), np.full(MAX_TARGETS, l2.mean())
+
     def _allowed(self, sample: pb.Sample, rng: np.random.Generator) -> np.ndarray:
-        """The features of this round's columns, or as many of them as the histograms hold."""
+        """The features of this round's columns, or as many of them as `MAX_CELLS` allows."""
         allowed = np.arange(len(self.features))
         if sample.columns is not None:
             allowed = allowed[sample.columns]
@@ -122,25 +146,12 @@ class SymmetricProposer(pb.Proposer):
         codes = self.bins.of(X)
 
         def output(step: SymmetricTrees) -> np.ndarray:
-            latest, features, right = self._latest
+            latest, splits, right = self._latest
             if step.features is not latest:
                 return step.predict(X)
             leaves = np.zeros(len(X), np.uint8)
-            for level, feature in enumerate(features):
-                growth.route(codes[feature], right[level], level, leaves)
+            for level, (feature, cut, _, _) in enumerate(splits):
+                growth.route(codes[feature], right[level], cut, level, leaves)
             return step.values.take(leaves, axis=0)
 
         return output
-
-
-def _targets(
-    g: np.ndarray, h: np.ndarray, l2: np.ndarray, unit: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gradients, hessians and penalties that splits are chosen on, all in one unit."""
-    if len(g) == 1:
-        return g, h, l2
-    g = g * np.sqrt(unit / unit.mean())
-    if len(g) <= MAX_TARGETS:
-        return g, h, l2
-    mixed = np.einsum("jk,ki->ji", rng.normal(size=(MAX_TARGETS, len(g))) / MAX_TARGETS**0.5, g)
-    return mixed, np.tile(h.mean(axis=0), (MAX_TARGETS, 1)), np.full(MAX_TARGETS, l2.mean())
