@@ -11,10 +11,11 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from plugboost.jit import kernel
-from plugboost_smooth.lanes import at_most, load, root, store, times_two_to, total
+from plugboost_smooth.lanes import WIDTH, at_least, at_most, load, root, store, times_two_to, total
 
 SOFTEN = 1e-3  # Added under the Laplace kernel's root, which would magnify rounding at its tip.
 FARTHEST = 30.0  # The largest exponent. Products of smaller values would be subnormal, and slow.
+RUN = 32  # Rows that use one tile in turn. What is known of them stays in the first cache.
 
 # 2**-r for r within a half of 0, to 14 digits; the highest power first.
 _POWER = Chebyshev.interpolate(lambda r: np.exp2(-r), 9, [-0.5, 0.5]).convert(kind=Polynomial)
@@ -54,26 +55,96 @@ def rectify(sums: np.ndarray) -> None:
 
 @kernel
 def add_bumps(
-    Z: np.ndarray, points: np.ndarray, coef: np.ndarray, laplace: bool, out: np.ndarray
-) -> None:
+    slots: np.ndarray, shares: np.ndarray, term: np.ndarray, factor: np.ndarray,
+    places: np.ndarray, products: np.ndarray, coef: np.ndarray, laplace: bool, out: np.ndarray,
+) -> None:  # fmt: skip
     """Add each row's similarities to the points, times `coef`, to `out`.
 
-    The lifted `points` and `coef` are in tiles: ``[tile, coordinate or output, lane]``.
+    A row's place is the last term, plus each of its features' `factor` times that one's `term`.
+
+    Args:
+        places, products: In tiles, ``[tile, term, lane]``: each term's coordinates; and -2 times
+            its products with the points, to which the last term adds their squared lengths.
+        coef: Likewise, ``[tile, output, lane]``.
     """
-    width, n_outputs, lengths = points.shape[1] - 2, out.shape[1], np.empty(len(Z))
-    for row in range(len(Z)):
-        lengths[row] = SOFTEN if laplace else 0.0
-        for k in range(width):
-            lengths[row] += Z[row, k] * Z[row, k]
-    for tile in range(len(points)):
-        first = tile * points.shape[1]
-        for row in range(len(Z)):
-            squared = load(points, first + width + 1) + lengths[row]
-            for k in range(width):
-                squared = squared + load(points, first + k) * Z[row, k]
-            bumps = _decay(root(squared) if laplace else squared)
-            for k in range(n_outputs):
-                out[row, k] += total(bumps * load(coef, tile * n_outputs + k))
+    n_terms, n_outputs = places.shape[1], out.shape[1]
+    terms, factors = np.empty((RUN, 2 * len(slots)), np.uint32), np.empty((RUN, 2 * len(slots)))
+    counts, lengths = np.empty(RUN, np.int64), np.empty(RUN)
+    for start in range(0, len(out), RUN):
+        size = min(RUN, len(out) - start)
+        for i in range(size):
+            n = np.uint32(0)
+            for column in range(len(slots)):  # Without branches: a zero is written over.
+                below, share = slots[column, start + i], shares[column, start + i]
+                above = below + np.uint32(share > 0)
+                low, high = factor[below] * (1 - share), factor[above] * share
+                is_one = term[below] == term[above]
+                low, high = low + high * is_one, high * (not is_one)
+                terms[i, n], factors[i, n] = term[below], low
+                n += np.uint32(low != 0)
+                terms[i, n], factors[i, n] = term[above], high
+                n += np.uint32(high != 0)
+            counts[i], lengths[i] = n, SOFTEN if laplace else 0.0
+        for tile in range(len(places)):
+            for i in range(size):
+                place = load(places, (tile + 1) * n_terms - 1)
+                for j in range(counts[i]):
+                    place = place + load(places, tile * n_terms + terms[i, j]) * factors[i, j]
+                lengths[i] += total(place * place)
+        for tile in range(len(products)):
+            for i in range(size):
+                squared = load(products, (tile + 1) * n_terms - 1) + lengths[i]
+                for j in range(counts[i]):
+                    squared = squared + load(products, tile * n_terms + terms[i, j]) * factors[i, j]
+                bumps = _decay(root(squared) if laplace else squared)
+                for k in range(n_outputs):
+                    out[start + i, k] += total(bumps * load(coef, tile * n_outputs + k))
+
+
+@kernel
+def rectified_product(sums: np.ndarray, layer: np.ndarray, is_last: bool, out: np.ndarray) -> None:
+    """Add a network's next layer to `out`, from the `sums` before, which it may write over.
+
+    Args:
+        layer: In tiles: ``[tile, input, lane]``; or if it `is_last`, ``[tile, output, lane]``.
+    """
+    n_tiles = sums.shape[1] // WIDTH
+    for start in range(0, len(out), RUN):
+        stop = min(start + RUN, len(out))
+        for i in range(start * n_tiles, stop * n_tiles):
+            z = load(sums, i)
+            store(sums, i, z / (_decay(at_least(z * 2.0, -2 * FARTHEST)) + 1.0))
+        for tile in range(len(layer)):
+            first = tile * layer.shape[1]
+            for row in range(start, stop):
+                if is_last:
+                    hidden = load(sums, row * n_tiles + tile)
+                    for k in range(layer.shape[1]):
+                        out[row, k] += total(hidden * load(layer, first + k))
+                    continue
+                result = load(out, row * len(layer) + tile)
+                for k in range(layer.shape[1]):
+                    result = result + load(layer, first + k) * sums[row, k]
+                store(out, row * len(layer) + tile, result)
+
+
+@kernel
+def add_lines(X: np.ndarray, lines: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
+    """Add ``slope * (clip(x, low, high) - centre) / scale`` where ``x`` is finite.
+
+    `X` and `out` are by column. A row of `lines` is a column of `X` and those four numbers.
+    """
+    z = np.empty(X.shape[1])
+    for line in range(len(lines)):
+        x, low, high = X[int(lines[line, 0])], lines[line, 1], lines[line, 2]
+        centre, scale = lines[line, 3], lines[line, 4]
+        for row in range(len(z)):
+            held = at_most(at_least(x[row], low), high)
+            z[row] = (held - centre if abs(x[row]) < np.inf else 0.0) / scale
+        for k in range(len(out)):
+            slope, scores = slopes[line, k], out[k]
+            for row in range(len(z)):
+                scores[row] += slope * z[row]
 
 
 @kernel

@@ -87,6 +87,16 @@ class Curves(Basis):
         compiled.interpolate(*self.locate(X), np.ascontiguousarray(coef, np.float64), out)
         return out
 
+    def embed(self, X: Any, tiles: np.ndarray) -> np.ndarray:
+        """`times` for many outputs, with ``lanes.tiled(coef.T)``; and zeros to fill the tiles."""
+        from plugboost_smooth import compiled
+
+        if tiles.shape[1] != len(self.knots):
+            raise ValueError(f"{len(self.knots)} features cannot take {tiles.shape[1]} values.")
+        out = np.zeros((X.shape[0], tiles.shape[0] * tiles.shape[2]))
+        compiled.embed(*self.locate(X), tiles, out)
+        return out
+
     def reads(self, coef: np.ndarray) -> np.ndarray:
         lasts = np.repeat(self.starts[1:] - 1, np.diff(self.starts))
         return np.unique(self.source[np.any(coef != coef[lasts], axis=1)])
@@ -95,13 +105,18 @@ class Curves(Basis):
         own = np.flatnonzero(self.source == column)
         return self.knots[own[np.any(coef[own] != coef[own[-1:]], axis=1)]].astype(np.intp)
 
+    def alone(self, place: int) -> tuple["Curves", slice]:
+        """One of the curves, for a matrix of its column only; and which features are its."""
+        own = slice(*self.starts[place : place + 2])
+        ends = np.array([0, own.stop - own.start])
+        return Curves(ends[:1], self.is_category[[place]], self.knots[own], ends), own
+
     def pieces(self, coef: np.ndarray, mean: np.ndarray) -> Iterator[pb.Piece]:
         for place, column in enumerate(self.columns.tolist()):
-            own, is_category = slice(*self.starts[place : place + 2]), self.is_category[[place]]
-            knots, values = self.knots[own], coef[own] - mean[own] @ coef[own]
-            alone = Curves(np.array([0]), is_category, knots, np.array([0, len(knots)]))
+            (alone, own), is_category = self.alone(place), self.is_category[place]
+            knots, values = alone.knots, coef[own] - mean[own] @ coef[own]
             marks, slopes = knots[:-1], None
-            if is_category[0]:
+            if is_category:
                 marks = alone.reads_levels(coef[own], 0)
             elif len(marks):
                 rises = np.diff(values[:-1], axis=0) / np.diff(marks)[:, None]

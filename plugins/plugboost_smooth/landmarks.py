@@ -15,6 +15,7 @@ from plugboost_smooth.curves import Curves
 SHAPES = ("gaussian", "laplace")
 MAX_LANDMARKS = 8192
 MAX_NOISE = 1e-3  # Of a function's range. Huge coefficients that cancel need double precision.
+ON_A_LINE = 1e-14  # Of the coordinates: what rounding may have moved a knot by.
 MAX_AXIS_FEATURES = 32  # On average. It keeps an embedding in proportion to its stored factors.
 
 
@@ -39,6 +40,26 @@ def similarity(
     out = np.matmul(rows, points, out=out, order="C")
     compiled.decay(out.reshape(-1), shape == "laplace")
     return out
+
+
+def _as_terms(inputs: Curves, embedding: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The embedding for `compiled.add_bumps`: each feature's term and factor, and the terms.
+
+    A cell counts from its column's first feature, so a lowest value, such as a zero, costs nothing.
+    A number's knots lie on a line, and then they share a term.
+    """
+    term, factor = np.arange(inputs.n_features), np.ones(inputs.n_features)
+    firsts = inputs.starts[:-1]
+    moves = embedding - np.repeat(embedding[firsts], np.diff(inputs.starts), axis=0)
+    term[firsts], factor[firsts] = firsts + 1, 0
+    for first, missing in zip(firsts.tolist(), (inputs.starts[1:] - 1).tolist(), strict=True):
+        knots, line = slice(first, missing), moves[max(missing - 1, first)]
+        along = moves[knots] @ line / (line @ line or 1.0)
+        rounding = ON_A_LINE * np.abs(embedding[knots]).max(initial=0)
+        if (np.abs(moves[knots] - np.outer(along, line)) <= rounding).all():
+            term[knots], factor[knots] = missing - 1, along
+    used, term = np.unique(term.clip(max=len(term) - 1), return_inverse=True)
+    return term.astype(np.uint32), factor, np.vstack([moves[used], embedding[firsts].sum(axis=0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,31 +110,29 @@ class Landmarks(Basis):
     def n_features(self) -> int:
         return len(self.points)
 
-    def _embedder(self) -> Callable[[Any], np.ndarray]:
-        """A function from rows to their coordinates, and zeros up to a whole number of tiles."""
-        from plugboost_smooth import compiled, lanes
-
+    def _check(self) -> None:
         if self.embedding.shape != (self.inputs.n_features, self.points.shape[1]):
             raise ValueError("A kernel's inputs, embedding and points do not fit together.")
-        embedding = lanes.tiled(self.embedding.T)
-
-        def places(X: Any) -> np.ndarray:
-            Z = np.zeros((X.shape[0], len(embedding) * lanes.WIDTH))
-            compiled.embed(*self.inputs.locate(X), embedding, Z)
-            return Z
-
-        return places
 
     def features(self, X: Any, dtype: Any = np.float64) -> np.ndarray:
-        rows = lift_rows(self._embedder()(X)[:, : self.points.shape[1]].astype(dtype))
-        return similarity(rows, lift_points(self.points).astype(dtype), self.shape)
+        from plugboost_smooth import lanes
+
+        self._check()
+        Z = self.inputs.embed(X, lanes.tiled(self.embedding.T))[:, : self.points.shape[1]]
+        points = lift_points(self.points).astype(dtype)
+        return similarity(lift_rows(Z.astype(dtype)), points, self.shape)
 
     @cached_property
-    def _prepared(self) -> tuple[Callable[[Any], np.ndarray], np.ndarray]:
+    @serial_blas()
+    def _prepared(self) -> tuple[np.ndarray, ...]:
         """What all steps share in predicting. It is large, so a fit does without it."""
         from plugboost_smooth import lanes
 
-        return self._embedder(), lanes.tiled(lift_points(self.points).T)
+        self._check()
+        term, factor, places = _as_terms(self.inputs, self.embedding)
+        products = places @ (-2 * self.points.T)
+        products[-1] += (self.points * self.points).sum(axis=1)
+        return term, factor, lanes.tiled(places.T), lanes.tiled(products.T)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_prepared"}
@@ -121,12 +140,11 @@ class Landmarks(Basis):
     def product(self, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
         from plugboost_smooth import compiled, lanes
 
-        (places, points), tiles = self._prepared, lanes.tiled(coef)
-        is_laplace = self.shape == "laplace"
+        given = *self._prepared, lanes.tiled(coef), self.shape == "laplace"
 
         def times(X: Any) -> np.ndarray:
-            Z, out = places(X), np.zeros((X.shape[0], coef.shape[1]))
-            compiled.add_bumps(Z, points, tiles, is_laplace, out)
+            out = np.zeros((X.shape[0], coef.shape[1]))
+            compiled.add_bumps(*self.inputs.locate(X), *given, out)
             return out
 
         return times

@@ -1,6 +1,6 @@
 """Vectors of `WIDTH` floats for kernels, which stay in registers where arrays would not.
 
-They add, subtract and multiply, with each other or with a number on the right. LLVM cuts them to
+They take the four operators, with each other or with a number on the right. LLVM cuts them to
 the processor's own width. The functions here take a float too, and round it in the same way.
 """
 
@@ -60,9 +60,11 @@ def _define(operation: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 root = _unary(lambda ops, x: _call(ops, "sqrt", _call(ops, "fabs", x)))
 at_most = _binary(lambda ops, x, y: ops.select(ops.fcmp_ordered("<", y, x), y, x))
+at_least = _binary(lambda ops, x, y: ops.select(ops.fcmp_ordered(">", y, x), y, x))
 
 
 @_binary

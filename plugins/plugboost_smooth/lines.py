@@ -66,16 +66,20 @@ class Lines(Basis):
         return sparse.hstack([sparse.csr_array(part, dtype=dtype) for part in parts], format="csr")
 
     def product(self, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
-        (slopes, jumps, levels), by_features = self._split(coef), super().product(coef)
+        from plugboost_smooth import compiled
+
+        (slopes, jumps, levels), by_features = self.split(coef), super().product(coef)
+        columns, places = np.unique(self.numbers, return_inverse=True)
+        lines = np.column_stack([places, self.low, self.high, self.centre, self.scale])
+        slopes = np.array(slopes, np.float64, order="C").reshape(len(lines), coef.shape[1])
 
         def times(X: Any) -> np.ndarray:
             if not isinstance(X, np.ndarray):
                 return by_features(X)
-            X = self._capped(X)
-            # Not by BLAS, whose threads would have to be held back for longer than this takes.
-            lines = self.standardise(X[:, self.numbers], slice(None))
-            scores = np.einsum("ij,jk->ik", lines, slopes)
-            if len(jumps):
+            X, scores = self._capped(X), np.zeros((coef.shape[1], len(X))).T
+            numbers = np.ascontiguousarray(X.T[columns], np.float64)
+            compiled.add_lines(numbers, lines, slopes, scores.T)
+            if len(jumps):  # Not by BLAS, whose threads would have to be held back.
                 scores += np.einsum("ij,jk->ik", ~np.isfinite(X[:, self.gapped]), jumps)
             return scores + self.categories.times(X, levels) if len(levels) else scores
 
@@ -97,12 +101,12 @@ class Lines(Basis):
         return np.where(np.isfinite(x), shifted, 0.0) / self.scale[at]
 
     def reads(self, coef: np.ndarray) -> np.ndarray:
-        slopes, jumps, levels = self._split(coef)
+        slopes, jumps, levels = self.split(coef)
         numbers = np.append(self.numbers[slopes.any(axis=1)], self.gapped[jumps.any(axis=1)])
         return np.union1d(numbers, self.categories.reads(levels))
 
     def reads_levels(self, coef: np.ndarray, column: int) -> np.ndarray:
-        return self.categories.reads_levels(self._split(coef)[2], column)
+        return self.categories.reads_levels(self.split(coef)[2], column)
 
     def pieces(self, coef: np.ndarray, mean: np.ndarray) -> Iterator[pb.Piece]:
         def line(place: int, X: np.ndarray) -> np.ndarray:
@@ -113,7 +117,7 @@ class Lines(Basis):
             X = self._capped(X, self.gapped[[place]])
             return (~np.isfinite(X) - shares[place]) * jumps[place]
 
-        (slopes, jumps, levels), (means, shares, counts) = self._split(coef), self._split(mean)
+        (slopes, jumps, levels), (means, shares, counts) = self.split(coef), self.split(mean)
         for place in np.flatnonzero(slopes.any(axis=1)).tolist():
             ends = np.array([self.low[place], self.high[place]])
             is_end = np.abs(ends) < LARGEST / 2
@@ -128,7 +132,7 @@ class Lines(Basis):
         ways = monotone[self.numbers]
         return [Chain(np.array([place]), int(ways[place])) for place in np.flatnonzero(ways)]
 
-    def _split(self, coef: np.ndarray) -> list[np.ndarray]:
+    def split(self, coef: np.ndarray) -> list[np.ndarray]:
         """The coefficients of the numbers, of the flags and of the levels."""
         first, last = len(self.numbers), len(self.numbers) + len(self.gapped)
         return [coef[:first], coef[first:last], coef[last:]]
@@ -145,7 +149,7 @@ class Lines(Basis):
             held = graph.op("Min", graph.op("Max", x, -limits), limits)
             return graph.op("Where", graph.op("IsNaN", x), x, held)
 
-        slopes, jumps, levels = self._split(coef)
+        slopes, jumps, levels = self.split(coef)
         result = self.categories.to_onnx(graph, X, levels)
         if len(slopes):
             x = capped(self.numbers)

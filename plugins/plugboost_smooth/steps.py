@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import plugboost as pb
-from plugboost_smooth import condensing
+from plugboost_smooth import condensing, merging
 from plugboost_smooth.basis import BLOCK_ROWS, Basis, blocks
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
@@ -38,6 +38,7 @@ class Expansion(pb.Step):
     mean: np.ndarray
     coef: np.ndarray
     intercept: np.ndarray
+    packs_any = True
 
     def predict(self, X: Any) -> np.ndarray:
         times, constant = self._function
@@ -60,7 +61,13 @@ class Expansion(pb.Step):
         groups = defaultdict(list)
         for step, scale in zip(steps, scales, strict=True):
             groups[step.basis].append((step, scale))
-        return [cls(basis, group[0][0].mean, *add_up(group)) for basis, group in groups.items()]
+        families = defaultdict(list)
+        for basis, group in groups.items():
+            coef, intercept = add_up(group)
+            part = merging.Summand(basis, group[0][0].mean, coef)
+            families[merging.family(basis)].append((part, intercept))
+        joined = (zip(*own, strict=True) for own in families.values())
+        return [cls(*merging.merge(parts), np.sum(sums, axis=0)) for parts, sums in joined]
 
     def rounded(self) -> "Expansion":
         return replace(self, coef=pb.round_bits(self.coef))

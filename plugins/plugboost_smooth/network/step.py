@@ -2,30 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
 import plugboost as pb
 from plugboost_smooth.basis import blocks
-from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
 from plugboost_smooth.sums import estimate_from_sums
 
+BLOCK_ROWS = 512  # Their sums in two layers stay in a core's own cache.
 CANCELLED = 1e-12  # Of the largest factor: what rounding leaves of steps that undo each other.
 
 
-def gate(z: np.ndarray) -> np.ndarray:
-    """``sigmoid(2 * z)``. A hidden unit gives ``z * gate(z)``, a smooth rectifier."""
-    opening = np.tanh(z)
-    opening += 1
-    opening *= 0.5
-    return opening
-
-
 def after_first(z: np.ndarray, layers: Sequence[np.ndarray]) -> np.ndarray:
-    """The output, from the first layer's sums. Each later layer's last row is its bias."""
+    """The output, from the first layer's sums. Each later layer's last row is its bias.
+
+    A hidden unit gives ``z * sigmoid(2 * z)``, a smooth rectifier.
+    """
     from plugboost_smooth import compiled
 
     for layer in layers:
@@ -49,10 +44,32 @@ class Weights:
     layers: list[np.ndarray]
     state: np.ndarray | None = None
 
-    @serial_blas()
     def predict(self, X: Any) -> np.ndarray:
-        first = self.inputs.product(self.first)
-        return np.concatenate([after_first(first(X[r]), self.layers) for r in blocks(X.shape[0])])
+        from plugboost_smooth import compiled
+
+        (first, layers), found = self._tiles, []
+        for rows in blocks(X.shape[0], BLOCK_ROWS):
+            z = self.inputs.embed(X[rows], first)
+            for place, (layer, bias) in enumerate(layers, 1):
+                sums, z = z, bias.repeat(len(z), axis=0)
+                compiled.rectified_product(sums, layer, place == len(layers), z)
+            found.append(z)
+        return np.concatenate(found)
+
+    @cached_property
+    def _tiles(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+        """The first layer, and the others with their biases, as compiled code takes them."""
+        from plugboost_smooth.lanes import tiled
+
+        widths = [own.shape[1] for own in (self.first, *self.layers[:-1])]
+        if [len(own) - 1 for own in self.layers] != widths:
+            raise ValueError("A network's layers do not fit together.")
+        *hidden, last = self.layers
+        layers = [(tiled(own[:-1].T), tiled(own[-1:].T).reshape(1, -1)) for own in hidden]
+        return tiled(self.first.T), [*layers, (tiled(last[:-1]), last[-1:].astype(np.float64))]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tiles"}
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         z = self.inputs.to_onnx(graph, X, self.first.astype(np.float64))
@@ -72,6 +89,7 @@ class Weights:
         for own in record.records("layers"):
             layers.append(own.array("at", np.float32, (layers[-1].shape[1] + 1, None)))
         record.check(layers[-1].shape[1] == record.n_outputs, "a network has other outputs")
+        record.check(len(layers) > 1, "a network has no hidden layer")
         return cls(inputs, layers[0], layers[1:])
 
 
@@ -86,7 +104,7 @@ class Networks(pb.Step):
     parts: list[tuple[Weights, np.ndarray]]
 
     def predict(self, X: Any) -> np.ndarray:
-        return np.sum([weights.predict(X) * factor for weights, factor in self.parts], axis=0)
+        return reduce(np.add, (weights.predict(X) * factor for weights, factor in self.parts))
 
     @classmethod
     def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
