@@ -60,7 +60,8 @@ class Design:
     def dot(self, values: np.ndarray) -> np.ndarray:
         """Each feature's sum of products with each column of `values`."""
         values, size = self._narrowed(values, self.team.max)
-        return self.total(lambda i: self.transposed[i] @ values[self.rows[i]]) * size
+        # numpy's ``@`` keeps the GIL when its result is small, however long the sums are.
+        return self.total(lambda i: self.transposed[i].dot(values[self.rows[i]])) * size
 
     def _narrowed(
         self, values: np.ndarray, agree: Callable[[np.ndarray], np.ndarray] = np.asarray
