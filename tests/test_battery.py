@@ -262,3 +262,15 @@ def test_targets_of_0_and_1_are_classes_for_a_loss_without_a_link():
 def test_a_table_in_place_of_the_targets_is_no_fault_of_the_loss():
     with pytest.raises(TypeError, match="take no table X"):
         pb.testing.check_loss("l2", np.ones((50, 3)), np.arange(50.0))
+
+
+def test_a_parameter_that_a_model_file_would_lose_is_named():
+    class Power(pb.Loss):
+        def __init__(self, power=2):
+            self._power = power
+
+        def value(self, y, raw):
+            return abs(y - raw) ** self._power
+
+    with pytest.raises(pb.testing.CheckFailure, match=r"Set self\.power"):
+        pb.testing.check_loss(Power(3))
