@@ -205,3 +205,12 @@ def test_the_backend_is_the_model_that_was_brought(more):
     else:
         notes = rival(model, skewed, "catboost")["unmatched"]
         assert any(note.startswith("The tree's") for note in notes)
+
+
+def test_the_best_constant_of_an_expected_cost_gives_all_rows_one_class():
+    def cost(y, raw):
+        return 20 * y * special.expit(-raw) + special.expit(raw)
+
+    assert rival(pb.BoostingClassifier(cost, **SMALL), LABELS, "lightgbm")["constant_loss"] == (
+        pytest.approx(1)
+    )

@@ -12,10 +12,11 @@ from sklearn.base import clone
 from plugboost import Ensemble, Team, registry
 from plugboost.comparison.folds import Intervals, OuterFold
 from plugboost.comparison.trials import Trials
-from plugboost.toolkit import ResolvedLoss, Source, as_raw, calibrate, read_offset
+from plugboost.toolkit import Objective, ResolvedLoss, Source, as_raw, calibrate, read_offset
 
 WARM_UP_ROUNDS = 12
 CURVE_POINTS = 24
+CERTAIN = 20.0  # Log odds that leave no doubt, and no probability at exactly 1.
 DEFAULTED = "loss", "base_estimator"  # These are listed as what None stands for.
 
 # A round, the share of the fit's time spent by then, and the raw scores.
@@ -212,7 +213,17 @@ class Constant(Contender):
 
     def fit(self, fold: OuterFold) -> FittedContender:
         loss, schema = fold.resolved, fold.schema
-        start = calibrate(loss, fold.rows.by_group().targets, Team(1)).calibration.start
+        targets = fold.rows.by_group().targets
+        start = calibrate(loss, targets, Team(1)).calibration.start
+        if loss.n_classes and loss.link.is_log_odds and loss.derivatives is None:
+            # An expected cost is least if all rows get one class, where no fit could start.
+            sure = CERTAIN * np.vstack([np.eye(loss.n_outputs), -np.ones(loss.n_outputs)])
+
+            def cost(scores: np.ndarray) -> float:
+                raw = loss.link.add_offset(np.tile(scores, (len(targets), 1)), targets.offset)
+                return Objective(loss).mean(targets, raw, Team(1))
+
+            start = min([start, *sure], key=cost)
 
         def predict(X: Any) -> np.ndarray:
             source = Source(X)

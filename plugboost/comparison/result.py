@@ -234,6 +234,8 @@ class Comparison:
                 if run is row:
                     aside = "" if row["same_loss"] else " (trained on different losses)"
                     verdict = row["verdict"] + aside
+                elif verdicts.best_run(row) is row:
+                    verdict = "no better than its first run"
                 else:
                     verdict = "the gap stays" if verdicts.outcome(row) else "it closes the gap"
                 lines.append([run["name"], f"{run['difference']:+.3g}", interval, verdict])
