@@ -5,7 +5,6 @@ import sys
 from functools import partial
 from types import ModuleType
 
-# A warm start's pickle also names `State` in training.prepare, which must go on importing it.
 MOVED = {
     "plugboost.component": ["plugboost.base.component", "plugboost.base.checks"],
     "plugboost.foreign": ["plugboost.learners.estimator"],

@@ -24,6 +24,7 @@ from plugboost.objective.resolve import (
     resolve_loss,
 )
 from plugboost.objective.signature import WEIGHT_NAMES, bind
+from plugboost.outputs.monotone import read_monotone
 from plugboost.schemas.abridged import needed_levels
 from plugboost.schemas.imported import IMPORTED, MAX_CODE, MISSING_LEVEL, Dialect, ImportedSchema
 from plugboost.scoring.forms import as_raw, metric_kind, read_metric, read_metrics
@@ -42,7 +43,6 @@ from plugboost.table.targets import (
     read_offset,
     read_weights,
 )
-from plugboost.training.monotone import read_monotone
 from plugboost.training.stopping import EarlyStopping
 from plugboost.validation.splits import Splitting, check_apart
 

@@ -91,3 +91,19 @@ def test_pickles_find_every_public_class_and_registered_component():
     assert {pb.Step, pb.Line, pb.Team, pb.Model, pb.EstimatorLearner} <= set(
         filter(callable, found)
     )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "line_searchers.blurred\nBlurred",
+        "line_searchers.joint\nJoint",
+        "table.dialect\nDialect",
+        "table.dialect\nImportedSchema",
+        "training.initial\nGuess",
+        "training.levels\nAbridgedColumn",
+        "training.prepare\nState",
+    ],
+)
+def test_a_pickle_finds_a_class_that_has_moved(name):
+    assert pickle.loads(f"cplugboost.{name}\n.".encode()).__name__ == name.split()[1]

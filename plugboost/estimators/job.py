@@ -28,18 +28,19 @@ from plugboost.loop import Schedule
 from plugboost.metrics.contract import Scorer
 from plugboost.objective.remedy import with_remedied_link
 from plugboost.objective.resolve import ResolvedLoss, check_targets, is_ordered, resolve_loss
+from plugboost.outputs.dividing import divided
+from plugboost.outputs.halves import follower_for
+from plugboost.outputs.monotone import read_monotone
 from plugboost.progress import Progress
 from plugboost.samplers import Sampler
 from plugboost.scoring.forms import read_metrics
 from plugboost.scoring.pooled import pooled
 from plugboost.selectors import Cycle, Selector
-from plugboost.shared.halves import follower_for
 from plugboost.table.labels import ClassWeights
 from plugboost.table.rows import Input, Rows, split_eval_set
 from plugboost.table.schema import Schema
 from plugboost.table.sharing import shared_sample
 from plugboost.table.targets import Targets
-from plugboost.training.monotone import read_monotone
 from plugboost.training.plan import Member, Plan, check_offset, read_members
 from plugboost.training.run import Watch
 from plugboost.validation.copies import find_copies, once_over
@@ -171,6 +172,7 @@ class JobReader(Model):
             seed=team.gather(self._seed())[0],
             rows_change=rows_change,
             initial=None if init is None else partial(initial_model, init),
+            proposer=divided,
             shared=follower_for,
             copies=partial(find_copies, few=0),
             times=find_times(schema, rows, team) if len(members) > 1 else None,

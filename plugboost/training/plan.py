@@ -11,7 +11,7 @@ from plugboost.base.checks import check_number
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
 from plugboost.fold import Fold, Follower
-from plugboost.learners.contract import Data, Learner
+from plugboost.learners.contract import Data, Learner, Proposer
 from plugboost.learners.estimator import as_learner, learner_name
 from plugboost.objective.objective import Objective
 from plugboost.objective.resolve import ResolvedLoss
@@ -20,6 +20,9 @@ from plugboost.table.rows import Rows
 from plugboost.table.schema import Schema, as_keys, as_list
 from plugboost.table.view import VALUE, View
 from plugboost.training.resuming import Resumed
+
+# From the data for some outputs, and their positions, to a learner's checked proposer.
+Prepare = Callable[[Data, np.ndarray], Proposer]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,7 @@ class Plan:
         monotone: For each feature, 1, -1 or 0.
         rows_change: Whether the loss will meet any rows but the user's own, in their order.
         initial: Makes a fold's model before its first round, if that is not the best constant.
+        proposer: Makes a learner's proposer, if it may move less than all outputs at once.
         shared: Makes what learns a fold's shared outputs, or gives None if it has none.
         screen: From a fold's matrix, levels and first gradient to the only features that it learns
             from, or to None for all.
@@ -71,6 +75,7 @@ class Plan:
     seed: int
     rows_change: bool
     initial: Callable[["Plan", Objective, Rows, Team], Ensemble] | None = None
+    proposer: Callable[["Plan", Member, View, Data, Prepare], Proposer] | None = None
     shared: Callable[["Plan", Fold, Rows, Resumed | None], Follower | None] | None = None
     screen: Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray | None] | None = None
     copies: Callable[[Rows], np.ndarray | None] = lambda _: None

@@ -11,15 +11,13 @@ from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
 from plugboost.fold import Fold
-from plugboost.learners.contract import Proposer
-from plugboost.learners.outputs import Narrowed
+from plugboost.learners.contract import Data, Proposer
 from plugboost.line_searchers import Line, LineSearcher, automatic
 from plugboost.objective.calibration import calibrate
 from plugboost.objective.objective import Objective
 from plugboost.prepared import PreparedLearner
 from plugboost.samplers import Sampler
 from plugboost.table.rows import Rows
-from plugboost.training.outputs import divide
 from plugboost.training.plan import Member, Plan, view_for
 from plugboost.training.resuming import Resumed, State, looks_back, report
 
@@ -75,24 +73,27 @@ def _prepare_learner(
     view, data = view_for(member, plan, rows, calibration.unit, (gradient, hessian), first.team)
     if calibration.curvature != "numerical":  # A measured hessian stands for the loss's own.
         data = replace(data, hessian_factor=read_only(calibration.factor))
-    parts = []
+
+    def prepare(own: Data, outputs: np.ndarray) -> Proposer:
+        proposer = member.learner.prepare(own)
+        if not isinstance(proposer, Proposer):
+            raise TypeError(f"prepare must return a plugboost.Proposer, not {proposer!r}.")
+        if resumed is not None and looks_back(type(proposer)):
+            for term in resumed.terms_of(member.name):
+                if member.groups is None or {*term.view.source} == {*view.source}:
+                    report(proposer, outputs, term, rows, fold)
+        return proposer
+
     with boundary.Blame("learner", member.name):
-        for outputs, own in divide(data, member.outputs, plan.loss, plan.monotone[view.source]):
-            proposer = member.learner.prepare(own)
-            if not isinstance(proposer, Proposer):
-                raise TypeError(f"prepare must return a plugboost.Proposer, not {proposer!r}.")
-            if resumed is not None and looks_back(type(proposer)):
-                for name, terms in zip(resumed.learners, resumed.model.rounds, strict=True):
-                    for term in terms if name == member.name else ():
-                        if member.groups is None or {*term.view.source} == {*view.source}:
-                            report(proposer, outputs, term, rows, fold)
-            parts.append((proposer, outputs))
-    is_whole = len(parts[0][1]) == plan.loss.n_outputs
+        if plan.proposer is None:
+            proposer = prepare(data, np.arange(plan.loss.n_outputs))
+        else:
+            proposer = plan.proposer(plan, member, view, data, prepare)
     earlier = None if resumed is None else resumed.state.searchers.get(member.name)
     return PreparedLearner(
         member.name,
         view,
-        parts[0][0] if is_whole else Narrowed(parts, boundary.check_proposal),
+        proposer,
         partial(_find_searcher, plan.line_searcher, earlier),
         plan.col_sampling,
         bool(plan.monotone.any()),

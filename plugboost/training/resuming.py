@@ -44,6 +44,11 @@ class Resumed:
     rounds: list[int]
     schedule: Schedule
 
+    def terms_of(self, learner: str) -> list[Term]:
+        """The steps that this learner made, in order."""
+        rounds = zip(self.learners, self.model.rounds, strict=True)
+        return [term for name, terms in rounds if name == learner for term in terms]
+
 
 def looks_back(kind: type[Proposer]) -> bool:
     return (kind.accepted, kind.cross_fitted) != (Proposer.accepted, Proposer.cross_fitted)

@@ -7,13 +7,22 @@ import numpy as np
 from scipy import sparse
 
 from plugboost.base.arrays import Matrix, read_only
-from plugboost.learners.contract import Data
-from plugboost.learners.outputs import narrow
+from plugboost.learners.contract import Data, Proposer
 from plugboost.objective.resolve import ResolvedLoss
-from plugboost.training.monotone import AGAINST, BLIND, FREE, WITH, output_roles
+from plugboost.outputs.monotone import AGAINST, BLIND, FREE, WITH, output_roles
+from plugboost.outputs.narrowed import Narrowed, narrow
+from plugboost.table.view import View
+from plugboost.training.plan import Member, Plan, Prepare
 
 
-def divide(
+def divided(plan: Plan, member: Member, view: View, data: Data, prepare: Prepare) -> Proposer:
+    """For `Plan.proposer`: the learner, prepared for each group of the outputs that it moves."""
+    groups = _divide(data, member.outputs, plan.loss, plan.monotone[view.source])
+    parts = [(prepare(own, outputs), outputs) for outputs, own in groups]
+    return parts[0][0] if len(parts[0][1]) == plan.loss.n_outputs else Narrowed(parts)
+
+
+def _divide(
     data: Data, held_to: np.ndarray | None, loss: ResolvedLoss, constrained: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Data]]:
     """The outputs that a learner moves, in groups that it is prepared for apart.

@@ -18,9 +18,9 @@ from plugboost.fold import Fold, Trial
 from plugboost.learners.contract import Proposal
 from plugboost.loop import attempt
 from plugboost.objective.resolve import ResolvedLoss
-from plugboost.shared.direct import SharedOutputs
+from plugboost.outputs.monotone import BLIND, output_roles
+from plugboost.outputs.shared import SharedOutputs
 from plugboost.table.rows import Rows
-from plugboost.training.monotone import BLIND, output_roles
 from plugboost.training.plan import Plan
 from plugboost.training.prepare import prepare_calibrated
 from plugboost.training.resuming import Resumed
