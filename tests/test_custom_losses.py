@@ -597,6 +597,7 @@ def test_targets_over_many_orders_of_magnitude_are_no_reason_to_refuse_a_loss(lo
         ([[0, 5], [50, 5]], [0.95]),
         ([[0, 5], [8, 5]], [0.5]),
         ([[0, 1, 4], [3, 0, 1], [9, 2, 0]], None),
+        ([[0, 1, 4, 2], [2, 0, 1, 1], [9, 3, 0, 1], [1, 1, 1, 0]], None),
     ],
 )
 def test_a_classifiers_expected_cost_leaves_its_saturated_best_constant(costs, shares):

@@ -10,6 +10,7 @@ from plugboost.base.arrays import read_only
 from plugboost.base.team import Team, refuse_on_cluster
 from plugboost.losses.contract import Loss
 from plugboost.objective.objective import KINKED_STEP, Objective, shifted
+from plugboost.objective.resolve import one_hot
 from plugboost.objective.signature import CLOSURE_ADVICE
 from plugboost.table.targets import Targets
 
@@ -18,6 +19,7 @@ LARGEST = 1e285  # It leaves room below 1e308 for sums over rows, and above 1e-3
 # A gradient is wrong if it misses the slope by this share in this share of the rows. Less may be
 # rounding, or a kink within the step.
 MISS, MISSING_ROWS = 0.05, 0.05
+SURE = 4.0  # Log-odds of 98%: clearly one class, and far from any overflow.
 _NOISE = read_only(np.random.default_rng(0).uniform(-1, 1, 4096))  # Enough for most probes.
 
 
@@ -128,6 +130,8 @@ def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
 
     One that is not convex may do that nearby, but seen from afar it must lead back.
     """
+    if _prefers_the_truth(objective, targets):
+        return
     distances = [0.25, 1.0, 4.0, 16.0, 64.0]
     if objective.loss.value is not None and objective.scope == "row":
         moves = np.multiply.outer(distances, _each_way(objective, raw))
@@ -145,6 +149,15 @@ def check_sign(objective: Objective, targets: Targets, raw: np.ndarray) -> None:
     is_concave = len(clear) and clear[-1] < 0 and (clear < 0).mean() > 0.5
     if is_concave and not (objective.calibration.couples and _flattens(objective, targets, raw)):
         refuse_sign(objective)
+
+
+def _prefers_the_truth(objective: Objective, targets: Targets) -> bool:
+    """Whether a classifier's loss favours the right classes. A bounded one may still curve down."""
+    loss = objective.loss
+    if not (loss.n_classes and loss.link.is_log_odds and objective.scope == "row"):
+        return False
+    sure = SURE * (2 * one_hot(targets.y, loss.n_classes).reshape(len(targets), -1) - 1)
+    return bool(objective.change(targets, -sure, sure).mean() < 0)
 
 
 def _flattens(objective: Objective, targets: Targets, raw: np.ndarray) -> bool:
