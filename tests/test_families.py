@@ -254,7 +254,7 @@ class Single(pb.Loss):
 def test_the_battery_allows_for_float32_and_names_the_targets_that_it_tried():
     y = np.random.default_rng(0).poisson(30, 200)
     assert any("slope of its value, on counts" in line for line in pb.testing.check_loss(Single))
-    assert len(pb.testing.check_loss(Single, y=y, extra={"size": 1 + y % 3})) == 5
+    assert len(pb.testing.check_loss(Single, y=y, extra={"size": 1 + y % 3})) == 6
     with pytest.raises(pb.testing.CheckFailure, match="slope of its value, on the given targets"):
         pb.testing.check_loss(Single(slip=3), y=y)
     with pytest.raises(pb.testing.CheckFailure, match=r"tried on counts, .*y=\.\.\."):
