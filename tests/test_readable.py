@@ -192,6 +192,36 @@ def test_any_loss(loss):
     assert model.evaluate(X, y) < 0.8 * fit(X, y, loss=loss, n_estimators=0).evaluate(X, y)
 
 
+@pytest.mark.parametrize("settings", [{}, {"row_sampling": 0.5}, {"monotone": {0: 1, 4: -1}}])
+def test_a_sparse_table_gives_the_tables_of_a_dense_one(settings):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 5)) * (rng.random((1500, 5)) < [0.3, 0.05, 1, 0.6, 0.9])
+    y = X[:, 0] + np.abs(X[:, 1]) + X[:, 2] * X[:, 3] + (X[:, 4] == 0) + rng.normal(0, 0.2, 1500)
+    X[::9, 0], weight = np.nan, rng.uniform(0.5, 2, 1500)
+    dense, stored = (
+        pb.BoostingRegressor(interactions=1, n_estimators=20, random_state=0, **settings).fit(
+            own, y, sample_weight=weight
+        )
+        for own in (X, sparse.csr_array(X))
+    )
+    np.testing.assert_allclose(stored.predict(X), dense.predict(X), atol=1e-6)
+    assert list(stored.tables()) == list(dense.tables())
+    for name, frame in dense.tables().items():
+        pd.testing.assert_frame_equal(stored.tables()[name], frame, atol=1e-6)
+
+
+def test_a_wide_sparse_table_moves_all_its_terms_and_finds_its_pair(monkeypatch):
+    monkeypatch.setattr("plugboost.interactions.pairs.MAX_COLUMNS", 20)
+    monkeypatch.setattr("plugboost.table.view.MAX_DENSE_CELLS", 1000)
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((4000, 300)) < np.repeat([0.02, 0, 0.3], [200, 98, 2]))
+    y = X @ rng.normal(size=300) + 3 * X[:, 298] * X[:, 299]
+    model = pb.BoostingRegressor(interactions=1, n_estimators=60, random_state=0)
+    model.fit(sparse.csr_array(X[:3000]), y[:3000])
+    assert model.interactions_ == [("x298", "x299")]
+    assert model.score(sparse.csr_array(X[3000:]), y[3000:]) > 0.9
+
+
 def test_ranker_and_sparse_input():
     X, y = table()
     X = X.assign(query=np.arange(len(X)) // 10)

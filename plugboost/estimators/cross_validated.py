@@ -116,7 +116,7 @@ class BoostingCV(OnFolds):
             return mix
         suited = defaults.mix_for(rows, bool(monotone.all()), self.time_limit, team)
         if self.interactions is not None:
-            suited = defaults.mix_under(self.interactions, suited, rows)
+            suited = defaults.mix_under(self.interactions, suited)
         return mix.members(suited)
 
     def _train(self, job: Job, report: Report) -> None:

@@ -152,22 +152,13 @@ def default_stack(
     return recipes
 
 
-def additive_learner(rows: Rows) -> str:
-    """The default when ``interactions`` is a number. A tree would move only one term a round."""
-    is_large = sparse.issparse(rows.X) and math.prod(rows.X.shape) > MAX_DENSE_CELLS // 10
-    return "plugboost:tree" if is_large else "plugboost:cyclic"
-
-
-def mix_under(interactions: object, free: dict[int, str], rows: Rows) -> dict[int, str]:
+def mix_under(interactions: object, free: dict[int, str]) -> dict[int, str]:
     """The default mix under ``interactions``, given the one that is `free` of them."""
     kinds = ["linear", "spline"]
-    is_cyclic = additive_learner(rows).endswith("cyclic")
-    if not is_cyclic or (
-        isinstance(interactions, Iterable) and any(len([*g]) > 2 for g in interactions)
-    ):
+    if isinstance(interactions, Iterable) and any(len([*g]) > 2 for g in interactions):
         kinds.append("tree")
     mix = {i: spec for i, spec in free.items() if parse(spec)[0].partition(":")[2] in kinds}
-    return mix | {i: f"plugboost:{spec}" for i, spec in CYCLIC.items() if is_cyclic}
+    return mix | {i: f"plugboost:{spec}" for i, spec in CYCLIC.items()}
 
 
 def scale_learner(n_rows: int) -> str:
@@ -175,6 +166,8 @@ def scale_learner(n_rows: int) -> str:
     return f"plugboost:tree(max_leaves=6, min_samples_leaf={max(n_rows // 50, 15)}, l2=10)"
 
 
+# The learner when ``interactions`` is a number. A tree would move only one term a round.
+ADDITIVE = "plugboost:cyclic"
 SCALE_LOSS = "plugboost:gamma"
 PLAIN = {
     "base_estimator": "plugboost:tree",

@@ -193,7 +193,7 @@ class JobReader(Model):
 
         if isinstance(self.interactions, numbers.Integral) and self.interactions:
             table = plan.schema, plan.monotone, rows, plan.loss.n_outputs
-            pilot = under([], read_members(defaults.additive_learner(rows), False, *table))
+            pilot = under([], read_members(defaults.ADDITIVE, False, *table))
             known = (self.groups_ or []) if self._resumes() else []
             known = [group for group in known if len(group) == 2][: int(self.interactions)]
             groups = choose_pairs(plan, pilot, rows, team, known, int(self.interactions))
@@ -202,7 +202,7 @@ class JobReader(Model):
     def _learners(self, rows: Rows, monotone: np.ndarray, team: Team) -> object:
         """What `base_estimator` stands for on this table."""
         if self.base_estimator is None and isinstance(self.interactions, numbers.Integral):
-            return defaults.additive_learner(rows)
+            return defaults.ADDITIVE
         return self.component("base_estimator")
 
     def _resumes(self) -> bool:

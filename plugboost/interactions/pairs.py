@@ -18,7 +18,8 @@ SAMPLE_ROWS = 30_000
 PILOT_ROUNDS, PILOT_RATE = 30, 0.4  # Rough main effects will do: the score is blind to the rest.
 N_BINS = 12  # With one for missing values. Finer ones would find the same pairs, and more noise.
 PRIOR_ROWS = 3.0  # Keeps a corner with a row or two from standing out.
-MAX_VISITS, MAX_COLUMNS = 5e8, 400  # Rows times pairs, and columns: each about two seconds' work.
+MAX_VISITS, MAX_COLUMNS = 5e8, 400  # Rows times pairs, and columns: each under a second's work.
+SHORT_LIST = 2  # For each column that is wanted, so many sparse ones are binned.
 MAX_OUTPUTS = 8  # Those with the largest gradients speak for the rest.
 
 
@@ -50,6 +51,9 @@ def choose_pairs(
         return _bins(x, plan.schema.levels[column], start[0][0], start[1][0])
 
     most = min(int((2 * MAX_VISITS / gradient.size) ** 0.5), MAX_COLUMNS)
+    if sparse.issparse(X) and len(columns) > SHORT_LIST * most:  # Binning reads all rows.
+        gains = _entry_gains(X[:, columns], *start)
+        columns = np.sort(columns[np.argsort(gains, kind="stable")[-SHORT_LIST * most :]])
     if len(columns) > most:  # Those with the strongest main effects.
         effects = [_main_gain(bins_of(column), *start) for column in columns.tolist()]
         columns = np.sort(columns[np.argsort(effects, kind="stable")[-most:]])
@@ -103,17 +107,24 @@ def _main_gain(bins: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> f
     return float((sums**2 / (masses + PRIOR_ROWS)).sum() - np.count_nonzero(masses))
 
 
+def _entry_gains(X: sparse.csc_array, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+    """A rough `_main_gain` of all columns, from their entries: each has a bin for each sign."""
+    signs = (
+        sparse.csc_array((has, X.indices, X.indptr), X.shape)
+        for has in (X.data > 0, ~(X.data >= 0))
+    )
+    return np.sum([(gradient @ own) ** 2 / (hessian @ own + PRIOR_ROWS) for own in signs], (0, 1))
+
+
 def _grids(
     first: np.ndarray, others: np.ndarray, gradient: np.ndarray, hessian: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sums of gradients and of hessians, by output, other column, and the two bins."""
-    found, first = np.empty((2, len(gradient), len(others), N_BINS**2)), first * np.intp(N_BINS)
-    for place, other in enumerate(others):
-        cells = first + other
-        for k in range(len(gradient)):
-            found[0, k, place] = np.bincount(cells, gradient[k], N_BINS**2)
-            found[1, k, place] = np.bincount(cells, hessian[k], N_BINS**2)
-    sums, masses = found.reshape(2, len(gradient), len(others), N_BINS, N_BINS)
+    from plugboost.interactions.grids import add_rows
+
+    grids = np.zeros((len(gradient), len(others), N_BINS, N_BINS, 2))
+    add_rows(first, others, gradient, hessian, grids)
+    sums, masses = np.moveaxis(grids, -1, 0).copy()
     return sums, masses
 
 

@@ -21,8 +21,8 @@ def measure(terms: Terms, columns: Columns, weight: np.ndarray) -> np.ndarray:
             found += effects
     for features, main in terms.items():
         if len(features) == 1:
-            (axis,), x = main.axes, columns[features]
-            found += [weight @ main.at(x), np.bincount(axis.cells(x[0]), weight, len(axis))]
+            (axis,), (x, own) = main.axes, columns.weighted(features[0], weight)
+            found += [own @ main.at([x]), np.bincount(axis.cells(x), own, len(axis))]
     return np.concatenate([part.ravel() for part in found])
 
 

@@ -9,6 +9,7 @@ from plugboost_trees import glance_rows
 
 SAMPLE_ROWS = 50_000
 LARGEST = 1e300  # Sums and differences of values up to this do not overflow.
+STEPS = np.array([100.0, 50, 20, 10, 5, 2, 1])[:, None]  # Round numbers, the roundest first.
 ROUNDING = 1e-6  # A value this near to an edge could cross it by being stored as a float32.
 
 
@@ -25,14 +26,19 @@ class Cuts:
     is_category: bool
 
     @classmethod
-    def learn(cls, x: np.ndarray, n_levels: int, max_bins: int) -> "Cuts":
+    def learn(cls, x: np.ndarray, n_levels: int, max_bins: int, n_zeros: int = 0) -> "Cuts":
+        """From a column's values, beside which a sparse one has `n_zeros`."""
         if n_levels:
             counts = np.bincount(x[~np.isnan(x)].astype(np.intp), minlength=n_levels)
+            counts[0] += n_zeros
             common = np.argsort(-counts, kind="stable")[:max_bins]
             return cls(np.sort(common[counts[common] >= pb.CROWD]).astype(float), True)
-        x = x[glance_rows(len(x), SAMPLE_ROWS / len(x))].astype(np.float64)
-        x = np.sort(x[~np.isnan(x)].clip(-LARGEST, LARGEST))
-        return cls(np.append(_edges(x, max_bins), np.inf), False)
+        share = min(SAMPLE_ROWS / len(x), 1)
+        x = x[glance_rows(len(x), share)].astype(np.float64)
+        x = np.append(x[~np.isnan(x)].clip(-LARGEST, LARGEST), [0.0] * bool(n_zeros))
+        values, counts = np.unique(x, return_counts=True)
+        counts[values == 0] += max(int(n_zeros * share) - 1, 0)
+        return cls(np.append(_edges(values, counts, max_bins), np.inf), False)
 
     def bins(self, x: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self.marks, x)
@@ -40,13 +46,12 @@ class Cuts:
         return np.where(is_known, places + 1, 0).astype(np.uint8)
 
 
-def _edges(x: np.ndarray, max_bins: int) -> np.ndarray:
-    """For sorted values: the roundest number near each quantile."""
-    values, counts = np.unique(x, return_counts=True)
+def _edges(values: np.ndarray, counts: np.ndarray, max_bins: int) -> np.ndarray:
+    """For sorted, distinct values: the roundest number near each quantile."""
     if len(values) <= max_bins:
         return _in_gaps(values, np.arange(len(values) - 1))
     # A value that fills most of a column must not take most of the bins.
-    mass = np.cumsum(np.minimum(counts, len(x) / max_bins))
+    mass = np.cumsum(np.minimum(counts, counts.sum() / max_bins))
     # Bins narrow towards the ends, where values lie further apart.
     even = np.linspace(0, 1, max_bins + 1)[1:-1] + np.array([[-0.49], [0.49]]) / max_bins
     ranks = (even + (1 - np.cos(np.pi * even)) / 2) / 2
@@ -70,9 +75,8 @@ def _in_gaps(values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 def _roundest(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """In each range, a multiple of the largest 1, 2 or 5 times a power of ten that has one."""
     power = np.floor(np.log10(high - low)).clip(-300, 300)
-    middle, found = low / 2 + high / 2, low
     up, down = 10 ** np.maximum(power, 0), 10 ** np.maximum(-power, 0)  # Each is exact.
-    for step in 1, 2, 5, 10, 20, 50, 100:
-        nearest = np.rint(middle * down / up / step) * step * up / down
-        found = np.where((low <= nearest) & (nearest <= high), nearest, found)
-    return found + 0.0
+    nearest = np.rint((low / 2 + high / 2) * down / up / STEPS) * STEPS * up / down
+    fits = (low <= nearest) & (nearest <= high)
+    roundest = nearest[fits.argmax(axis=0), np.arange(len(low))]
+    return np.where(fits.any(axis=0), roundest, low) + 0.0

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import plugboost as pb
-from plugboost_tables.cuts import Cuts
+from plugboost_tables.lines import Lines
 from plugboost_trees import SPLIT, Trees, checked_data, checked_round, typical_share
-
-MAX_PAIR_BINS = 64
 
 
 @dataclass(eq=False, repr=False)
@@ -34,7 +32,9 @@ class Cyclic(pb.Learner):
     min_gain: float = 4.0
     pairs: bool = True
 
-    takes = frozenset({"missing", "infinity", "categories", "weights", "monotone", "interactions"})
+    takes = frozenset(
+        {"missing", "infinity", "categories", "sparse", "weights", "monotone", "interactions"}
+    )
 
     def __post_init__(self) -> None:
         pb.check_number("max_leaves", self.max_leaves, 2, 64, integer=True)
@@ -50,41 +50,30 @@ class Cyclic(pb.Learner):
 
 
 class Sweeper(pb.Proposer):
-    """Has lines of bins: a fine one for each column, a coarse one for pairs, and a constant."""
-
     def __init__(self, learner: Cyclic, data: pb.Data) -> None:
         self.data = data = checked_data(data)
-        (n_rows, width), self.learner, self.width = data.X.shape, learner, data.X.shape[1]
-        self.unit = data.unit * typical_share(data)
+        self.learner, self.unit = learner, data.unit * typical_share(data)
         groups = [g for g in data.groups or () if len(g) > 1 and learner.pairs]
         paired = np.unique(np.concatenate([np.zeros(0, np.intp), *groups]))
-        lines = [width + np.searchsorted(paired, group) for group in groups]
+        self.lines = Lines(data, paired.tolist(), learner.max_bins)
+        lines = [self.lines.width + np.searchsorted(paired, group) for group in groups]
         self.pairs = np.array([own for own in lines if len(own) == 2], np.int64).reshape(-1, 2)
         self.larger = [own for own in lines if len(own) > 2]
-        self.columns = np.concatenate([np.arange(width), paired, [-1]])
-        fine = int(np.clip(n_rows // 4, min(32, learner.max_bins), learner.max_bins))
-        coarse = min(int(np.clip(n_rows**0.5, 8, MAX_PAIR_BINS)), learner.max_bins)
-        self.bins = np.zeros((len(self.columns), n_rows), np.uint8)
-        self.marks = np.zeros((len(self.columns), 256))
-        self.sizes = np.ones(len(self.columns), np.int64)
-        for line, column in enumerate(self.columns[:-1].tolist()):
-            x = data.X[:, column]
-            cuts = Cuts.learn(x, data.levels[column], fine if line < width else coarse)
-            self.bins[line], self.sizes[line] = cuts.bins(x), len(cuts.marks) + 1
-            self.marks[line, 1 : self.sizes[line]] = cuts.marks
-        self.is_category = data.levels[self.columns] > 0
-        self.monotone = data.monotone[self.columns].astype(np.int64)
 
     def _terms(self, sample: pb.Sample) -> np.ndarray:
         """This round's pairs of lines: main effects first, and each kind in a random order."""
-        rng, constant = np.random.default_rng(sample.seed), len(self.columns) - 1
-        mains = np.column_stack([rng.permutation(self.width), np.full(self.width, constant)])
+        rng, width, columns = (
+            np.random.default_rng(sample.seed),
+            self.lines.width,
+            self.lines.columns,
+        )
+        mains = np.column_stack([rng.permutation(width), np.full(width, len(columns) - 1)])
         rings = map(rng.permutation, self.larger)  # Of a larger group, some pairs each round.
         pairs = np.vstack([self.pairs, *(np.column_stack([r, np.roll(r, 1)]) for r in rings)])
         terms = np.vstack([mains, rng.permuted(rng.permutation(pairs), axis=1)], dtype=np.int64)
         if sample.columns is None:
             return terms
-        return terms[np.isin(self.columns[terms], [*sample.columns, -1]).all(axis=1)]
+        return terms[np.isin(columns[terms], np.append(sample.columns, -1)).all(axis=1)]
 
     def propose(self, gradient: np.ndarray, hessian: np.ndarray, sample: pb.Sample) -> pb.Proposal:
         from plugboost_tables import sweep
@@ -92,7 +81,7 @@ class Sweeper(pb.Proposer):
         gradient, hessian = checked_round(self.data, gradient, hessian, sample)
         learner, terms, (n_rows, n_outputs) = self.learner, self._terms(sample), gradient.shape
         drawn = np.ones(n_rows) if sample.rows is None else np.bincount(sample.rows, None, n_rows)
-        shape = n_outputs, len(terms), learner.max_leaves - 1
+        lines, shape = self.lines, (n_outputs, len(terms), learner.max_leaves - 1)
         splits, gains = np.zeros((*shape, 4), np.int64), np.zeros(shape)
         sides, found = np.zeros((*shape, 256), bool), np.zeros((*shape[:2], shape[2] + 1, 2))
         output, levels = np.zeros((n_outputs, n_rows)), np.zeros(n_outputs)
@@ -107,7 +96,8 @@ class Sweeper(pb.Proposer):
             least = (learner.min_samples_leaf - 0.5) * min(h.sum() / drawn.sum(), 1)
             rules = np.array([learner.l2, least, learner.min_gain * chance, learner.n_thresholds])
             sweep.sweep(
-                self.bins, self.sizes, self.is_category, self.monotone, terms, g, h, rules,
+                lines.bins, lines.starts, lines.rows, lines.zeros, lines.sizes,
+                lines.is_category, lines.monotone, terms, g, h, rules,
                 sample.seed + k, splits[k], gains[k], sides[k], found[k], output[k],
             )  # fmt: skip
             output[k] = (output[k] + levels[k]) * size
@@ -129,12 +119,12 @@ class Sweeper(pb.Proposer):
         is_made, n_outputs = gains > 0, len(constants)
         sizes = is_made.sum(axis=2)
         (lines, cuts, left, right), sides = splits[is_made].T, sides[is_made]
-        is_category = self.is_category[lines]
+        is_category = self.lines.is_category[lines]
         named = sides & is_category[:, None]
         nodes = np.zeros(len(lines), SPLIT)
-        nodes["feature"], nodes["gain"] = self.columns[lines], gains[is_made]
+        nodes["feature"], nodes["gain"] = self.lines.columns[lines], gains[is_made]
         nodes["left"], nodes["right"], nodes["missing_right"] = left, right, sides[:, 0]
-        nodes["threshold"] = np.where(is_category, 0, self.marks[lines, cuts])
+        nodes["threshold"] = np.where(is_category, 0, self.lines.marks[lines, cuts])
         nodes["n_levels"] = named.sum(axis=1)
         at, bins = np.nonzero(named)
         is_leaf = (np.arange(found.shape[2]) <= sizes[..., None]) & (sizes[..., None] > 0)
@@ -145,6 +135,6 @@ class Sweeper(pb.Proposer):
             np.append(np.nonzero(sizes)[0], range(n_outputs)).astype(np.int32),
             np.append(values, constants),
             np.append(pb.round_bits(weights, 11), np.ones(n_outputs)),
-            self.marks[lines[at], bins].astype(np.int32),
+            self.lines.marks[lines[at], bins].astype(np.int32),
             n_outputs,
         )

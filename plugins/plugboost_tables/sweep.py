@@ -2,6 +2,9 @@
 
 A term has two columns of bins; for a main effect the second is constant. Its tree is grown on the
 grid of their sums, so the rows are read once to fill the grid, and once to take the tree off.
+
+A sparse line lists only its entries. Its zeros' sums are what those leave of the totals, and their
+value goes to all rows at once, as a `shift` that the gradients and the output have yet to take.
 """
 
 import numpy as np
@@ -10,6 +13,7 @@ from plugboost.jit import inner, kernel
 
 WIDTH = 256  # The most bins of a column.
 LEVEL_PRIOR = 10.0  # In average rows: what holds a small level back when levels are put in order.
+ROUNDING = 1e-13  # Of a total: what subtracting all its parts may leave.
 # The fields of a leaf: its sums and bounds, and then its best split.
 G, H, LOW, HIGH, GAIN, AXIS, CUT, RIGHT_G, RIGHT_H = range(9)
 # The fields of the rules.
@@ -19,6 +23,23 @@ L2, MIN_MASS, MIN_GAIN, N_TRIED = range(4)
 @inner
 def _value(g: float, h: float, leaf: np.ndarray, l2: float) -> float:
     return min(max(-g / (h + l2), leaf[LOW]), leaf[HIGH])
+
+
+@inner
+def _fill_sparse(
+    sums: np.ndarray, bins: np.ndarray, rows: np.ndarray, zero: int,
+    gradient: np.ndarray, hessian: np.ndarray, shift: float, g: float, h: float,
+) -> None:  # fmt: skip
+    """Sum a line's entries by bin. The bin `zero` gets what they leave of the totals `g`, `h`."""
+    whole = h
+    for entry, row in enumerate(rows):
+        moved = gradient[row] + hessian[row] * shift
+        sums[bins[entry], 0] += moved
+        sums[bins[entry], 1] += hessian[row]
+        g, h = g - moved, h - hessian[row]
+    if h > ROUNDING * whole:
+        sums[zero, 0] += g
+        sums[zero, 1] += h
 
 
 @inner
@@ -117,11 +138,12 @@ def _divide(leaves: np.ndarray, old: int, new: int, direction: int, l2: float) -
 
 @kernel
 def sweep(
-    bins: np.ndarray, sizes: np.ndarray, is_category: np.ndarray, monotone: np.ndarray,
+    bins: np.ndarray, starts: np.ndarray, rows: np.ndarray, zeros: np.ndarray, sizes: np.ndarray,
+    is_category: np.ndarray, monotone: np.ndarray,
     terms: np.ndarray, gradient: np.ndarray, hessian: np.ndarray, rules: np.ndarray, seed: int,
     splits: np.ndarray, gains: np.ndarray, sides: np.ndarray, found: np.ndarray, output: np.ndarray,
 ) -> None:  # fmt: skip
-    """Grow each term's tree, add it to `output`, and move the `gradient` by it.
+    """Grow each term's tree, and add it to `output`. The `gradient` is spoilt.
 
     By term and split, it fills `splits` with the column, the last bin on the left and the two
     children; `gains`; and `sides`, with whether each bin goes right. By term and leaf, it fills
@@ -132,15 +154,20 @@ def sweep(
     leaves, parents = np.empty((most, RIGHT_H + 1)), np.empty((most, 2), np.int64)
     boxes, rights = np.empty((most, 2, WIDTH), np.bool_), np.empty((most, WIDTH), np.bool_)
     sums, order = np.empty((WIDTH, 3)), np.empty(WIDTH, np.int64)
+    shift = g = h = 0.0
+    for row in range(len(gradient)):
+        g, h = g + gradient[row], h + hessian[row]
     for term in range(len(terms)):
         columns = terms[term]
-        first, second = bins[columns[0]], bins[columns[1]]
+        start, stop, zero = starts[columns[0]], starts[columns[0] + 1], zeros[columns[0]]
+        first, second, own = bins[start:stop], bins[starts[columns[1]] :], rows[start:stop]
         grid = np.zeros((sizes[columns[0]], sizes[columns[1]], 2))
-        g = h = 0.0
-        for row in range(len(gradient)):
-            grid[first[row], second[row], 0] += gradient[row]
-            grid[first[row], second[row], 1] += hessian[row]
-            g, h = g + gradient[row], h + hessian[row]
+        if zero < 0:
+            for row in range(len(first)):
+                grid[first[row], second[row], 0] += gradient[row] + hessian[row] * shift
+                grid[first[row], second[row], 1] += hessian[row]
+        else:
+            _fill_sparse(grid[:, 0], first, own, zero, gradient, hessian, shift, g, h)
         leaves[0, G], leaves[0, H], leaves[0, LOW], leaves[0, HIGH] = g, h, -np.inf, np.inf
         for i in range(WIDTH):
             boxes[0, 0, i] = boxes[0, 1, i] = True
@@ -188,12 +215,22 @@ def sweep(
         for leaf in range(count):
             value = _value(leaves[leaf, G], leaves[leaf, H], leaves[leaf], l2)
             found[term, leaf, 0], found[term, leaf, 1] = value, leaves[leaf, H]
+            g += leaves[leaf, H] * value
             for i in range(grid.shape[0]):
                 if boxes[leaf, 0, i]:
                     for j in range(grid.shape[1]):
                         if boxes[leaf, 1, j]:
                             grid[i, j, 0] = value
-        for row in range(len(gradient)):
-            value = grid[first[row], second[row], 0]
+        if zero < 0:
+            for row in range(len(first)):
+                value = grid[first[row], second[row], 0]
+                output[row] += value
+                gradient[row] += hessian[row] * value
+            continue
+        shift += grid[zero, 0, 0]
+        for entry, row in enumerate(own):
+            value = grid[first[entry], 0, 0] - grid[zero, 0, 0]
             output[row] += value
             gradient[row] += hessian[row] * value
+    for row in range(len(output)):
+        output[row] += shift

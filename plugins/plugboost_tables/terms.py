@@ -89,6 +89,16 @@ class Columns:
         X: Any = self._X[:, list(features)]
         return list(np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64).T)
 
+    def weighted(self, feature: int, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A column's values, and their weights, which add up to 1. Sparse zeros come as one."""
+        X = self._X
+        if not isinstance(X, sparse.csc_array):
+            return self[feature,][0], weight
+        entries = slice(*X.indptr[feature : feature + 2])
+        x, own = X.data[entries].astype(np.float64), weight[X.indices[entries]]
+        rest = max(1 - own.sum(), 0.0) if len(own) < len(weight) else 0.0
+        return np.append(x, 0.0), np.append(own, rest)
+
 
 def read_terms(model: pb.Model) -> tuple[np.ndarray, Terms]:
     """The constant and the terms, not yet centred. Each column of a pair has a main effect."""
