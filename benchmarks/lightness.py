@@ -99,10 +99,10 @@ def ours(X: pd.DataFrame, y: pd.Series, train: np.ndarray, classify: bool) -> Fi
 
 def warm_up(explain: bool = True) -> None:
     """Load the compiled code, or most of it."""
-    for n_rows, n_classes in [(4000, 3), (400, 0)] if explain else [(400, 0)]:
+    for n_rows, n_classes in [(4000, 3), (4000, 2), (4000, 0), (400, 0)] if explain else [(400, 0)]:
         X, y = made_up(n_rows, 6, n_classes, 100)
         kind = pb.BoostingClassifierCV if n_classes else pb.BoostingRegressorCV
-        model = kind(n_estimators=12, selection="cycle", cv=2).fit(X, y)
+        model = kind(early_stopping_rounds=8, learning_rate=0.5, cv=2).fit(X, y)
         model.predict(X)
         if explain:  # This imports shap, whose memory is not the fit's.
             model.explain(X[:2])
