@@ -5,6 +5,7 @@ import sys
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from shipping import MIX, PLAIN_LEARNERS, BareWave, Waves, fit, table
@@ -55,13 +56,13 @@ def expectation(term, X, present):
     return under(0 if len(tree.splits) else -1)[0] * term.scale[0]
 
 
-def against(model, X, background):
+def against(model, X, background, output=0):
     """Shapley values by brute force, with absent features from each background row in turn."""
 
     def worth(present):
         mask = np.isin(np.arange(X.shape[1]), list(present))
         mixed = np.where(mask, X[:, None], background).reshape(-1, X.shape[1])
-        return model.ensemble_.predict(mixed).reshape(len(X), -1).mean(axis=1)
+        return model.ensemble_.predict(mixed)[:, output].reshape(len(X), -1).mean(axis=1)
 
     return shapley(worth, X.shape[1])
 
@@ -306,3 +307,27 @@ def test_importances_weigh_learners_by_what_they_gained():
     model = fit(learners, X, X[:, 0] + 3 * X[:, 1], n_estimators=20)
     np.testing.assert_allclose(model.feature_importances_, [0.1, 0.9], atol=0.04)
     assert not hasattr(pb.BoostingRegressor(), "feature_importances_")
+
+
+@pytest.mark.parametrize("learner", ["combined", "encoded(min_levels=4)"])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_derived_columns_are_explained_as_by_brute_force_on_their_parents(learner, n_classes):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(900, 1)) + rng.normal(size=(900, 3)), columns=[*"abc"])
+    codes = rng.integers([12, 3], size=(900, 2))
+    y = X.a * X.b + X.b - X.c + 2 * rng.normal(size=(12, 3))[*codes.T]
+    X = X.mask(rng.random(X.shape) < 0.05).assign(
+        d=codes[:, 0].astype(str), e=codes[:, 1].astype(str)
+    )
+    cls, y = (
+        (pb.BoostingClassifier, pd.qcut(y, 3, False)) if n_classes else (pb.BoostingRegressor, y)
+    )
+    model = fit(learner, X, y, cls, n_estimators=8)
+    matrix, found = model.read(X)[0], model.explain(X[:40], background=X[:150])
+    expected = against(model, matrix[:40], matrix[:150], -1)
+    assert found.estimated == model.learners_[:1]
+    last = found.values[:, :, -1] if n_classes else found.values
+    assert np.abs(last - expected).mean() < 0.03 * np.abs(expected).mean()
+    assert_adds_up(model, X[:40], found)
+    model.background_ = None  # As in a file from before such models had one.
+    assert_adds_up(model, X[:40], model.explain(X[:40]))

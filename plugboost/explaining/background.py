@@ -31,9 +31,7 @@ def summarise(
     its middle category, or NaN. No row weighs more than a fifth of a slice. Each feature's values
     are then put in an order of their own, so that the features go together as in training.
     """
-    views = {
-        term.view for term in ensemble.terms if not _explains_itself(type(unwrapped(term.step)))
-    }
+    views = {term.view for term in ensemble.terms if not explains_itself(term.step)}
     if not views or not X.shape[0]:
         return None
     rng = np.random.default_rng(0)
@@ -134,5 +132,8 @@ def _sparse_slices(sample: Any, n_slices: int) -> np.ndarray:
     return means
 
 
-def _explains_itself(kind: type[Step]) -> bool:
-    return kind.contributions is not Step.contributions and kind.importances is not Step.importances
+def explains_itself(step: Step) -> bool:
+    """Whether its class has exact contributions and importances, which need no background."""
+    kind = type(unwrapped(step))
+    is_exact = kind.contributions is not Step.contributions and not kind.is_rough
+    return is_exact and kind.importances is not Step.importances

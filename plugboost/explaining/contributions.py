@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,9 +10,13 @@ from scipy import sparse
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
 from plugboost.ensemble import Ensemble
+from plugboost.explaining.background import explains_itself
 from plugboost.explaining.sampling import estimate, own_estimate
-from plugboost.learners.step import Step, describe
+from plugboost.learners.step import Step, describe, unwrapped
 from plugboost.table.view import View
+
+if TYPE_CHECKING:
+    from plugboost.estimators.model import Model
 
 BLOCK_ROWS, ESTIMATED_BLOCK_ROWS = 512, 128
 BLOCK_CELLS = 2**22
@@ -22,7 +26,7 @@ MAX_ESTIMATED_FEATURES = 2000
 
 
 def contributions(
-    ensemble: Ensemble, X: Any, background: np.ndarray | None, seed: int, n_jobs: int | None
+    ensemble: Ensemble, X: Any, shares: dict[View, "Share"], n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray, set[View]]:
     """Values as ``[row, feature, output]``, the base value, and the views that were estimated."""
     shape = (*X.shape, len(ensemble.start))
@@ -32,45 +36,61 @@ def contributions(
             "at a time."
         )
     values, packed = np.zeros(shape), ensemble.packed
-    backgrounds = deal(ensemble, background)
-    seeds = {view: spawn_seed(seed, "view", place) for place, view in enumerate(backgrounds)}
 
     def add(rows: slice) -> tuple[np.ndarray, set[View]]:
         base, estimated = ensemble.constant.copy(), set()
         for view, steps in packed:
-            seen, rest = view(X[rows]), []
+            (background, seed), seen, rest = shares[view], view(X[rows]), []
             for step in steps:
-                found = step.contributions(seen, view.source)
-                if found is None and (background := backgrounds[view]) is not None:
+                is_rough, found = unwrapped(step).is_rough, None
+                if background is None or not is_rough:
+                    found = step.contributions(seen, view.source)
+                if found is None or is_rough:
                     estimated.add(view)
-                    given = dense(seen), dense(view(background)), view.source, seeds[view]
+                if found is None and background is not None:
+                    given = dense(seen), dense(view(background)), view.source, seed
                     found = own_estimate(step, *given)
                 if found is None:
                     rest.append(step)
                 else:
                     base += _credit(values[rows], view, found, step)
             if rest:
-                against, players = prepare_estimate(backgrounds[view], view, rest)
-                found = estimate(partial(total, rest), dense(seen), against, players, seeds[view])
+                against, players = prepare_estimate(background, view, rest)
+                found = estimate(partial(total, rest), dense(seen), against, players, seed)
                 base += _credit(values[rows], view, found, rest[0])
         return base, estimated
 
-    base, estimated = add(slice(1))  # One row tells how costly the others will be.
     width = max([len(view.source) for view, _ in packed], default=1) * shape[2]
-    size = int(np.clip(BLOCK_CELLS // width, 1, ESTIMATED_BLOCK_ROWS if estimated else BLOCK_ROWS))
+    are_exact = all(explains_itself(step) for _, steps in packed for step in steps)
+    size = int(np.clip(BLOCK_CELLS // width, 1, BLOCK_ROWS if are_exact else ESTIMATED_BLOCK_ROWS))
     with Team(n_jobs) as team:
-        team.map(add, [slice(first, first + size) for first in range(1, shape[0], size)])
-    return values, base, estimated
+        found = team.map(add, [slice(first, first + size) for first in range(0, shape[0], size)])
+    return values, *found[0]
 
 
-def deal(ensemble: Ensemble, background: np.ndarray | None) -> dict[View, np.ndarray | None]:
-    """Each view's background. Folds are much alike, so a share each serves almost as well."""
-    shares: dict[View, np.ndarray | None] = {}
+class Share(NamedTuple):
+    """The background rows that a view's steps are estimated against, and the seed of the orders."""
+
+    rows: np.ndarray | None
+    seed: int
+
+
+def deal(model: "Model", background: np.ndarray | None, seed: int) -> dict[View, Share]:
+    """Folds are much alike, so a share of the background each serves almost as well.
+
+    Terms that were condensed from the folds' are not: they cancel, and so must their errors.
+    """
+    ensemble, n_folds = model.ensemble_, getattr(model, "n_folds_", 1)
+    shares: dict[View, Share] = {}
     for terms in (ensemble.init, *ensemble.rounds):
+        first, are_folds = len(shares), len(terms) >= n_folds
         for fold, term in enumerate(terms):
-            shares[term.view] = background
-            if background is not None and len(background) >= MIN_SHARE * len(terms):
-                shares[term.view] = background[fold :: len(terms)]
+            if term.view in shares:
+                continue
+            rows, place = background, len(shares) if are_folds else first
+            if background is not None and are_folds and len(background) >= MIN_SHARE * len(terms):
+                rows = background[fold :: len(terms)]
+            shares[term.view] = Share(rows, spawn_seed(seed, "view", place))
     return shares
 
 

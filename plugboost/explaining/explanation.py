@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plugboost.explaining.contributions import contributions, dense
+from plugboost.explaining.contributions import contributions, deal, dense
 from plugboost.table.column import Column
 from plugboost.table.original import Original
 
@@ -20,7 +20,8 @@ def explain(model: "Model", X: Any, background: Any, seed: int) -> SimpleNamespa
     against = model.background_ if background is None else dense(model.read(background)[0])
     if not matrix.shape[0] or (against is not None and not len(against)):
         raise ValueError("explain needs at least one row, in X and in any background.")
-    values, base, estimated = contributions(model.ensemble_, matrix, against, seed, model.n_jobs)
+    shares = deal(model, against, seed)
+    values, base, estimated = contributions(model.ensemble_, matrix, shares, model.n_jobs)
     base_values = np.tile(base, (len(values), 1))
     offset = model.link_.add_offset(np.zeros(base_values.shape), offset)
     if model.ensemble_.table_init:  # `read` counts it as an offset, but it is where a row starts.

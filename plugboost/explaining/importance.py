@@ -22,9 +22,9 @@ def importances(model: "Model") -> np.ndarray:
     by_view: dict[View, list[Step]] = defaultdict(list)
     for view, steps in ensemble.packed:
         by_view[view] += steps
-    by_feature, backgrounds = np.zeros(len(schema.features)), deal(ensemble, model.background_)
+    by_feature, backgrounds = np.zeros(len(schema.features)), deal(model, model.background_, 0)
     for view, fall in _falls(model).items():
-        shares = _shares(view, by_view[view], backgrounds[view])
+        shares = _shares(view, by_view[view], backgrounds[view].rows)
         by_feature += np.bincount(view.source, shares, len(by_feature)) * fall / (shares.sum() or 1)
     result = np.zeros(len(schema.columns))
     result[list(schema.features)] = by_feature / (by_feature.sum() or 1)

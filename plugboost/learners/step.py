@@ -50,9 +50,11 @@ class Step:
     Attributes:
         packs_any: Whether `pack` also takes steps of several folds and learners together, if they
             see the same columns. Prediction then needs fewer steps.
+        is_rough: Whether `contributions` is not exact, and only for a model without a background.
     """
 
     packs_any = False
+    is_rough = False
 
     def predict(self, X: Matrix) -> np.ndarray:
         """Raw scores of shape ``(rows, outputs)``. May be called from several threads."""

@@ -48,6 +48,9 @@ class Arithmetic(Derivation):
         ends = self.operations.searchsorted([PRODUCT, RATIO])
         combine(np.require(X, requirements="W"), self.parents, ends, self.factors, out)
 
+    def apart(self, width: int) -> "Arithmetic":
+        return replace(self, parents=self.parents + np.array([0, width]))
+
     def given_one(self, X: np.ndarray) -> np.ndarray:
         n = len(self.parents)
         apart = replace(self, parents=np.arange(2 * n).reshape(2, n).T.copy())

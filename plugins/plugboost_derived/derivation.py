@@ -27,6 +27,13 @@ class Derivation:
         """Just these of the derived columns, given in order."""
         raise NotImplementedError
 
+    def apart(self, width: int) -> Self:
+        """For two tables of this width side by side: second parents are read from the second.
+
+        What it makes of a column named twice is of no use.
+        """
+        raise NotImplementedError
+
     def given_one(self, X: np.ndarray) -> np.ndarray:
         """``[parent, draw, column, row]``: values that it may have if only that parent is known."""
         raise NotImplementedError

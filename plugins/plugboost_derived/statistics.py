@@ -87,6 +87,12 @@ class Statistics(Derivation):
         ranks = [self._ranks(column) for column in columns.tolist()]
         return Lookup(columns, ranks, tables, statistic, self.keys, self.values)
 
+    def apart(self, width: int) -> "Statistics":
+        known = self.known[self.known < width << 32]
+        is_pair = self.pairs[:, :1] != self.pairs[:, 1:]
+        pairs = self.pairs + is_pair * np.array([0, width])
+        return replace(self, known=np.append(known, known + (width << 32)), pairs=pairs)
+
     def given_one(self, X: np.ndarray) -> np.ndarray:
         table, statistic = np.divmod(self.chosen, self.values.shape[1])
         found, ranks, usual = np.zeros((2, N_DRAWS, len(table), X.shape[1]), np.int8), {}, {}

@@ -17,6 +17,8 @@ from plugboost_trees import Trees
 
 KINDS: dict[str, type[Derivation]] = {kind.kind: kind for kind in (Arithmetic, Statistics)}
 BLOCK_CELLS = 2**18  # Derived values that are held at once: 2 MB, which stays in the cache.
+CHAINED_ROWS = 32  # What is derived from so many and a word of the background stays in the cache.
+FEWEST_CHAINS = 64  # Orders of all trees together. Few trees follow several each.
 MIN_BLOCK_ROWS = 2048  # Trees are quickest on at least this many rows.
 
 
@@ -61,6 +63,7 @@ class DerivedTrees(pb.Step):
     columns: Columns
     trees: Trees
     packs_any = True
+    is_rough = True
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         size = max(BLOCK_CELLS // len(self.columns), MIN_BLOCK_ROWS)
@@ -87,8 +90,43 @@ class DerivedTrees(pb.Step):
             packed = [pair for pair in packed if pair not in alike] + [_united(alike)]
         return [_pruned(*pair) for pair in packed]
 
+    def estimate(self, X: np.ndarray, background: np.ndarray, orders: np.ndarray) -> np.ndarray:
+        from plugboost_derived import chains
+
+        trees, parents = self.trees, self.columns.parents
+        trees.predict(seen := self.columns(X))  # This checks the arrays that the kernel trusts.
+        arrays = trees.splits, trees.sizes, trees.outputs, trees.values, trees.levels, parents
+        n_orders = -(-FEWEST_CHAINS // len(trees.sizes))
+        values = np.zeros((trees.n_outputs, *X.T.shape))
+        for first in range(0, len(background), chains.WORD):
+            others = background[first : first + chains.WORD]
+            absent, turns = self.columns(others).T, np.roll(orders, -first, axis=0)
+            for row in range(0, len(X), CHAINED_ROWS):
+                rows = slice(row, row + CHAINED_ROWS)
+                own, found = seen[rows].T.copy(), values[:, :, rows].copy()
+                mixed = self._mixed(X[rows], others)
+                chains.follow(*arrays, own, absent, mixed, turns, n_orders, found)
+                values[:, :, rows] = found
+        return values.T / (2 * n_orders * len(background))
+
+    def _mixed(self, X: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """``[case, column, other row, row]``: with a row's second parent, then its first."""
+        (width, derived), shape = self._apart, (len(others), len(X))
+        tables = np.empty((3, width, *shape))
+        tables[::2], tables[1] = others.T[:width, :, None], X.T[:width, None]
+        flat = tables.reshape(3 * width, -1)
+        mixed = np.empty((2, len(derived.parents), flat.shape[1]))
+        derived.write(flat[:-width], mixed[0])
+        derived.write(flat[width:], mixed[1])
+        return mixed.reshape(2, -1, *shape)
+
+    @cached_property
+    def _apart(self) -> tuple[int, Derivation]:
+        width = int(self.columns.derived.parents.max(initial=0)) + 1
+        return width, self.columns.derived.apart(width)
+
     def contributions(self, X: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The trees' Shapley values. A derived column's is then divided between its parents.
+        """Without a background: the trees' values, each divided between its column's parents.
 
         As in any game of two, each gets half, and half of what it would add alone beyond the other.
         """
