@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from plugboost.base.arrays import Matrix
-from plugboost.base.team import Team
+from plugboost.base.team import Team, chunks
 from plugboost.learners.step import Step, as_scores
 from plugboost.links import Link
 from plugboost.table.original import Original, Pick
 from plugboost.table.rows import Rows
 from plugboost.table.view import View
 
-BLOCK_ROWS = 8192  # A block's views and outputs then stay in the cache.
-# A model of so many steps is slow enough for threads to gain on short tables: those it cuts into
-# up to `N_BLOCKS`, of enough rows that Python's time for each step hardly counts.
-MANY_STEPS, N_BLOCKS, FEWEST_BLOCK_ROWS = 8, 8, 400
+BLOCK_WIDTH = 8  # What a row counts for in `chunks`. Steps cut wide tables further themselves.
+# A model of so many steps is slow enough for threads to gain on short tables. Those it cuts in two,
+# and for each `LONG_ROWS` in two more, so that Python's time for each step hardly counts.
+MANY_STEPS, FEWEST_BLOCK_ROWS, LONG_ROWS, N_BLOCKS = 4, 200, 4096, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +157,10 @@ class Ensemble:
                 for step in steps:
                     scores += step.predict(seen)
 
-        blocks = _blocks(len(raw), sum(len(steps) for _, steps in merged))
+        fewest = 1
+        if len(raw) >= 2 * FEWEST_BLOCK_ROWS and sum(len(own) for _, own in merged) >= MANY_STEPS:
+            fewest = min(2 + len(raw) // LONG_ROWS * 2, N_BLOCKS)
+        blocks = chunks(len(raw), BLOCK_WIDTH, fewest)
         if len(blocks) == 1:
             add(blocks[0])
         else:
@@ -188,14 +191,6 @@ class Ensemble:
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
-
-
-def _blocks(n_rows: int, n_steps: int) -> list[slice]:
-    """Runs of rows to predict at once. They ignore the thread count, so results do too."""
-    count = -(-n_rows // BLOCK_ROWS)
-    if n_steps >= MANY_STEPS:
-        count = max(count, min(n_rows // (2 * FEWEST_BLOCK_ROWS) * 2, N_BLOCKS))
-    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
 
 def _content(view: View) -> tuple[object, ...]:

@@ -138,9 +138,9 @@ class Team:
 
 
 @functools.lru_cache(maxsize=64)
-def chunks(n_rows: int, width: int = 1) -> tuple[slice, ...]:
+def chunks(n_rows: int, width: int = 1, fewest: int = 1) -> tuple[slice, ...]:
     """Cache-sized runs of rows. They ignore the thread count, so sums over them do too."""
-    count = max(-(-n_rows // max(CHUNK_CELLS // width, CHUNK_ROWS)), 1)
+    count = max(-(-n_rows // max(CHUNK_CELLS // width, CHUNK_ROWS)), fewest)
     return tuple(slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count))
 
 

@@ -18,7 +18,7 @@ from plugboost_trees import Trees
 KINDS: dict[str, type[Derivation]] = {kind.kind: kind for kind in (Arithmetic, Statistics)}
 BLOCK_CELLS = 2**18  # Derived values that are held at once: 2 MB, which stays in the cache.
 CHAINED_ROWS = 32  # What is derived from so many and a word of the background stays in the cache.
-FEWEST_CHAINS = 64  # Orders of all trees together. Few trees follow several each.
+FEWEST_CHAINS = 64  # Orders of an output's trees together. Few trees follow several each.
 MIN_BLOCK_ROWS = 2048  # Trees are quickest on at least this many rows.
 
 
@@ -96,7 +96,7 @@ class DerivedTrees(pb.Step):
         trees, parents = self.trees, self.columns.parents
         trees.predict(seen := self.columns(X))  # This checks the arrays that the kernel trusts.
         arrays = trees.splits, trees.sizes, trees.outputs, trees.values, trees.levels, parents
-        n_orders = -(-FEWEST_CHAINS // len(trees.sizes))
+        n_orders = -(-FEWEST_CHAINS * trees.n_outputs // len(trees.sizes))
         values = np.zeros((trees.n_outputs, *X.T.shape))
         for first in range(0, len(background), chains.WORD):
             others = background[first : first + chains.WORD]

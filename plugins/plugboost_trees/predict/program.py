@@ -38,7 +38,7 @@ class Program:
     def add_scores(self, X: np.ndarray, scores: np.ndarray) -> None:
         tests = aligned(self._n_masks * masks.BYTES, np.uint8)
         scratch = aligned(masks.SCRATCH_BYTES, np.uint8)
-        values = self._values[self._order]
+        values = self._values.take(self._order)
         masks.add_scores(
             address(self._record), address(X), *X.strides, X.itemsize == 4, len(X),
             address(values), address(scores), address(tests), address(scratch),
