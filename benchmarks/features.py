@@ -168,22 +168,24 @@ def measure(feature: Feature, case: Case) -> list[str]:
     return [fit, *common, ", ".join(own)]
 
 
+def run(arguments: str) -> None:
+    if command(arguments.split()):
+        raise RuntimeError(f"plugboost {arguments} failed.")
+
+
 def from_outside(case: Case) -> dict[str, str]:
     """Importing other libraries' models of the same size, and the command line on a CSV file."""
-    X = case.X if case.sizes.table == "array" else None
-    if X is None:
-        return {}
     size = {"n_estimators": case.sizes.rounds, "n_jobs": 1}
-    light = lightgbm.LGBMRegressor(verbose=-1, **size).fit(X, case.y)
-    extreme = xgboost.XGBRegressor(max_depth=5, **size).fit(X, case.y)
+    light = lightgbm.LGBMRegressor(verbose=-1, **size).fit(case.X, case.y)
+    extreme = xgboost.XGBRegressor(max_depth=5, **size).fit(case.X, case.y)
     csv, out = case.path.with_suffix(".csv"), case.path.with_name("out.csv")
-    pd.DataFrame(X).add_prefix("x").assign(y=case.y).to_csv(csv, index=False)
+    pd.DataFrame(case.X).add_prefix("x").assign(y=case.y).to_csv(csv, index=False)
     fit = f"fit {csv} --target y --rounds {case.sizes.rounds} --threads 1 --out {case.path}"
     calls = {
         "from_lightgbm": partial(pb.from_lightgbm, light),
         "from_xgboost": partial(pb.from_xgboost, extreme),
-        "plugboost fit": partial(command, fit.split()),
-        "plugboost predict": partial(command, f"predict {case.path} {csv} --out {out}".split()),
+        "plugboost fit": partial(run, fit),
+        "plugboost predict": partial(run, f"predict {case.path} {csv} --out {out}"),
     }
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         return {name: milliseconds(call) for name, call in calls.items()}
@@ -205,7 +207,7 @@ def main() -> None:
             if any(text in name for text in sizes.only):
                 cells = measure(feature, Case(None, X, targets[feature.target], path, sizes))
                 print("|", " | ".join([name, *cells]), "|", flush=True)
-        if sizes.only == [""]:
+        if sizes.only == [""] and sizes.table == "array":
             found = from_outside(Case(None, X, targets["number"], path, sizes))
             print("", ", ".join(f"`{name}` {time}" for name, time in found.items()), sep="\n")
 

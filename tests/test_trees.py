@@ -261,3 +261,15 @@ def test_masks_and_walk_agree_for_several_outputs_and_a_last_short_block(n_leave
     walked = np.vstack([forest.predict(part) for part in np.split(X, 110)])
     np.testing.assert_array_equal(forest.predict(X), walked)
     np.testing.assert_array_equal(forest.predict(np.asfortranarray(X)[::-1]), walked[::-1])
+
+
+@pytest.mark.parametrize("learner", ["tree", ["tree(columns=[0, 4])", "stump", "cyclic"]])
+def test_many_rows_get_the_leaves_and_stages_that_few_do(learner):
+    X, y, _ = messy(26_000, 0)
+    settings = {"n_estimators": 4, "selection": "cycle", "random_state": 0}
+    model = pb.BoostingClassifier(base_estimator=learner, **settings)
+    model.fit(X[:2000], np.digitize(y[:2000], np.quantile(y, [0.3, 0.7])))
+    few = np.arange(0, len(X), 900)
+    np.testing.assert_array_equal(model.apply(X)[few], model.apply(X[few]))
+    for many, own in zip(*map(model.iter_predict_proba, (X, X[few])), strict=True):
+        np.testing.assert_allclose(many[few], own, rtol=1e-14)

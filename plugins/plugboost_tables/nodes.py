@@ -73,8 +73,13 @@ class Leaves:
             alike.setdefault((forest.view, forest.derive), []).append(place)
         for (view, derive), places in alike.items():
             seen = derive(view(matrix)) if callable(derive) else view(matrix)
-            for place in places:
-                leaves[:, ends[place] : ends[place + 1]] = found[place].trees.leaves(seen)
+            steps = [found[place].trees for place in places]
+            (joined,) = Trees.pack(steps, [np.ones(step.n_outputs) for step in steps])
+            assert isinstance(joined, Trees)
+            if len(alike) == 1:
+                return joined.leaves(seen)
+            own = np.concatenate([np.arange(ends[place], ends[place + 1]) for place in places])
+            leaves[:, own] = joined.leaves(seen)
         return leaves
 
 

@@ -1,5 +1,6 @@
 """Prediction for `Trees`: by masks where that pays, and else by walking. Both add in one order."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +15,12 @@ from plugboost_trees.predict import masks, soundness
 from plugboost_trees.predict.program import Program
 from plugboost_trees.predict.walk import FOREST, walk, walk_sparse
 
-# Fewer rows or trees are walked sooner than masks are made for them.
-MIN_MASKED_ROWS, MIN_MASKED_TREES = 32, 8
+MIN_MASKED_ROWS = 32  # Fewer are walked sooner than masks are made for them.
 # Rows times trees. So few walks take under a millisecond.
 MIN_MASKED_WALKS = 25_000
 # Compiling the masks takes most of a second, which a first try is spared: this many take 20 ms.
 WALKS_BEFORE_COMPILING = 1_000_000
+NUMBERED_ROWS = 4096  # Masks give leaves' numbers as floats, which take room for so many rows.
 _walks = 0
 
 
@@ -39,9 +40,7 @@ class Predictor:
         self.sizes, self.n_outputs = trees.sizes, trees.n_outputs
         self.firsts, first_levels = _starts(trees.sizes), _starts(trees.splits["n_levels"])
         self.width = int(trees.splits["feature"].max(initial=-1)) + 1
-        self.suits_masks = (
-            len(self.sizes) >= MIN_MASKED_TREES and 0 < self.sizes.max() < masks.MAX_LEAVES
-        )
+        self.suits_masks = 0 < self.sizes.max(initial=0) < masks.MAX_LEAVES
         self._arrays = (
             self.splits,
             self.firsts,
@@ -56,16 +55,34 @@ class Predictor:
     def predict(self, X: Any) -> np.ndarray:
         X = self.checked(X)
         scores = np.zeros((X.shape[0], self.n_outputs), order="F")
-        is_long = len(scores) >= max(MIN_MASKED_ROWS, MIN_MASKED_WALKS / len(self.sizes))
-        suits_masks = self.suits_masks and is_long and isinstance(X, np.ndarray)
-        if not (suits_masks and _masks_are_due(len(scores) * len(self.sizes))):
+        if not self._takes_masks(X):
             return self._walk(X, scores)
         self._program.add_scores(X, scores)
         return scores
 
     def leaves(self, X: Any) -> np.ndarray:
         X = self.checked(X)
-        return self._walk(X, np.empty((X.shape[0], len(self.sizes)), np.int32, order="F"))
+        leaves = np.empty((X.shape[0], len(self.sizes)), np.int32, order="F")
+        if not self._takes_masks(X):
+            return self._walk(X, leaves)
+        # They are the scores of trees with an output each, and their leaves' numbers as values.
+        trees = np.arange(len(self.sizes), dtype=np.int32)
+        firsts = np.repeat(self.firsts[:-1] + trees, self.sizes + 1)
+        numbers = np.arange(len(self.values), dtype=np.float64) - firsts
+        program = Program(replace(self.trees, outputs=trees, values=numbers, n_outputs=len(trees)))
+        for first in range(0, len(X), NUMBERED_ROWS):
+            rows = slice(first, first + NUMBERED_ROWS)
+            scores = np.zeros(leaves[rows].shape, order="F")
+            program.add_scores(X[rows], scores)
+            leaves[rows] = scores
+        return leaves
+
+    def _takes_masks(self, X: Any) -> bool:
+        n_walks = X.shape[0] * len(self.sizes)
+        is_long = X.shape[0] >= MIN_MASKED_ROWS and n_walks >= MIN_MASKED_WALKS
+        return (
+            is_long and self.suits_masks and isinstance(X, np.ndarray) and _masks_are_due(n_walks)
+        )
 
     def checked(self, X: Any) -> Any:
         """`X` as a matrix that the kernels can read."""
