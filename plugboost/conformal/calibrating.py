@@ -73,8 +73,8 @@ def on_folds(
         return Sets.fit(link, raw, targets)
     if _obstacle(link, raw, targets):
         return None
-    if not team.is_local:
-        return Intervals.fit(link, raw, Rows(raw[:, :0], targets), None)
+    if not team.is_local:  # The scores stand in for the features, to tell copies from mere ties.
+        return Intervals.fit(link, raw, Rows(raw, targets), None)
     if len(held) >= N_FOLDS:  # Or a scale could learn which fold's model made a prediction.
         fold = np.zeros(job.splitting.n_given, np.intp)
         for position, part in enumerate(held):

@@ -82,7 +82,9 @@ def _trees(model: pb.Model) -> Iterator[tuple[pb.View, int, Trees]]:
     for owner, terms in zip(owners, [ensemble.init, *ensemble.rounds], strict=True):
         for term in terms:
             for part in pb.toolkit.placed_parts(term.step, len(ensemble.start)):
-                if type(step := part.step) is not Trees:
+                if hasattr(step := part.step, "as_trees"):  # Trees that are kept in another form.
+                    step = Trees.stack([step.as_trees(own) for own in range(len(part.outputs))])
+                if type(step) is not Trees:
                     raise ValueError(
                         f"A booster holds only trees, but {owner} made the step "
                         f"{pb.toolkit.describe(step)}. Fit the model with trees alone."

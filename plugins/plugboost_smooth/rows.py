@@ -1,7 +1,5 @@
 """How much each training row counts: in a fit, and in the statistics that a model stores."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import sparse
 
@@ -23,6 +21,7 @@ class FoldRows:
         weight: This process's sample weights, in average rows, so that a penalty can be.
         capped: The same, but no row has over ``1 / sqrt(count)`` of the total, or over a fifth.
             These have a mean of 1, so a few very heavy rows do not set what an average row is.
+        is_tiny: Whether exact means and quantiles of the columns would give single rows away.
     """
 
     def __init__(self, data: pb.Data) -> None:
@@ -34,6 +33,8 @@ class FoldRows:
             heaviest = data.team.max(data.weight.max(initial=0))
             self.weight = data.weight / max(average, heaviest / MAX_WEIGHT)
             self.capped = capped / average
+        # No cached_property: in Python 3.11 its one lock would deadlock workers that are threads.
+        self.is_tiny = self._is_tiny()
 
     def _cap(self, weight: np.ndarray) -> float:
         """The weight at which a row has just its share of the total, once all are cut to it."""
@@ -45,9 +46,7 @@ class FoldRows:
                 return cap
             cap, n_over = rest / (fewest - now), now
 
-    @cached_property
-    def is_tiny(self) -> bool:
-        """Whether exact means and quantiles of the columns would give single rows away."""
+    def _is_tiny(self) -> bool:
         X, team = self.data.X, self.data.team
         if self.count >= pb.CROWD * TINY_ROWS or X.shape[1] == 1:
             return False

@@ -121,7 +121,8 @@ class Training(pb.Proposer):
         return pb.Proposal(Networks(parts), (output - self.output) * self.unit, newton=True)
 
     def accepted(self, proposal: pb.Proposal) -> None:
-        assert isinstance(proposal.step, Networks)
+        if not isinstance(proposal.step, Networks):  # Under interactions, it was made a table.
+            return
         weights, unit = proposal.step.parts[0]
         if self._proposed is not None and weights is self._proposed[0]:
             self.kept, self.output = self._proposed
