@@ -185,3 +185,8 @@ def test_a_read_only_install_with_no_home_folder(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert float(done.stdout) > 0.99 and not list(tmp_path.iterdir())
+
+
+def test_other_threads_treat_floating_point_errors_as_the_caller_does():
+    with pb.Team(2) as team, np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        team.submit(np.log, np.zeros(1)).result()

@@ -1,5 +1,6 @@
 """The threads of one fit or prediction, and the reductions through which rows meet."""
 
+import contextvars
 import functools
 import os
 import time
@@ -87,8 +88,8 @@ class Team:
         return both[:-1] / both[-1]
 
     def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
-        """Start `work` on another thread, when one is free."""
-        return self._pool.submit(work, *args)
+        """Start `work` on another thread, when one is free, under this one's ``np.errstate``."""
+        return self._pool.submit(contextvars.copy_context().run, work, *args)
 
     def map(self, work: Callable[[Any], T], items: Sequence[Any], kind: Hashable = None) -> list[T]:
         """``[work(item) for item in items]`` on all threads, the caller's included.

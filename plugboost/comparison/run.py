@@ -23,6 +23,7 @@ from plugboost.comparison.result import Comparison
 from plugboost.comparison.sklearn_contender import SklearnContender
 from plugboost.comparison.verdicts import side
 from plugboost.toolkit import (
+    ImportedSchema,
     Input,
     ResolvedLoss,
     Schema,
@@ -87,6 +88,9 @@ def compare(
     problem = Problem.of(reference, given, as_given, groups, seed)
     schema, rows = problem.read(problem.table)
     schema.warn_of_ids(Team(1))
+    _, first = next(_named(model))
+    if isinstance(earlier := getattr(first, "schema_", None), ImportedSchema):
+        earlier.warn_of_lost_categories(schema, Team(1))
     targets = rows.targets
     loss, classes = problem.resolve_loss(targets), problem.classes
     if metrics is None:

@@ -168,6 +168,7 @@ def scale_learner(n_rows: int) -> str:
 
 # The learner when ``interactions`` is a number. A tree would move only one term a round.
 ADDITIVE = "plugboost:cyclic"
+BLURRING = "plugboost:blurring"  # A remedy.
 SCALE_LOSS = "plugboost:gamma"
 PLAIN = {
     "base_estimator": "plugboost:tree",

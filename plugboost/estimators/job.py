@@ -14,7 +14,7 @@ from plugboost import boundary, registry
 from plugboost.base.checks import check_number
 from plugboost.base.seeds import read_seed
 from plugboost.base.team import Team
-from plugboost.estimators import defaults
+from plugboost.estimators import defaults, slips
 from plugboost.estimators.class_weights import read_class_weight
 from plugboost.estimators.converters import converter
 from plugboost.estimators.model import Model
@@ -33,6 +33,7 @@ from plugboost.outputs.halves import follower_for
 from plugboost.outputs.monotone import read_monotone
 from plugboost.progress import Progress
 from plugboost.samplers import Sampler
+from plugboost.schemas.imported import ImportedSchema
 from plugboost.scoring.forms import read_metrics
 from plugboost.scoring.pooled import pooled
 from plugboost.selectors import Cycle, Selector
@@ -117,7 +118,11 @@ class JobReader(Model):
             if is_classifier(self):
                 classes = given.classes(team, is_ordered(self.component("loss")))
             schema = Schema.learn(given.source, *roles, team, given.y_columns)
+            if isinstance(earlier := getattr(self, "schema_", None), ImportedSchema):
+                earlier.warn_of_lost_categories(schema, team)
         schema.warn_of_ids(team)
+        slips.warn_of_dates_as_text(schema, team)
+        slips.warn_of_missing_remedies(team)
         ungrouped = given.rows(schema, classes, fitting=True, team=team)
         rows = ungrouped.by_group()
 
@@ -152,6 +157,7 @@ class JobReader(Model):
         self, schema: Schema, loss: ResolvedLoss, rows: Rows, team: Team, rows_change: bool
     ) -> Plan:
         check_offset(schema, loss)
+        slips.warn_of_plain_exposure(schema, loss.link, rows.targets, team)
         monotone = read_monotone(self.monotone, schema, loss)
         groups = read_groups(self.interactions, schema)
         learners = self._learners(rows, monotone, team)

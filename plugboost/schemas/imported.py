@@ -103,6 +103,24 @@ class ImportedSchema(Schema):
     ) -> Any:
         return super().matrix(_Translated(self, source, model, False), model, fitting, team)
 
+    def warn_of_lost_categories(self, fresh: Schema, team: Team) -> None:
+        """A fresh fit goes by its table's types, to which a category's codes are numbers."""
+        if len(fresh.features) != len(self.features):
+            return
+        names = fresh.names if self.named and fresh.named else self.names
+        categories = {name for name, count in zip(self.names, self.levels, strict=True) if count}
+        columns = (fresh.columns[position] for position in fresh.features)
+        lost = [
+            repr(column.name)
+            for name, column in zip(names, columns, strict=True)
+            if column.kind == "number" and {name, name.replace(" ", "_")} & categories
+        ]
+        if lost:
+            team.warn(
+                f"Columns that are categories in the imported model are numbers in a fresh fit: "
+                f"{', '.join(lost)}. Give them a categorical type, in a frame."
+            )
+
     def with_roles(self, source: Source, offset: Any, extra: Any, group: Any) -> Schema:
         """The library's table held only features, so the first warm start may add other columns."""
         if len(self.features) < len(self.columns):
