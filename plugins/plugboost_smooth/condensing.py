@@ -6,7 +6,7 @@ in any case: on as few as bring its error on other rows within the tolerance.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,11 +17,10 @@ from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.landmarks import Landmarks
 
 FEWEST = 600  # Landmarks of all folds together. Fewer cost little time as they are.
-MOST = 1024  # Kept landmarks. The work grows with their cube.
-MOST_SHARE = 0.65  # Of the landmarks. Saving less is not worth that work.
-MAX_CELLS = 2**25  # Similarities that are held at once.
-CHECK_ROWS, ROWS_A_LANDMARK = 768, 4
-BLOCK_COLUMNS = 512  # Of rounds and outputs, whose values on all rows are held at once.
+MOST = 768  # Kept landmarks. The work grows with their cube.
+MOST_SHARE = 0.55  # Of the landmarks. Saving less is not worth that work.
+BLOCK_ROWS = 768  # The first block checks the fit to the others.
+ROWS_A_LANDMARK = 3.5
 RIDGE = 1e-8  # In squared similarities. Below it, coefficients grow and the error no longer falls.
 # Boosting leaves a kernel's finest detail much shrunken, so to lose some costs far more than its
 # square. The finest half of what is kept is made stronger instead, by this many times the lost
@@ -29,6 +28,7 @@ RIDGE = 1e-8  # In squared similarities. Below it, coefficients grow and the err
 AMENDS = 2.0
 TILE = 32  # Prediction takes so many landmarks at once.
 
+Block = Callable[[slice, int], tuple[np.ndarray, np.ndarray]]
 Fit = list[tuple[Landmarks, np.ndarray]]
 
 
@@ -47,93 +47,76 @@ def condense(
         tolerance: As in `plugboost.Step.condense`.
     """
     total = sum(basis.n_features for basis in bases)
-    n_rows = min(len(tolerance), MAX_CELLS // total)
-    most = min(MOST, int(MOST_SHARE * total), (n_rows - CHECK_ROWS) // ROWS_A_LANDMARK)
+    most = int(min(MOST, MOST_SHARE * total, (len(tolerance) - BLOCK_ROWS) / ROWS_A_LANDMARK))
     if most < TILE or not (tolerance > 0).all():
         return None
     unit = np.median(tolerance, axis=0)  # In which single precision has range enough.
-    coefs = [(coef / unit).astype(np.float32) for coef in coefs]
-    features = [np.zeros((0, basis.n_features), np.float32) for basis in bases]
+    flat = [(coef / unit).reshape(len(coef), -1).astype(np.float32) for coef in coefs]
+
+    def block(rows: slice, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """A constant and the first `count` features; and each round's scores."""
+        design, first = np.ones((len(seen[0][rows]), 1 + count)), 1
+        scores = np.zeros((len(design), flat[0].shape[1]))
+        for basis, coef, X in zip(bases, flat, seen, strict=True):
+            features, place = basis.features(X[rows], np.float32), design[:, first:][:, : len(coef)]
+            place[:], first = features[:, : place.shape[1]], first + len(coef)
+            scores += np.dot(features, coef)
+        return design, scores
+
     wanted = min(bases[0].n_features, most)
     while True:
-        more = slice(len(features[0]), CHECK_ROWS + ROWS_A_LANDMARK * wanted)
-        features = [
-            np.vstack([known, basis.features(X[more], np.float32)])
-            for known, basis, X in zip(features, bases, seen, strict=True)
-        ]
-        fit = _LeastSquares(features, wanted, tolerance[: more.stop] / unit)
-        counts, errors = fit.errors([coef.sum(axis=1) for coef in coefs])
+        fit = _LeastSquares(block, wanted, tolerance / unit)
+        counts = np.append(np.arange(TILE // 2, wanted, TILE // 2), wanted)
+        errors = fit.errors(counts)
         if errors[-1] <= 1:
             break
         needed = wanted * errors[-1]  # The error falls about as the landmarks grow.
-        if wanted == most or not needed <= 1.25 * most:
+        if wanted == most or not needed <= 1.1 * most:
             return None
         wanted = min(math.ceil(1.25 * needed), most)
     place = np.argmax((errors <= 1) & ((counts % TILE == 0) | (counts == wanted)))
     lost, finest = errors[place] ** 2, errors[place // 2] ** 2 - errors[place] ** 2
     stress = min(AMENDS * lost / finest, 1.0) if finest > 0 else 0.0
-    found, intercepts = fit.solve([c.reshape(len(c), -1) for c in coefs], counts[place], stress)
-    found, intercepts = (own.reshape(-1, *coefs[0].shape[1:]) * unit for own in (found, intercepts))
-    parts = np.split(found, np.cumsum([basis.n_features for basis in bases[:-1]]))
+    found = fit.solve(counts[place], stress).reshape(-1, *coefs[0].shape[1:]) * unit
+    parts = np.split(found[1:], np.cumsum([basis.n_features for basis in bases[:-1]]))
     kept = [(basis, part) for basis, part in zip(bases, parts, strict=True) if len(part)]
-    return [(replace(b, points=b.points[: len(part)]), part) for b, part in kept], intercepts[0]
+    return [(replace(b, points=b.points[: len(part)]), part) for b, part in kept], found[0]
 
 
 class _LeastSquares:
-    """Fits on the first of all folds' features. One factor serves any number up to `count`."""
+    """Fits on a constant and the first features. One factor serves any number up to `count`."""
 
-    def __init__(self, features: list[np.ndarray], count: int, tolerance: np.ndarray) -> None:
-        self.features, self.tolerance = features, tolerance[:CHECK_ROWS, None]
-        self.weight = (tolerance**-2.0).mean(axis=1).astype(np.float32)
-        self.weight[:CHECK_ROWS] = 0
-        self.weight /= self.weight.sum()
-        firsts = np.cumsum([0, *(own.shape[1] for own in features[:-1])])
-        pairs = zip(features, firsts, strict=True)
-        design = np.hstack([own[:, : max(count - first, 0)] for own, first in pairs])
-        self.mean = self.weight @ design
-        design -= self.mean
-        self.check, self.design = np.split(design, [CHECK_ROWS])
-        self.root = np.sqrt(self.weight[CHECK_ROWS:, None])
-        self.design *= self.root
-        precise = self.design.astype(np.float64)
-        system = precise.T @ precise
-        system[np.diag_indices_from(system)] += RIDGE
-        self.factor = linalg.cholesky(system, lower=True, overwrite_a=True, check_finite=False)
+    def __init__(self, block: Block, count: int, tolerance: np.ndarray) -> None:
+        n_rows = BLOCK_ROWS + int(ROWS_A_LANDMARK * count)
+        checked, *fitted = (slice(r.start, min(r.stop, n_rows)) for r in blocks(n_rows, BLOCK_ROWS))
+        self.check, self.tolerance = block(checked, count), tolerance[checked, None]
+        weight = (tolerance**-2.0).mean(axis=1, keepdims=True)
+        root = np.sqrt(weight / weight[BLOCK_ROWS:n_rows].sum())
+        system = np.diag(np.append(0.0, np.full(count, RIDGE)))
+        moments = np.zeros((1 + count, self.check[1].shape[1]))
+        for rows in fitted:
+            design, scores = block(rows, count)
+            design *= root[rows]
+            system += np.dot(design.T, design)
+            moments += np.dot(design.T, scores * root[rows])
+        self.upper = np.linalg.cholesky(system).T
+        self.half = linalg.solve_triangular(self.upper, moments, trans="T", check_finite=False)
 
-    def _target(self, coefs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The folds' sum: its mean, the rest on the checked rows, and the rest's moments."""
-        values = np.zeros((len(self.weight), coefs[0].shape[1]), np.float32)
-        for own, coef in zip(self.features, coefs, strict=True):
-            values += own @ coef
-        mean = self.weight @ values
-        checked, fitted = np.split(values - mean, [CHECK_ROWS])
-        return mean, checked, self.design.T @ (fitted * self.root)
+    def errors(self, counts: np.ndarray) -> np.ndarray:
+        """With so many features, the root mean square error of all rounds' sum, in tolerances."""
+        (design, scores), n_outputs = self.check, self.tolerance.shape[2]
+        half, target = (a.reshape(len(a), -1, n_outputs).sum(axis=1) for a in (self.half, scores))
+        first = (np.arange(len(half))[:, None] <= counts)[:, :, None] * half[:, None]
+        coef = linalg.solve_triangular(self.upper, first.reshape(len(half), -1), check_finite=False)
+        found = np.dot(design, coef).reshape(len(design), len(counts), n_outputs)
+        return np.sqrt(np.square((found - target[:, None]) / self.tolerance).mean(axis=(0, 2)))
 
-    def errors(self, coefs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Numbers of features, and for each the fit's root mean square error in tolerances."""
-        _, checked, moments = self._target(coefs)
-        half = linalg.solve_triangular(self.factor, moments, lower=True)
-        counts = np.append(np.arange(TILE // 2, len(half), TILE // 2), len(half))
-        first = (np.arange(len(half))[:, None] < counts)[:, :, None] * half[:, None]
-        coef = linalg.solve_triangular(
-            self.factor, first.reshape(len(half), -1), lower=True, trans="T"
-        )
-        found = (self.check @ coef.astype(np.float32)).reshape(CHECK_ROWS, len(counts), -1)
-        errors = (found - checked[:, None]) / self.tolerance
-        return counts, np.sqrt(np.square(errors).mean(axis=(0, 2)))
-
-    def solve(
-        self, coefs: list[np.ndarray], count: int, stress: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients of `count` features, and intercepts, for each column of the `coefs`.
+    def solve(self, count: int, stress: float) -> np.ndarray:
+        """The intercepts, and then the coefficients of `count` features.
 
         What the later half of them adds to the earlier is increased by the share `stress`.
         """
-        runs = blocks(coefs[0].shape[1], BLOCK_COLUMNS)
-        targets = [self._target([coef[:, run] for coef in coefs])[::2] for run in runs]
-        means, moments = map(np.hstack, zip(*targets, strict=True))
-        factor = self.factor[:count, :count]
-        half = linalg.solve_triangular(factor, moments[:count], lower=True)
-        half[count // 2 :] *= 1 + stress
-        found = linalg.solve_triangular(factor, half, lower=True, trans="T")
-        return found, means - self.mean[:count] @ found
+        half = self.half[: 1 + count].copy()
+        half[1 + count // 2 :] *= 1 + stress
+        upper = self.upper[: 1 + count, : 1 + count]
+        return linalg.solve_triangular(upper, half, check_finite=False)
