@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import plugboost as pb
-from plugboost.estimators import on_folds
+from plugboost.estimators import condensing, on_folds
 
 KERNEL = "kernel(n_landmarks=128, metric_passes=1)"
 
@@ -63,3 +63,16 @@ def test_an_eval_set_is_scored_on_the_model_that_is_kept(monkeypatch):
     assert landmarks(model.ensemble_) < landmarks(whole)
     kept = model.history_["eval_loss"][model.n_rounds_]
     assert kept == pytest.approx(model.evaluate(X[:500], y[:500]), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "learner", ["tree(max_leaves=16)", "combined", "symmetric(depth=4)", "spline"]
+)
+def test_a_large_model_keeps_only_the_digits_that_matter(monkeypatch, learner):
+    X, y = table(0.5, 500)
+    monkeypatch.setattr(condensing, "MANY_TERMS", 100)
+    model, whole = both(monkeypatch, X, y, base_estimator=learner, learning_rate=0.05)
+    assert 0 < np.std(model.predict(X) - whole.predict(X)[:, 0]) < 0.005 * np.std(y)
+    steps = [getattr(term.step, "trees", term.step) for term in model.ensemble_.terms]
+    leaves = [s.coef if learner == "spline" else s.values for s in steps]
+    assert len(np.unique(np.concatenate(leaves))) < len(np.concatenate(leaves)) / 2

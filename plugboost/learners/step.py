@@ -76,6 +76,10 @@ class Step:
         """
         return self
 
+    def snapped(self, grid: np.ndarray) -> "Step":
+        """Coarser than `rounded`, for a large model: each output may move by about its `grid`."""
+        return self
+
     @classmethod
     def condenses(cls, steps: Sequence[Any]) -> bool:
         """Whether `condense` is worth calling for a learner whose folds made these in a round."""

@@ -77,6 +77,9 @@ class DerivedTrees(pb.Step):
     def rounded(self) -> "DerivedTrees":
         return DerivedTrees(self.columns, self.trees.rounded())
 
+    def snapped(self, grid: np.ndarray) -> "DerivedTrees":
+        return DerivedTrees(self.columns, self.trees.snapped(grid))
+
     @classmethod
     def pack(cls, steps: Sequence[Any], scales: Sequence[np.ndarray]) -> Sequence[pb.Step]:
         groups = defaultdict(list)

@@ -25,7 +25,7 @@ RIDGE = 1e-8  # In squared similarities. Below it, coefficients grow and the err
 # Boosting leaves a kernel's finest detail much shrunken, so to lose some costs far more than its
 # square. The finest half of what is kept is made stronger instead, by this many times the lost
 # variance: its own is less shrunken.
-AMENDS = 2.0
+AMENDS = 1.5
 TILE = 32  # Prediction takes so many landmarks at once.
 
 Block = Callable[[slice, int], tuple[np.ndarray, np.ndarray]]

@@ -72,6 +72,14 @@ class Expansion(pb.Step):
     def rounded(self) -> "Expansion":
         return replace(self, coef=pb.round_bits(self.coef))
 
+    def snapped(self, grid: np.ndarray) -> "Expansion":
+        if isinstance(self.basis, Lines):  # Its features have no bound, and are few.
+            return self
+        # A row's squared features sum to at most this, and their errors add up in squares.
+        count = len(self.basis.columns) if isinstance(self.basis, Curves) else len(self.coef)
+        grid = grid / 2 ** (count.bit_length() // 2)
+        return replace(self, coef=np.rint(self.coef / grid) * grid + 0.0)
+
     @classmethod
     def condenses(cls, steps: Sequence[Any]) -> bool:
         are_kernels = all(isinstance(step.basis, Landmarks) for step in steps)

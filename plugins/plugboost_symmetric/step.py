@@ -68,6 +68,9 @@ class SymmetricTrees(pb.Step):
         gains, weights = (pb.round_bits(own, ROUGH_BITS) for own in (self.gains, self.weights))
         return replace(self, gains=gains, values=pb.round_bits(self.values), weights=weights)
 
+    def snapped(self, grid: np.ndarray) -> "SymmetricTrees":
+        return replace(self, values=np.rint(self.values / grid) * grid + 0.0)
+
     def as_trees(self, output: int) -> Trees:
         """One output's trees with every node spelt out, which is how they explain and export."""
         sizes = (1 << self.depths.astype(np.int32)) - 1

@@ -28,6 +28,7 @@ SPLIT = np.dtype(
 ARRAYS = ("splits", "sizes", "outputs", "values", "weights", "levels")
 # No prediction depends on these. Importances move by under 0.4%, and counts up to 2,048 not at all.
 GAIN_BITS, WEIGHT_BITS = 8, 11
+COARSE_GAIN_BITS = 3  # Among the splits of a thousand trees, such errors cancel.
 _fields = attrgetter(*ARRAYS, "n_outputs")
 
 
@@ -131,6 +132,11 @@ class Trees(pb.Step):
         splits["gain"] = pb.round_bits(splits["gain"], GAIN_BITS)
         weights = pb.round_bits(self.weights, WEIGHT_BITS)
         return replace(self, splits=splits, values=pb.round_bits(self.values), weights=weights)
+
+    def snapped(self, grid: np.ndarray) -> "Trees":
+        splits, grid = self.splits.copy(), np.repeat(grid[self.outputs], self.sizes + 1)
+        splits["gain"] = pb.round_bits(splits["gain"], COARSE_GAIN_BITS)
+        return replace(self, splits=splits, values=np.rint(self.values / grid) * grid + 0.0)
 
     def leaf_values(self) -> np.ndarray:
         """The values as ``[tree, leaf]``, padded with zeros."""
