@@ -14,7 +14,7 @@ from plugboost.learners.step import Step, unwrapped
 
 # Rows by features. More features need more rows for an estimate within a twentieth, but its time
 # goes by the background's cells.
-N_ROWS = {8: 128, 16: 256, 20: 256, 40: 128, 80: 64}
+N_ROWS = {8: 192, 16: 256, 20: 256, 40: 128, 80: 64}
 GROUP_ROWS = 16  # Neighbours around which a row is drawn. None of them has much say.
 BLUR = 0.1  # In normal scores: it hides what a group's rows agree in.
 MAX_JOINT_FEATURES = 256  # More are too many for so few rows to show how they go together.

@@ -1,4 +1,4 @@
-"""A kernel's estimated Shapley values, by the same chains as any step's, but sooner.
+"""Estimated Shapley values of kernels and networks, by the same chains as any step's, but sooner.
 
 A row's product with a landmark is a sum over its columns. So a link of a chain, which swaps one
 column, costs one addition for each landmark and not a whole distance. The reverse chain has the
@@ -22,6 +22,25 @@ _A, _B, _C, _D, _E, _F = _POWER.coef[::-1].astype(np.float32)
 _FARTHEST, _SOFTEN, _HALVINGS = np.array([FARTHEST, SOFTEN, -1 / np.log(2)], np.float32)
 # Without reference counts, which for these few rows of arrays would take as long as the sums.
 _vectorised = numba.njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+
+
+@numba.njit(fastmath=True, no_cpython_wrapper=True, forceinline=True)
+def _decay(x: np.float32) -> np.float32:
+    """``exp(-x)`` in single precision."""
+    exponent = min(x, _FARTHEST) * _HALVINGS
+    whole = np.rint(exponent)
+    rest = exponent - whole
+    power = ((((_A * rest + _B) * rest + _C) * rest + _D) * rest + _E) * rest + _F
+    return power * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@kernel
+def rectify(sums: np.ndarray) -> None:
+    """Turn each float32 ``z`` into ``z * sigmoid(2 * z)``, in place."""
+    for i in range(len(sums)):
+        z = sums[i]
+        tail = _decay(abs(z + z))
+        sums[i] = (z * tail if z < 0 else z) / (np.float32(1) + tail)
 
 
 @_vectorised
@@ -55,11 +74,7 @@ def _gap(state: Any, both: Any, coef: Any, laplace: bool, bumps: Any, out: Any) 
     for i in range(len(bumps) if laplace else 0):
         bumps[i] = np.sqrt(abs(bumps[i] + _SOFTEN))
     for i in range(len(bumps)):
-        exponent = min(abs(bumps[i]), _FARTHEST) * _HALVINGS
-        whole = np.rint(exponent)
-        rest = exponent - whole
-        power = ((((_A * rest + _B) * rest + _C) * rest + _D) * rest + _E) * rest + _F
-        bumps[i] = power * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+        bumps[i] = _decay(abs(bumps[i]))
     for k in range(len(out)):
         own, total = coef[k], np.float32(0)
         for i in range(n):
@@ -98,3 +113,40 @@ def follow(
                 for k in range(len(coef)):
                     values[row, column, k] += gaps[1, k] - gaps[0, k]
                     gaps[0, k] = gaps[1, k]
+
+
+@kernel
+def links(
+    slots: np.ndarray, shares: np.ndarray, n_rows: int, orders: np.ndarray, table: np.ndarray,
+    sums: np.ndarray, cells: np.ndarray,
+) -> int:  # fmt: skip
+    """Write the sums of `table` rows at each link that changes a cell, and return their number.
+
+    Args:
+        slots, shares: As in `follow`.
+        sums: ``[link, chain, unit]``, for the forward chain and its reverse.
+        cells: Each link's row times the columns, plus its column; or -1 where a chain begins.
+    """
+    places, count = np.zeros((len(slots), table.shape[1]), np.float32), 0
+    for row in range(len(places)):
+        _place(places[row], table, slots[row], shares[row])
+    state = np.empty(table.shape[1], np.float32)
+    for row in range(n_rows):
+        for other in range(n_rows, len(places)):
+            for i in range(len(state)):
+                state[i] = places[other, i]
+            for link in range(-1, orders.shape[1]):
+                cells[count] = -1
+                if link >= 0:
+                    column = orders[other - n_rows, link]
+                    old, old_share = slots[other, column], shares[other, column]
+                    new, new_share = slots[row, column], shares[row, column]
+                    if old == new and old_share == new_share:
+                        continue
+                    _swap(state, table, old, old_share, new, new_share)
+                    cells[count] = row * orders.shape[1] + column
+                for i in range(len(state)):
+                    sums[count, 0, i] = state[i]
+                    sums[count, 1, i] = places[other, i] + places[row, i] - state[i]
+                count += 1
+    return count

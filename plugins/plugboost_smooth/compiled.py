@@ -45,15 +45,6 @@ def decay(squared: np.ndarray, laplace: bool) -> None:
 
 
 @kernel
-def rectify(sums: np.ndarray) -> None:
-    """Turn each ``z`` into ``z * sigmoid(2 * z)``, in place."""
-    for i in range(len(sums)):
-        z = np.float64(sums[i])
-        tail = _decay(2 * abs(z)) if 2 * abs(z) < FARTHEST else 0.0
-        sums[i] = z * (tail if z < 0 else 1.0) / (1 + tail)
-
-
-@kernel
 def add_bumps(
     slots: np.ndarray, shares: np.ndarray, term: np.ndarray, factor: np.ndarray,
     places: np.ndarray, products: np.ndarray, coef: np.ndarray, laplace: bool, out: np.ndarray,

@@ -7,8 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from plugboost_smooth.basis import blocks
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.curves import Curves
+
+BATCH_LINKS = 1024  # Their sums in two layers stay in a core's own cache.
 
 
 @serial_blas()
@@ -20,33 +23,30 @@ def estimate_from_sums(
     background: np.ndarray,
     orders: np.ndarray,
 ) -> np.ndarray:
-    """For ``function(inputs.features(X) @ coef)``, in the precision of `coef`."""
+    """For ``function(inputs.features(X) @ coef)``, in single precision."""
+    from plugboost_smooth import chains
+
+    if len(coef) != inputs.n_features:
+        raise ValueError(f"{inputs.n_features} features cannot take the shape {coef.shape}.")
     slots, shares = inputs.locate(np.vstack([X, background]))
-    shares = shares.astype(coef.dtype)[:, :, None]
-
-    def terms(rows: int | slice) -> np.ndarray:
-        below, share = slots[:, rows], shares[:, rows]
-        return coef[below] * (1 - share) + coef[below + (share[..., 0] > 0)] * share
-
-    # Arrays go by link, and then by background row.
-    turns, others = np.argsort(orders)[:, inputs.columns].argsort().T, np.arange(len(background))
-    absent = terms(slice(len(X), None))
-    starts, absent = absent.sum(axis=0), absent[turns, others]
-    at_starts = function(starts)
-    values = np.zeros((*X.shape, at_starts.shape[1]))
-    for row in range(len(X)):
-        present = terms(row)
-        end = present.sum(axis=0, keepdims=True)
-        links = present[turns] - absent
-        is_new = links.any(axis=2)
-        links[0] += starts
-        for link in range(1, len(links)):
-            links[link] += links[link - 1]
-        # The reverse chain has the other row's columns, and the opposite changes.
-        gaps = np.zeros((len(links) + 1, *at_starts.shape))
-        gaps[0], new = at_starts - function(end), links[is_new]
-        gaps[1:][is_new] = function(new) - function((starts + end)[is_new.nonzero()[1]] - new)
-        latest = np.maximum.accumulate(is_new * np.arange(1, len(gaps))[:, None])
-        changes = np.diff(gaps[latest, others], axis=0, prepend=gaps[:1])
-        np.add.at(values[row], inputs.columns[turns], changes)
+    slots, shares = slots.T.copy(), shares.T.astype(np.float32, "C")
+    table = np.array(coef, np.float32, order="C")
+    turns, width = np.argsort(np.argsort(orders)[:, inputs.columns]), len(inputs.columns)
+    n_others = min(max(BATCH_LINKS // (width + 1), 1), len(background))
+    n_rows = max(BATCH_LINKS // ((width + 1) * n_others), 1)
+    cells = np.empty(n_rows * n_others * (width + 1), np.int64)
+    sums, parts = np.empty((len(cells), 2, table.shape[1]), np.float32), []
+    for rows in blocks(len(X), n_rows):
+        own, totals = np.arange(len(X))[rows], []
+        for others in blocks(len(background), n_others):
+            both = np.append(own, np.arange(len(X), len(slots))[others])
+            given = slots[both], shares[both], len(own), turns[others].copy(), table
+            count = chains.links(*given, sums, cells)
+            # The reverse chain has the other row's columns, and the opposite changes.
+            found = function(sums[:count].reshape(2 * count, -1))
+            changes, bins = np.diff(found[::2] - found[1::2], axis=0), cells[1:count] + 1
+            totals.append([np.bincount(bins, each, len(own) * width + 1)[1:] for each in changes.T])
+        parts.append(np.sum(totals, axis=0).T.reshape(len(own), width, -1))
+    values = np.zeros((*X.shape, parts[0].shape[2]))
+    values[:, inputs.columns] = np.concatenate(parts)
     return values / (2 * len(background))

@@ -109,7 +109,7 @@ class SymmetricTrees(pb.Step):
         return np.unique(self.levels[np.repeat(self.features == column, self.n_levels)])
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
-        return graph.op("Concat", *(t.to_onnx(graph, X) for t in self._each_output), axis=1)
+        return Trees.stack(self._each_output).to_onnx(graph, X)
 
     def to_data(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

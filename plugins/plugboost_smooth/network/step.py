@@ -17,16 +17,16 @@ CANCELLED = 1e-12  # Of the largest factor: what rounding leaves of steps that u
 
 
 def after_first(z: np.ndarray, layers: Sequence[np.ndarray]) -> np.ndarray:
-    """The output, from the first layer's sums. Each later layer's last row is its bias.
+    """The output in single precision, from the first layer's sums, which it may write over.
 
-    A hidden unit gives ``z * sigmoid(2 * z)``, a smooth rectifier.
+    A hidden unit gives ``z * sigmoid(2 * z)``. Each later layer's last row is its bias.
     """
-    from plugboost_smooth import compiled
+    from plugboost_smooth import chains
 
     for layer in layers:
-        hidden = np.array(z, order="C")
-        compiled.rectify(hidden.reshape(-1))
-        z = hidden @ layer[:-1]
+        hidden = np.ascontiguousarray(z, np.float32)
+        chains.rectify(hidden.reshape(-1))
+        z = np.dot(hidden, layer[:-1])
         z += layer[-1]
     return z
 
