@@ -14,7 +14,13 @@ from plugboost.line_searchers.minima import find_minima
 from plugboost.line_searchers.safeguards import halved, leaves_domain
 from plugboost.line_searchers.thinning import rows_to_search
 from plugboost.objective.calibration import PROBE_ROWS, calibrate_by_slopes, find_unit
-from plugboost.objective.checks import MAX_PROBED_OUTPUTS, check_range, refuse_sign, usual_size
+from plugboost.objective.checks import (
+    MAX_PROBED_OUTPUTS,
+    check_range,
+    check_sign,
+    refuse_sign,
+    usual_size,
+)
 from plugboost.objective.objective import shifted
 from plugboost.objective.probes import find_gradient_size, is_bounded
 from plugboost.objective.remedy import Remedy
@@ -35,6 +41,7 @@ __all__ = [
     "best_constant",
     "calibrate_by_slopes",
     "check_range",
+    "check_sign",
     "chunks",
     "clip",
     "find_gradient_size",

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
@@ -72,3 +73,22 @@ def test_a_remedys_criterion_chooses_the_round(install):
     model = pb.BoostingRegressor(early_stopping_rounds=3).fit(X, Y, (X, Y))
     spreads = np.array([stage.std() for stage in pb.BoostingRegressor().fit(X, Y).iter_predict(X)])
     assert model.n_rounds_ == 1 + np.abs(spreads - 0.5).argmin()
+
+
+@pytest.mark.parametrize(("n_classes", "scale"), [(2, 1e-6), (4, 1), (4, 1e6)])
+def test_an_expected_cost_finds_the_cheapest_class_of_each_cell(n_classes, scale):
+    rng = np.random.default_rng(1)
+    cell, fees = rng.integers(30, size=3000), scale * rng.uniform(1, 3, 3000)
+    chances = rng.dirichlet(np.ones(n_classes), 30)[cell]
+    labels = (chances.cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
+    costs = rng.integers(1, 10, (n_classes, n_classes)) * (1 - np.eye(n_classes))
+
+    def expected(y, raw, fee):
+        raw = raw if raw.ndim == 2 else np.column_stack([0 * raw, raw])
+        return fee * (special.softmax(raw, axis=1) * costs[y.astype(int)]).sum(axis=1)
+
+    table, by_row = np.column_stack([cell, fees]), fees[:, None] * costs[labels]
+    model = pb.BoostingClassifier(expected, n_estimators=60, extra={"fee": 1}).fit(table, labels)
+    least = sum(by_row[cell == each].sum(axis=0).min() for each in range(30))
+    assert by_row[np.arange(3000), model.predict(table)].sum() < 1.01 * least
+    assert np.abs(model.predict_raw(table)).max() < 200
