@@ -15,6 +15,8 @@ from plugboost_smooth.sums import estimate_from_sums
 BLOCK_ROWS = 512  # Their sums in two layers stay in a core's own cache.
 CANCELLED = 1e-12  # Of the largest factor: what rounding leaves of steps that undo each other.
 
+Tiles = tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]
+
 
 def after_first(z: np.ndarray, layers: Sequence[np.ndarray]) -> np.ndarray:
     """The output in single precision, from the first layer's sums, which it may write over.
@@ -47,7 +49,9 @@ class Weights:
     def predict(self, X: Any) -> np.ndarray:
         from plugboost_smooth import compiled
 
-        (first, layers), found = self._tiles, []
+        # A fit holds every round's weights, and their tiles would take twice as much again.
+        first, layers = self._kept_tiles if self.state is None else self._tiles()
+        found = []
         for rows in blocks(X.shape[0], BLOCK_ROWS):
             z = self.inputs.embed(X[rows], first)
             for place, (layer, bias) in enumerate(layers, 1):
@@ -57,7 +61,10 @@ class Weights:
         return np.concatenate(found)
 
     @cached_property
-    def _tiles(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    def _kept_tiles(self) -> Tiles:
+        return self._tiles()
+
+    def _tiles(self) -> Tiles:
         """The first layer, and the others with their biases, as compiled code takes them."""
         from plugboost_smooth.lanes import tiled
 
@@ -69,7 +76,7 @@ class Weights:
         return tiled(self.first.T), [*layers, (tiled(last[:-1]), last[-1:].astype(np.float64))]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tiles"}
+        return {name: value for name, value in vars(self).items() if name != "_kept_tiles"}
 
     def to_onnx(self, graph: "pb.Graph", X: str) -> str:
         z = self.inputs.to_onnx(graph, X, self.first.astype(np.float64))
