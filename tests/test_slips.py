@@ -29,6 +29,12 @@ def test_an_exposure_without_its_logarithm(loss, unit):
         fit(X.assign(held=years * unit), claims, loss, offset="held")
 
 
+@pytest.mark.parametrize("longer", [1, 2, 3, 7, 10])
+def test_the_logarithm_of_two_terms_is_no_slip(longer):
+    terms = np.where(X.shop % 2, longer, 1)
+    fit(X.assign(held=np.log(terms)), np.random.default_rng(1).poisson(terms), "poisson", offset=2)
+
+
 def test_dates_as_text():
     days = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(N) % 50, "D"))
     fit(X.assign(day=days))

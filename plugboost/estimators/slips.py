@@ -42,9 +42,11 @@ def warn_of_plain_exposure(schema: Schema, link: Link, targets: Targets, team: T
     if offset is None or offset.shape[1] > 1 or y.ndim > 1 or not (link.is_log and len(y)):
         return
     name, offset = schema.columns[schema.offset[0]].name, offset[:, 0]
-    if LOGARITHM.search(name) or offset.min() < 0 or np.ptp(offset) == 0 or y.min() < 0:
-        return
     rows = offset > 0
+    if LOGARITHM.search(name) or min(offset.min(), y.min()) < 0:
+        return
+    if not rows.any() or np.ptp(offset[rows]) == 0:  # Then only rounding tells the two apart.
+        return
     y, offset, weight = y[rows], offset[rows], targets.weigh(np.ones(len(y)))[rows]
 
     def likelihood(scores: np.ndarray) -> float:
