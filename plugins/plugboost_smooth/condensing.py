@@ -22,10 +22,6 @@ MOST_SHARE = 0.55  # Of the landmarks. Saving less is not worth that work.
 BLOCK_ROWS = 768  # The first block checks the fit to the others.
 ROWS_A_LANDMARK = 3.5
 RIDGE = 1e-8  # In squared similarities. Below it, coefficients grow and the error no longer falls.
-# Boosting leaves a kernel's finest detail much shrunken, so to lose some costs far more than its
-# square. The finest half of what is kept is made stronger instead, by this many times the lost
-# variance: its own is less shrunken.
-AMENDS = 1.5
 TILE = 32  # Prediction takes so many landmarks at once.
 
 Block = Callable[[slice, int], tuple[np.ndarray, np.ndarray]]
@@ -66,7 +62,7 @@ def condense(
     wanted = min(bases[0].n_features, most)
     while True:
         fit = _LeastSquares(block, wanted, tolerance / unit)
-        counts = np.append(np.arange(TILE // 2, wanted, TILE // 2), wanted)
+        counts = np.append(np.arange(TILE, wanted, TILE), wanted)
         errors = fit.errors(counts)
         if errors[-1] <= 1:
             break
@@ -74,10 +70,7 @@ def condense(
         if wanted == most or not needed <= 1.1 * most:
             return None
         wanted = min(math.ceil(1.25 * needed), most)
-    place = np.argmax((errors <= 1) & ((counts % TILE == 0) | (counts == wanted)))
-    lost, finest = errors[place] ** 2, errors[place // 2] ** 2 - errors[place] ** 2
-    stress = min(AMENDS * lost / finest, 1.0) if finest > 0 else 0.0
-    found = fit.solve(counts[place], stress).reshape(-1, *coefs[0].shape[1:]) * unit
+    found = fit.solve(counts[np.argmax(errors <= 1)]).reshape(-1, *coefs[0].shape[1:]) * unit
     parts = np.split(found[1:], np.cumsum([basis.n_features for basis in bases[:-1]]))
     kept = [(basis, part) for basis, part in zip(bases, parts, strict=True) if len(part)]
     return [(replace(b, points=b.points[: len(part)]), part) for b, part in kept], found[0]
@@ -111,12 +104,7 @@ class _LeastSquares:
         found = np.dot(design, coef).reshape(len(design), len(counts), n_outputs)
         return np.sqrt(np.square((found - target[:, None]) / self.tolerance).mean(axis=(0, 2)))
 
-    def solve(self, count: int, stress: float) -> np.ndarray:
-        """The intercepts, and then the coefficients of `count` features.
-
-        What the later half of them adds to the earlier is increased by the share `stress`.
-        """
-        half = self.half[: 1 + count].copy()
-        half[1 + count // 2 :] *= 1 + stress
-        upper = self.upper[: 1 + count, : 1 + count]
-        return linalg.solve_triangular(upper, half, check_finite=False)
+    def solve(self, count: int) -> np.ndarray:
+        """The intercepts, and then the coefficients of `count` features."""
+        own = slice(1 + count)
+        return linalg.solve_triangular(self.upper[own, own], self.half[own], check_finite=False)
