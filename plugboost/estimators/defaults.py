@@ -23,8 +23,7 @@ WIDE_COLUMNS = 256  # A network reads no more, and on so many it is slow and sel
 MANY_LEVELS = 32  # Statistics of fewer levels tell a tree nothing that it cannot find.
 NETWORK_ROWS = 200  # The weights of a network on fewer would span little more than those rows.
 NETWORK_CELLS = 2**25  # Each fold keeps its network's inputs in memory.
-# A network's round is a whole pass over the rows, and its running mean makes a smooth curve.
-NETWORK_ROUNDS, NETWORK_PATIENCE = 60, 1 / 6
+NETWORK_ROUNDS, NETWORK_PATIENCE = 60, 0.4  # Its round is a whole pass over the rows.
 SLOW = 0.5  # Of the learning rate, at high effort. A still lower one gains next to nothing.
 MAX_ALONE = 4  # Of a user's own learners, which keeps the time within bounds.
 
@@ -113,6 +112,10 @@ class Recipe:
 
     def patience(self, rounds: int) -> int:
         return math.ceil(rounds * NETWORK_PATIENCE if self.replaces else rounds / self.pace)
+
+    def is_past_best(self, n_rounds: int, n_best: int) -> bool:
+        """Before the patience ends: a network that is best early overfits, on a smooth curve."""
+        return self.replaces and n_rounds - n_best > 2 + n_best / 3
 
 
 def own_stack(plan: Plan, high: bool) -> list[Recipe]:

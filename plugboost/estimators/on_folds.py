@@ -153,7 +153,10 @@ class OnFolds(BaseBoosting):
             # One more round as long as this one must end in time. The first tries all learners.
             now = run.latest("seconds")
             before, then = now, now + max(now - before, 0)
-            return stopped or (job.team.is_local and job.watch.began + then > deadline)
+            is_late = job.team.is_local and job.watch.began + then > deadline
+            may_stop = self.early_stopping_rounds is not None
+            is_past = may_stop and recipe.is_past_best(int(run.latest("round")), n_best)
+            return stopped or is_late or is_past
 
         def so_far() -> Fitted:
             return self._fitted(job, run) | {"n_folds_": len(run.folds), "_oof": None}
