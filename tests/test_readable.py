@@ -349,6 +349,7 @@ def test_the_frame_of_trees_leads_each_row_to_its_leaf():
         fit(X, y, base_estimator="linear").apply(X)
 
 
+@pytest.mark.filterwarnings("ignore:The fit kept no round")
 @pytest.mark.parametrize("effort", ["normal", "high"])
 def test_pairs_chosen_among_noise_do_not_flatter_the_folds(effort):
     rng = np.random.default_rng(0)
@@ -358,3 +359,4 @@ def test_pairs_chosen_among_noise_do_not_flatter_the_folds(effort):
     model = fit(X, y, pb.BoostingRegressorCV, interactions=40, **options)
     assert len(model.interactions_) == 40
     assert np.mean((model.oof_prediction_ - y) ** 2) > 0.95 * y.var()
+    assert model.predict(rng.choice([-1.0, 1.0], size=(500, 60))).var() < 0.05 * y.var()

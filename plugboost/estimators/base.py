@@ -175,11 +175,14 @@ class BaseBoosting(CallbackSupport, JobReader):
                 history[key] = curve + [np.nan] * (len(history["round"]) - len(curve))
         return first | final | {"history_": history}
 
-    def _repeat(self, job: Job, run: Run, chosen: Sequence[Round], stage: str) -> None:
+    def _repeat(
+        self, job: Job, run: Run, chosen: Sequence[Round], stage: str, report: Report | None = None
+    ) -> None:
         by_round = dict(enumerate(chosen, run.first))
         replay = Replay({round: each.learner for round, each in by_round.items()})
         job.progress.stage(stage)
-        self._boost(job, run, replay, lambda i: by_round[i].learning_rate, run.first + len(chosen))
+        n_rounds = run.first + len(chosen)
+        self._boost(job, run, replay, lambda i: by_round[i].learning_rate, n_rounds, report)
 
     def _boost(
         self,

@@ -60,6 +60,21 @@ class Boosted:
         layer = stack.Layer(*(self.fitted[key] for key in ("ensemble_", "history_", "n_rounds_")))
         return layer.in_one_round() if self.recipe.replaces else layer
 
+    def ending_as(self, run: Run) -> "Boosted":
+        """Up to the best round of a `run` that repeated it, and with that one's held-out curves."""
+        theirs, n_kept, model = run.curves(), len(run.learners), self.fitted["ensemble_"]
+        history = {
+            key: theirs[key] if key.startswith("validation") else curve[: len(theirs["round"])]
+            for key, curve in self.fitted["history_"].items()
+        }
+        cut = {
+            "ensemble_": replace(model, rounds=model.rounds[:n_kept]),
+            "learners_": run.learners,
+            "n_rounds_": len(run.rounds),
+            "history_": history,
+        }
+        return replace(self, fitted=self.fitted | cut, rounds=self.rounds[: len(run.rounds)])
+
 
 class OnFolds(BaseBoosting):
     """Boosts mixes on folds. Subclasses say which mixes, and on which folds."""
@@ -192,7 +207,7 @@ class OnFolds(BaseBoosting):
         """With held-out scores that chose nothing: from its rounds again, with other seeds.
 
         Folds that are ours to draw, and that hold out every row, are cut anew too. Each fold
-        chooses its own pairs.
+        chooses its own pairs, and then says anew where to end: noise pairs make a fit too long.
         """
         job, splits = boosted.job, folds.splits
         seed = spawn_seed(job.plan.seed, "rescoring")
@@ -204,11 +219,21 @@ class OnFolds(BaseBoosting):
             return self._confined(plan, [], rows, team) if pairs_flatter else plan
 
         prepared = fresh.prepare(replace(job.plan, seed=seed), job.progress, adapt=paired)
-        run = fresh.run(prepared, Watch())
-        self._repeat(job, run, boosted.rounds, "rescoring")
+        ending = Watch(scorers=job.watch.scorers, patience=len(boosted.rounds) + 1)
+        run = fresh.run(prepared, ending if pairs_flatter else Watch())
+        n_best, held = 0, _held_scores(run)
+
+        def noting(_: object) -> bool:
+            nonlocal n_best, held
+            if len(run.rounds) > n_best:
+                n_best, held = len(run.rounds), _held_scores(run)
+            return False
+
+        self._repeat(job, run, boosted.rounds, "rescoring", noting)
+        boosted = boosted.ending_as(run) if pairs_flatter else boosted
         if splits is folds.splits:
-            return replace(boosted, held=_held_scores(run))
-        raw = by_given_row(_held_scores(run), job.splitting.n_given, job.rows, job.rows)
+            return replace(boosted, held=held)
+        raw = by_given_row(held, job.splitting.n_given, job.rows, job.rows)
         held = [own.moved_to(raw[np.asarray(own.targets.index)]) for own in boosted.held]
         return replace(boosted, held=held)
 
