@@ -49,9 +49,8 @@ def condensed(model: Ensemble, job: Job, held: Sequence[Scores]) -> Ensemble:
     for key, found in zip(by_learner, job.team.map(condense, [*by_learner]), strict=True):
         for position, terms in zip(by_learner[key], found, strict=True):
             rounds[position] = terms
-    if (
-        is_large
-    ):  # An error of up to half a grid either way has a twelfth of its square as variance.
+    if is_large:
+        # An error of up to half a grid either way has a twelfth of its square as variance.
         grid = SNAPPED_SHARE * allowed * np.sqrt(12 / len(model.terms))
         rounds = [[_snapped(term, grid) for term in terms] for terms in rounds]
     return replace(model, rounds=rounds)

@@ -1,10 +1,9 @@
 """How the CV estimators fit: each mix is boosted on the same folds, and the mixes are stacked."""
 
-import math
 import numbers
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -12,20 +11,19 @@ import numpy as np
 
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
-from plugboost.ensemble import Ensemble
 from plugboost.estimators.base import BaseBoosting, Fitted
+from plugboost.estimators.boosted import Boosted, on_eval_sets, stack_attributes
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.condensing import condensed
 from plugboost.estimators.defaults import Recipe
 from plugboost.estimators.job import Job
-from plugboost.explaining.background import summarise
+from plugboost.estimators.optimism import pairs_flatter, steps_flatter
 from plugboost.objective.scores import Scores
 from plugboost.selectors import Cycle
 from plugboost.table.rows import Rows
-from plugboost.training.history import measure
 from plugboost.training.plan import Plan
 from plugboost.training.prepare import prepare_fold
-from plugboost.training.run import Round, Run, Watch
+from plugboost.training.run import Run, Watch
 from plugboost.validation import stack
 from plugboost.validation.folds import Folds
 from plugboost.validation.out_of_fold import by_given_row
@@ -35,45 +33,6 @@ PREPARING_SHARE = 0.25  # Of a time limit. After it, no further fold is begun.
 FINISHING_SHARE = 0.03  # Of a time limit: for the round under way, and to put the model together.
 LEVELLING_SHARE = 0.1  # The same under a log link, where the model then predicts all its rows.
 CONDENSING_SHARE = 0.2  # Of the time so far: the most that making the model quicker takes.
-# Choosing steps on n rows lowers their loss by about 12 in n, which is then under 2%.
-FLATTERED_ROWS = 700
-FLATTERED_ROWS_A_PAIR = 250  # Likewise: each pair that is chosen lowers it by up to 5 in n.
-
-
-@dataclass(frozen=True, eq=False)
-class Boosted:
-    """One mix, boosted on the folds.
-
-    Attributes:
-        rounds: Those up to the best.
-        held: Each fold's held-out rows, with their scores at that round.
-    """
-
-    job: Job
-    recipe: Recipe
-    fitted: Fitted
-    rounds: Sequence[Round]
-    held: list[Scores]
-
-    @property
-    def layer(self) -> stack.Layer:
-        layer = stack.Layer(*(self.fitted[key] for key in ("ensemble_", "history_", "n_rounds_")))
-        return layer.in_one_round() if self.recipe.replaces else layer
-
-    def ending_as(self, run: Run) -> "Boosted":
-        """Up to the best round of a `run` that repeated it, and with that one's held-out curves."""
-        theirs, n_kept, model = run.curves(), len(run.learners), self.fitted["ensemble_"]
-        history = {
-            key: theirs[key] if key.startswith("validation") else curve[: len(theirs["round"])]
-            for key, curve in self.fitted["history_"].items()
-        }
-        cut = {
-            "ensemble_": replace(model, rounds=model.rounds[:n_kept]),
-            "learners_": run.learners,
-            "n_rounds_": len(run.rounds),
-            "history_": history,
-        }
-        return replace(self, fitted=self.fitted | cut, rounds=self.rounds[: len(run.rounds)])
 
 
 class OnFolds(BaseBoosting):
@@ -93,7 +52,8 @@ class OnFolds(BaseBoosting):
         weights = None
         try:
             stopped = self._boost_each(job, folds, recipes, report, done)
-            n_flattered = len(done) if self._pairs_flatter(job) else int(_is_flattered(job))
+            all_flattered = pairs_flatter(job, self.interactions)
+            n_flattered = len(done) if all_flattered else int(steps_flatter(job))
             for i in range(0 if stopped or self._is_late(job, 1.0) else n_flattered):
                 done[i] = self._rescored(done[i], folds)
             weights = stack.choose_weights([each.held for each in done])
@@ -196,13 +156,6 @@ class OnFolds(BaseBoosting):
         spent = time.perf_counter() - job.watch.began
         return bool(job.team.sum((1 + share) * spent > (self.time_limit or np.inf)))
 
-    def _pairs_flatter(self, job: Job) -> bool:
-        """Whether the pairs, which all rows chose, are enough to flatter the held-out loss."""
-        if not isinstance(self.interactions, numbers.Integral):
-            return False
-        n_chosen, n_pairs = len(job.plan.groups or ()), math.comb(job.rows.X.shape[1], 2)
-        return _telling_rows(job) < FLATTERED_ROWS_A_PAIR * min(n_chosen, n_pairs - n_chosen)
-
     def _rescored(self, boosted: Boosted, folds: Folds) -> Boosted:
         """With held-out scores that chose nothing: from its rounds again, with other seeds.
 
@@ -213,14 +166,14 @@ class OnFolds(BaseBoosting):
         seed = spawn_seed(job.plan.seed, "rescoring")
         if self._draws_folds and len(job.rows) < ENOUGH_HELD_ROWS:
             splits = replace(job.splitting, seed=seed).folds(max(len(splits), 2))
-        fresh, pairs_flatter = Folds(job.rows, splits, job.team), self._pairs_flatter(job)
+        fresh, pairs_anew = Folds(job.rows, splits, job.team), pairs_flatter(job, self.interactions)
 
         def paired(plan: Plan, rows: Rows, team: Team) -> Plan:
-            return self._confined(plan, [], rows, team) if pairs_flatter else plan
+            return self._confined(plan, [], rows, team) if pairs_anew else plan
 
         prepared = fresh.prepare(replace(job.plan, seed=seed), job.progress, adapt=paired)
         ending = Watch(scorers=job.watch.scorers, patience=len(boosted.rounds) + 1)
-        run = fresh.run(prepared, ending if pairs_flatter else Watch())
+        run = fresh.run(prepared, ending if pairs_anew else Watch())
         n_best, held = 0, _held_scores(run)
 
         def noting(_: object) -> bool:
@@ -230,7 +183,7 @@ class OnFolds(BaseBoosting):
             return False
 
         self._repeat(job, run, boosted.rounds, "rescoring", noting)
-        boosted = boosted.ending_as(run) if pairs_flatter else boosted
+        boosted = boosted.ending_as(run) if pairs_anew else boosted
         if splits is folds.splits:
             return replace(boosted, held=held)
         raw = by_given_row(held, job.splitting.n_given, job.rows, job.rows)
@@ -262,15 +215,15 @@ class OnFolds(BaseBoosting):
         if len(done) > 1:
             kept, weights = list(compress(done, weights)), weights[weights > 0]
             held = stack.blend([each.held for each in kept], weights)
-            fitted = kept[0].fitted | _attributes(job, [e.layer for e in kept], weights, held)
-            if len(held) > 1 and _is_flattered(job):
+            fitted = kept[0].fitted | stack_attributes(job, [e.layer for e in kept], weights, held)
+            if len(held) > 1 and steps_flatter(job):
                 held = stack.blend_apart([each.held for each in done])
         if folds is not None:
             named, model = _on_rows(job, folds.named), fitted["ensemble_"]
             if not self._is_late(job, CONDENSING_SHARE):
                 model = condensed(model, named, held)
             if model is not fitted["ensemble_"]:
-                for key, value in _on_eval_sets(job, model, held).items():
+                for key, value in on_eval_sets(job, model, held).items():
                     fitted["history_"][key][fitted["n_rounds_"]] = value
             fitted = fitted | {"ensemble_": model.rounded()}
             fitted = self._finished(named, held[0].objective, fitted)
@@ -285,52 +238,9 @@ class OnFolds(BaseBoosting):
         return fitted | {"_oof": oof if fitted["_balance"] is None else oof + fitted["_balance"]}
 
 
-def _is_flattered(job: Job) -> bool:
-    """Whether the rows that chose among a mix's steps are so few that their loss flatters it."""
-    chooses = job.selector.judge == "held_out" and job.team.is_local
-    return chooses and _telling_rows(job) < FLATTERED_ROWS
-
-
-def _telling_rows(job: Job) -> int:
-    """The rows; with one class far the largest, twice those of the others."""
-    targets = job.rows.targets
-    rarer = len(targets) - (0 if job.classes is None else np.bincount(targets.strata).max())
-    return int(min(len(targets), 2 * rarer))
-
-
 def _held_scores(run: Run) -> list[Scores]:
     return [fold.held for fold in run.folds if fold.held is not None]
 
 
 def _on_rows(job: Job, positions: np.ndarray) -> Job:
     return job if len(positions) == len(job.rows) else replace(job, rows=job.rows[positions])
-
-
-def _attributes(
-    job: Job, layers: Sequence[stack.Layer], weights: np.ndarray, held: list[Scores]
-) -> Fitted:
-    """Those of a stack. The last entry of a watched curve is the stack's own."""
-    whole, rows = stack.stack(layers, weights), job.rows
-    validation = {f"validation_{key}": x for key, x in measure(held, job.watch.scorers).items()}
-    for key, value in (validation | _on_eval_sets(job, whole.model, held)).items():
-        whole.curves[key][-1] = value
-    whole.curves["seconds"][-1] = time.perf_counter() - job.watch.began
-    return {
-        "ensemble_": whole.model,
-        "history_": whole.curves,
-        "n_rounds_": whole.n_rounds,
-        "learners_": [name for name in whole.curves["learner"] if name is not None],
-        "background_": summarise(whole.model, rows.X, rows.targets.weight, job.plan.schema.levels),
-    }
-
-
-def _on_eval_sets(job: Job, model: Ensemble, held: list[Scores]) -> dict[str, float]:
-    """The model's own entry for each of their curves."""
-    objective = held[0].objective
-    found: dict[str, float] = {}
-    for position, own in enumerate(job.watch.eval_sets):
-        raw = model.scores(own, objective.link, job.team.n_threads)
-        measured = measure([Scores.at(objective, own.targets, job.team, raw)], job.watch.scorers)
-        name = f"eval{position + 1 if position else ''}"
-        found |= {f"{name}_{key}": value for key, value in measured.items()}
-    return found
