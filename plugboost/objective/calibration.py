@@ -84,9 +84,8 @@ def calibrate_by_slopes(
         if objective.calibration.couples:
             shift = _while_alive(objective, sample, raw, shift)
         elif shift.any():
-            back = (
-                -origin if objective.loss.n_classes else 0.0
-            )  # At even odds, slopes are steepest.
+            # At even odds, slopes are steepest.
+            back = -origin if objective.loss.n_classes else 0.0
             shift = np.where(_saturates(objective, sample, raw, shift), back, shift)
         shift += _off_the_kink(objective, sample, raw + shift)
     objective = objective.having(start=origin + shift)

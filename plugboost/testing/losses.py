@@ -87,7 +87,8 @@ def _probes(loss: Any, y: Any, extra: dict[str, np.ndarray]) -> list[LossProbe]:
         names = ["counts", "positive numbers", "shares", "real numbers"]
     if isinstance(loss, Loss) and (
         loss.target_columns or defines(loss, "outputs") or defines(loss, "valid")
-    ):  # Two columns are only for a loss that says it may want them.
+    ):
+        # Two columns are only for a loss that says it may want them.
         names += ["survival times", "intervals of time", "two targets"]
     known, errors = cases(), dict[str, Exception]()
 

@@ -13,9 +13,8 @@ from plugboost_trees import PRIOR_EVENTS, Bins, Events, checked_data, checked_ro
 if TYPE_CHECKING:
     from plugboost_symmetric.learner import Symmetric
 
-MAX_CELLS = (
-    2**20
-)  # Of a level's histograms. In a wider table, each tree draws the columns that fit.
+# Of a level's histograms. In a wider table, each tree draws the columns that fit.
+MAX_CELLS = 2**20
 MAX_TARGETS = 6  # With more outputs, splits are chosen on this many random mixtures of them.
 HEAVIEST = 1e4  # Average rows. A heavier one would leave the others no bits in a histogram.
 LEAST_L2 = 0.01  # Average rows. A leaf may be empty, so some penalty must remain.

@@ -112,9 +112,8 @@ def scan(work: int, block: int, side: int, scratch: int) -> None:
         for missing_left in range(2 if missing else 1):
             t.moved = missing * missing_left
             call(w.score, work, scratch, lefts)
-            if beats(
-                t.top, f.rank, best
-            ):  # Keep these scores, and write the next to the other list.
+            if beats(t.top, f.rank, best):
+                # Keep these scores, and write the next to the other list.
                 best.score, best.feature, best.rank, best.left = t.top, feature, f.rank, t.moved
                 t.scores, scanned = 2 * scratch + _SCORES + _OTHER_SCORES - t.scores, feature
     if best.feature < 0:
