@@ -57,7 +57,7 @@ def test_an_update_has_singular_values_near_one():
     for size, turn in itertools.product([1e-9, 1, 1e9], [np.asarray, np.transpose]):
         matrix = np.ascontiguousarray(turn(tall) * size, np.float32)
         update(matrix, found := np.empty_like(matrix))
-        assert np.linalg.norm(turn(found) - left @ right, 2) < 0.46
+        assert np.linalg.norm(turn(found) - left @ right, 2) < 0.3
     update(0 * matrix, found)
     assert not found.any()
 

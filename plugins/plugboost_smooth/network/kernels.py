@@ -15,9 +15,11 @@ from plugboost.jit import inner, kernel
 from plugboost_smooth.compiled import _decay
 
 MUON_RATE, MOMENTUM = np.float32(0.02), np.float32(0.9)
-# Two Newton-Schulz steps, each the quintic with the least largest error after the one before.
-# Together they take any singular value from a fortieth to 1 to within 0.45 of 1.
-QUINTICS = np.array([[7.402, -20.242, 14.262], [3.059, -2.272, 0.478]], np.float32)
+# Newton-Schulz steps, each the quintic with the least largest error after those before. Together
+# they take any singular value from a hundredth to 1 to within 0.29 of 1.
+QUINTICS = np.array(
+    [[7.943, -22.29, 15.826], [3.632, -2.692, 0.525], [2.672, -1.97, 0.445]], np.float32
+)
 FIRST_MEMORY, SECOND_MEMORY = 0.8, 0.95  # Adam's.
 KEPT = np.float32(1 - 1e-3)  # Of each weight, at each update: weight decay.
 WARM_UP = 4  # Updates. Adam starts afresh each round, and its first steps are mere signs.
@@ -112,7 +114,7 @@ def orthogonalise(matrix: np.ndarray, out: np.ndarray) -> None:
     latter, so all the work is on square matrices of the smaller side.
     """
     is_tall, n = matrix.shape[0] >= matrix.shape[1], min(matrix.shape[0], matrix.shape[1])
-    gram, squared, first, second = _zeros(n, n), _zeros(n, n), _zeros(n, n), _zeros(n, n)
+    gram, squared, step, spare = _zeros(n, n), _zeros(n, n), _zeros(n, n), _zeros(n, n)
     if is_tall:
         np.dot(matrix.T, matrix, gram)
     else:
@@ -123,13 +125,15 @@ def orthogonalise(matrix: np.ndarray, out: np.ndarray) -> None:
     bound = math.sqrt(_norm(squared)) + 1 / n**2  # Closer than `size` to the largest eigenvalue.
     _scale(gram, 1 / bound)
     _scale(squared, 1 / bound**2)
-    _quintic(QUINTICS[0], gram, squared, first)
-    np.dot(first, gram, squared)
-    np.dot(first, squared, gram)  # That of the matrix after the first step.
-    np.dot(gram, gram, squared)
-    _quintic(QUINTICS[1], gram, squared, second)
-    root = squared
-    np.dot(first, second, root)
+    _quintic(QUINTICS[0], gram, squared, step)
+    root = step.copy()
+    for turn in range(1, len(QUINTICS)):
+        np.dot(step, gram, spare)
+        np.dot(step, spare, gram)  # That of the matrix after the steps so far.
+        np.dot(gram, gram, squared)
+        _quintic(QUINTICS[turn], gram, squared, step)
+        np.dot(root, step, spare)
+        root, spare = spare, root
     _scale(root, 1 / math.sqrt(size * bound))
     np.dot(matrix if is_tall else root, root if is_tall else matrix, out)
 
