@@ -2,6 +2,8 @@
 
 import itertools
 import pickle
+import signal
+import threading
 import time
 
 import numpy as np
@@ -88,6 +90,53 @@ def test_a_callback_or_ctrl_c_in_a_later_mix_keeps_the_earlier():
     assert callback.count == 25
     np.testing.assert_allclose(interrupted.predict(X), stopped.predict(X), rtol=1e-5)
     assert stopped.n_rounds_ >= 20
+
+
+@pytest.mark.parametrize("rows", [300, 800])  # The fewer are rescored.
+@pytest.mark.parametrize("spare", [1000, 3, 0, -3])
+def test_mixes_at_once_give_the_model_of_mixes_in_turn(monkeypatch, rows, spare):
+    """Also where the first mix leaves the second few rounds, or none."""
+    monkeypatch.setattr(on_folds, "AMPLE_ROUNDS", 1)
+    lengths, boost = [], on_folds.OnFolds._boost_one
+    together, calls = on_folds.boost_together, []
+    monkeypatch.setattr(on_folds, "boost_together", lambda *a: calls.append(a) or together(*a))
+    monkeypatch.setattr(
+        on_folds.OnFolds, "_boost_one", lambda *a: boost(*a) or lengths.append(a[-1][-1].n_run)
+    )
+
+    def fit(**options):
+        quick = {"cv": 3, "learning_rate": 0.5, "early_stopping_rounds": 8, "random_state": 0}
+        return pb.BoostingRegressorCV(**quick | options).fit(X[:rows], y[:rows])
+
+    fit(n_jobs=1)
+    in_turn, at_once = (fit(n_jobs=n, n_estimators=lengths[0] + spare) for n in (1, 3))
+    assert len(calls) == 1
+    assert at_once.learners_ == in_turn.learners_
+    np.testing.assert_array_equal(at_once.predict(X_new), in_turn.predict(X_new))
+    np.testing.assert_array_equal(at_once.oof_prediction_, in_turn.oof_prediction_)
+
+
+def test_ctrl_c_ends_mixes_that_run_at_once_and_keeps_their_rounds():
+    calls = itertools.count()
+
+    def rate(round):
+        if round == 30 and not next(calls):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return 0.2
+
+    endless = {"n_estimators": 10**9, "early_stopping_rounds": None}
+    model, before = high(n_jobs=2, learning_rate=rate, **endless), threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert threading.active_count() == before
+    assert model.score(X_new, y_new) > 0.7
+
+
+def test_an_error_in_a_mix_beside_others_leaves_the_model_unfitted():
+    model = high(n_jobs=2, learning_rate=lambda round: 0.1 / (5 - round))
+    with pytest.raises(ZeroDivisionError):
+        model.fit(X, y)
+    assert not hasattr(model, "ensemble_")
 
 
 def test_the_bar_shows_every_stage(capfd):

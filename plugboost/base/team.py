@@ -49,6 +49,12 @@ class Team:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
 
+    def __copy__(self) -> Self:
+        """The same threads and processes, for other work: it is timed afresh."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _seconds={})
+        return twin
+
     @property
     def is_local(self) -> bool:
         """Whether this process has all the rows."""

@@ -31,6 +31,12 @@ class Boosted:
     fitted: Fitted
     rounds: Sequence[Round]
     held: list[Scores]
+    is_rescored: bool = False
+
+    @property
+    def n_run(self) -> int:
+        """Its rounds, those after the best included."""
+        return len(self.fitted["history_"]["round"]) - 1
 
     @property
     def layer(self) -> stack.Layer:

@@ -1,9 +1,9 @@
 """How the CV estimators fit: each mix is boosted on the same folds, and the mixes are stacked."""
 
-import numbers
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -11,15 +11,15 @@ import numpy as np
 
 from plugboost.base.seeds import spawn_seed
 from plugboost.base.team import Team
-from plugboost.estimators.base import BaseBoosting, Fitted
+from plugboost.estimators.base import Fitted
 from plugboost.estimators.boosted import Boosted, on_eval_sets, stack_attributes
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.condensing import condensed
 from plugboost.estimators.defaults import Recipe
 from plugboost.estimators.job import Job
+from plugboost.estimators.mixes import MixBoosting, held_scores
 from plugboost.estimators.optimism import pairs_flatter, steps_flatter
-from plugboost.objective.scores import Scores
-from plugboost.selectors import Cycle
+from plugboost.estimators.together import boost_together
 from plugboost.table.rows import Rows
 from plugboost.training.plan import Plan
 from plugboost.training.prepare import prepare_fold
@@ -29,17 +29,14 @@ from plugboost.validation.folds import Folds
 from plugboost.validation.out_of_fold import by_given_row
 from plugboost.validation.splits import ENOUGH_HELD_ROWS
 
-PREPARING_SHARE = 0.25  # Of a time limit. After it, no further fold is begun.
-FINISHING_SHARE = 0.03  # Of a time limit: for the round under way, and to put the model together.
-LEVELLING_SHARE = 0.1  # The same under a log link, where the model then predicts all its rows.
 CONDENSING_SHARE = 0.2  # Of the time so far: the most that making the model quicker takes.
+TOGETHER_CELLS = 2**19  # Beyond, threads gain as much from the folds, and memory begins to count.
+AMPLE_ROUNDS = 1000  # Of fewer, the first mix may well use all, and the others' work is wasted.
 
 
-class OnFolds(BaseBoosting):
+class OnFolds(MixBoosting):
     """Boosts mixes on folds. Subclasses say which mixes, and on which folds."""
 
-    cv: Any
-    time_limit: float | None
     _calibrates = True  # Not so the model that serves a calibration as its scale.
 
     def _train_on(
@@ -51,11 +48,12 @@ class OnFolds(BaseBoosting):
         done: list[Boosted] = []
         weights = None
         try:
+            if recipes[1:] and self._goes_together(job, folds):
+                self._boost_together(job, folds, recipes, done)
             stopped = self._boost_each(job, folds, recipes, report, done)
-            all_flattered = pairs_flatter(job, self.interactions)
-            n_flattered = len(done) if all_flattered else int(steps_flatter(job))
-            for i in range(0 if stopped or self._is_late(job, 1.0) else n_flattered):
-                done[i] = self._rescored(done[i], folds)
+            for i in range(0 if stopped or self._is_late(job, 1.0) else len(done)):
+                if self._is_flattered(job, i) and not done[i].is_rescored:
+                    done[i] = self._rescored(done[i], folds)
             weights = stack.choose_weights([each.held for each in done])
             share = folds.refit_share
             refits = share and not (self._draws_folds and self._is_late(job, share))
@@ -72,91 +70,41 @@ class OnFolds(BaseBoosting):
             fitted = done[0].fitted | {"_oof": None}
             fitted = self._stacked(job, read, done, weights, folds)
 
-    def _boost_each(
-        self, job: Job, folds: Folds, recipes: Sequence[Recipe], report: Report, done: list[Boosted]
-    ) -> bool:
-        """Add each mix to `done`, until time is short. Returns whether a callback stopped that."""
-        began, limit, preparing = job.watch.began, self.time_limit or np.inf, 0.0
-        for position, recipe in enumerate(recipes):
-            now, n_rounds = time.perf_counter(), self.n_estimators
-            if self._most_rounds() is not None:
-                n_rounds -= sum(len(each.fitted["history_"]["round"]) - 1 for each in done)
-            is_late = now + 3 * preparing > self._deadline(job, folds)
-            if position and (not n_rounds or job.team.sum(is_late)):
-                break
-            seed = spawn_seed(job.plan.seed, "mix", position) if position else job.plan.seed
-            plan = replace(job.plan, members=recipe.members, seed=seed, stops_in_time=True)
-            own = replace(job, plan=plan, selector=job.selector if plan.members[1:] else Cycle())
-            until = np.inf if position else began + PREPARING_SHARE * limit
-            prepared = folds.prepare(plan, job.progress, until)
-            preparing = preparing if position else time.perf_counter() - now
-            patience = n_rounds + 1
-            if self.early_stopping_rounds is not None:
-                patience = recipe.patience(self.early_stopping_rounds)
-            deadline = self.time_limit and self._deadline(job, folds)
-            watch = replace(job.watch, patience=patience, deadline=deadline, out_of_fold=True)
-            job.progress.later = (len(recipes) - position) * (1 + folds.refit_share) - 1
-            job.progress.stage(f"mix {position + 1} of {len(recipes)}" if recipes[1:] else "folds")
-            run = folds.run(prepared, watch)
-            if self._boost_one(own, recipe, run, recipe.rounds(n_rounds), report, done):
-                return True
-            del prepared, run  # Their memory is free for the next mix.
-        return False
+    def _goes_together(self, job: Job, folds: Folds) -> bool:
+        """Whether mixes gain from running at once, and nothing depends on their order."""
+        if self._callbacks() or job.progress.shown or self.time_limit is not None:
+            return False
+        ends_early = self.early_stopping_rounds is not None and self.n_estimators >= AMPLE_ROUNDS
+        is_small = len(job.rows) * job.rows.X.shape[1] <= TOGETHER_CELLS
+        has_threads = job.team.n_threads > 1 and folds.take_a_thread_each
+        return has_threads and is_small and (ends_early or self._most_rounds() is None)
 
-    def _deadline(self, job: Job, folds: Folds) -> float:
-        """When the work on folds must end.
+    def _boost_together(
+        self, job: Job, folds: Folds, recipes: Sequence[Recipe], done: list[Boosted]
+    ) -> None:
+        """Add the first mixes to `done`, each as `_boost_each` would give it, and rescored."""
 
-        After a user's splits, a refit gets time by the rows that it learns. After random ones, more
-        rounds gain more than its few more rows would, so it gets only what they leave.
-        """
-        finishing = LEVELLING_SHARE if job.plan.loss.link.scale == "log" else FINISHING_SHARE
-        limit = (1 - finishing) * (self.time_limit or np.inf)
-        return job.watch.began + limit / (1 if self._draws_folds else 1 + folds.refit_share)
+        def work(position: int, team: Team, report: Report, found: list[Boosted]) -> None:
+            shared = Folds(job.rows, folds.splits, team)
+            own, run = self._prepared(job, shared, recipes, position, self.n_estimators)
+            self._boost_one(own, recipes[position], run, self.n_estimators, report, found)
+            del run
+            if self._is_flattered(job, position):
+                found[0] = self._rescored(found[0], shared, report)
 
-    def _boost_one(
-        self, job: Job, recipe: Recipe, run: Run, n_rounds: int, report: Report, done: list[Boosted]
-    ) -> bool:
-        """Add the mix to `done`, even after Ctrl-C. Returns whether a callback stopped it."""
-        n_best, best, stopped = 0, _held_scores(run), False
-        before, deadline = np.inf, run.watch.deadline or np.inf
+        works = [partial(work, position) for position in range(len(recipes))]
+        boost_together(works, job.team.n_threads, self._most_rounds() or np.inf, done)
 
-        def noting(_: Any) -> bool:
-            nonlocal n_best, best, stopped, before
-            if len(run.rounds) > n_best:
-                n_best, best = len(run.rounds), _held_scores(run)
-            stopped = report(so_far)
-            # One more round as long as this one must end in time. The first tries all learners.
-            now = run.latest("seconds")
-            before, then = now, now + max(now - before, 0)
-            is_late = job.team.is_local and job.watch.began + then > deadline
-            may_stop = self.early_stopping_rounds is not None
-            is_past = may_stop and recipe.is_past_best(int(run.latest("round")), n_best)
-            return stopped or is_late or is_past
-
-        def so_far() -> Fitted:
-            return self._fitted(job, run) | {"n_folds_": len(run.folds), "_oof": None}
-
-        def schedule(round: int) -> float:
-            return recipe.rate(self._rate(round))
-
-        try:
-            self._boost(job, run, job.started_selector(), schedule, n_rounds, noting)
-        except KeyboardInterrupt:
-            done.append(Boosted(job, recipe, so_far(), run.rounds, best))
-            raise
-        done.append(Boosted(job, recipe, so_far(), run.rounds, best))
-        return stopped
-
-    @property
-    def _draws_folds(self) -> bool:
-        return isinstance(self.cv, numbers.Real | None)
+    def _is_flattered(self, job: Job, position: int) -> bool:
+        """Whether the held-out loss of the mix at this position is too low."""
+        return pairs_flatter(job, self.interactions) or (not position and steps_flatter(job))
 
     def _is_late(self, job: Job, share: float) -> bool:
         """Whether there is no time for this share of the work so far."""
         spent = time.perf_counter() - job.watch.began
         return bool(job.team.sum((1 + share) * spent > (self.time_limit or np.inf)))
 
-    def _rescored(self, boosted: Boosted, folds: Folds) -> Boosted:
+    def _rescored(self, boosted: Boosted, folds: Folds, report: Report | None = None) -> Boosted:
         """With held-out scores that chose nothing: from its rounds again, with other seeds.
 
         Folds that are ours to draw, and that hold out every row, are cut anew too. Each fold
@@ -174,16 +122,16 @@ class OnFolds(BaseBoosting):
         prepared = fresh.prepare(replace(job.plan, seed=seed), job.progress, adapt=paired)
         ending = Watch(scorers=job.watch.scorers, patience=len(boosted.rounds) + 1)
         run = fresh.run(prepared, ending if pairs_anew else Watch())
-        n_best, held = 0, _held_scores(run)
+        n_best, held = 0, held_scores(run)
 
-        def noting(_: object) -> bool:
+        def noting(fitted: Any) -> bool:
             nonlocal n_best, held
             if len(run.rounds) > n_best:
-                n_best, held = len(run.rounds), _held_scores(run)
-            return False
+                n_best, held = len(run.rounds), held_scores(run)
+            return report is not None and report(fitted)
 
         self._repeat(job, run, boosted.rounds, "rescoring", noting)
-        boosted = boosted.ending_as(run) if pairs_anew else boosted
+        boosted = replace(boosted.ending_as(run) if pairs_anew else boosted, is_rescored=True)
         if splits is folds.splits:
             return replace(boosted, held=held)
         raw = by_given_row(held, job.splitting.n_given, job.rows, job.rows)
@@ -236,10 +184,6 @@ class OnFolds(BaseBoosting):
             return fitted
         oof = by_given_row(held, job.splitting.n_given, job.rows, read)
         return fitted | {"_oof": oof if fitted["_balance"] is None else oof + fitted["_balance"]}
-
-
-def _held_scores(run: Run) -> list[Scores]:
-    return [fold.held for fold in run.folds if fold.held is not None]
 
 
 def _on_rows(job: Job, positions: np.ndarray) -> Job:

@@ -43,6 +43,11 @@ class Folds:
             return 0.0
         return float(n_named / self.team.sum(sum(map(len, trains))))
 
+    @property
+    def take_a_thread_each(self) -> bool:
+        """Given enough folds, threads gain more from one each than from sharing small sums."""
+        return self.team.is_local and len(self.splits) >= min(self.team.n_threads, 3)
+
     def prepare(
         self,
         plan: Plan,
@@ -56,8 +61,7 @@ class Folds:
             adapt: Gives a fold's own plan, from its training rows.
         """
         rows, team, alone, splits = self.rows, self.team, self.team.is_local, self.splits
-        # Threads gain more from a fold each than from sharing small sums.
-        own_team = Team(1) if alone and len(splits) >= min(team.n_threads, 3) else team
+        own_team = Team(1) if self.take_a_thread_each else team
 
         def prepare(position: int) -> Fold | None:
             if position and alone and time.perf_counter() > until:

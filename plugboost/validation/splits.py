@@ -18,8 +18,9 @@ Split = tuple[np.ndarray, np.ndarray]
 N_FOLDS, MORE_FOLDS, MAX_FOLDS = 5, 8, 20
 ENOUGH_HELD_ROWS = 20_000  # More would hardly change which learner or round is chosen.
 # By the most rows: the fewest folds, and how many of them are used. Folds go in step, so an odd one
-# leaves a thread idle. Two of six err under 1% more than three of five, in half the time, and cost
-# about what one and its refit do. On the largest tables, one spares the memory.
+# leaves a thread idle, but four of four err 0.7% more than five. Two of six err under 1% more than
+# three of five, in half the time, and cost about what one and its refit do. On the largest tables,
+# one spares the memory.
 FOLDS = {22_000: (N_FOLDS, N_FOLDS), 28_000: (N_FOLDS, 4), 400_000: (6, 2), np.inf: (MAX_FOLDS, 1)}
 
 
