@@ -15,6 +15,7 @@ from plugboost.table.rows import Rows
 from plugboost.table.view import MAX_DENSE_CELLS
 from plugboost.training.plan import Member, Plan, read_members
 
+ROW_CELLS = 20  # Beside its cells, a row costs about as much as so many more.
 SMOOTH_CELLS_A_SECOND = 2_000_000  # About how fast the smooth learners are prepared.
 KINDS = ("tree", "linear", "spline", "kernel", "combined")
 OTHER_KINDS = ("encoded", "network", "symmetric")  # These do better beside the mix than in it.
@@ -70,13 +71,12 @@ def _members(n_rows: int, kinds: Collection[str] = KINDS) -> dict[int, str]:
 def _kinds(rows: Rows, all_monotone: bool, time_limit: float | None, team: Team) -> set[str]:
     """The learners that can take this table, and be prepared in time."""
     n_rows, width = team.sum(len(rows)), rows.X.shape[1]
-    # A row costs about as much again as twenty columns do.
-    hurried = time_limit and n_rows * (width + 20) > SMOOTH_CELLS_A_SECOND * time_limit
+    hurried = time_limit and n_rows * (width + ROW_CELLS) > SMOOTH_CELLS_A_SECOND * time_limit
     if all_monotone or hurried:
         return {"tree"}
     if not team.is_local or (sparse.issparse(rows.X) and n_rows * width > MAX_DENSE_CELLS // 10):
         return {"tree", "linear"}
-    suits_network = n_rows >= NETWORK_ROWS and n_rows * min(width + 20, 256) <= NETWORK_CELLS
+    suits_network = n_rows >= NETWORK_ROWS and n_rows * min(width + ROW_CELLS, 256) <= NETWORK_CELLS
     return {kind for kind in (*KINDS, *OTHER_KINDS) if suits_network or kind != "network"}
 
 

@@ -15,7 +15,7 @@ from plugboost.estimators.base import Fitted
 from plugboost.estimators.boosted import Boosted, on_eval_sets, stack_attributes
 from plugboost.estimators.callbacks import Report
 from plugboost.estimators.condensing import condensed
-from plugboost.estimators.defaults import Recipe
+from plugboost.estimators.defaults import ROW_CELLS, Recipe
 from plugboost.estimators.job import Job
 from plugboost.estimators.mixes import MixBoosting, held_scores
 from plugboost.estimators.optimism import pairs_flatter, steps_flatter
@@ -75,7 +75,7 @@ class OnFolds(MixBoosting):
         if self._callbacks() or job.progress.shown or self.time_limit is not None:
             return False
         ends_early = self.early_stopping_rounds is not None and self.n_estimators >= AMPLE_ROUNDS
-        is_small = len(job.rows) * job.rows.X.shape[1] <= TOGETHER_CELLS
+        is_small = len(job.rows) * (job.rows.X.shape[1] + ROW_CELLS) <= TOGETHER_CELLS
         has_threads = job.team.n_threads > 1 and folds.take_a_thread_each
         return has_threads and is_small and (ends_early or self._most_rounds() is None)
 
