@@ -16,13 +16,13 @@ from plugboost.table.rows import Rows
 
 # Of a typical Newton step on a held-out row, which is the residual itself without a link. The loss
 # rises by about the square. Under a link, boosting leaves more undone, and an error costs more.
-TOLERANCE, LINKED_TOLERANCE = 0.02, 0.011
+TOLERANCE, LINKED_TOLERANCE = 0.035, 0.02
 EVEN_SHARE = 0.2  # Of the attention to rows: it goes to all alike, however flat their loss.
 SWAPPED_SHARE = 0.15  # Of the cells of a row that is drawn again. They are another row's.
 STRANGE = 3.0  # Such rows are further from the table than new ones, and may err so much more.
 N_ROWS, MAX_CELLS = 4096, 2**21
 MANY_TERMS = 1000  # A file of so many may be megabytes long, and much of it their last digits.
-SNAPPED_SHARE = 0.12  # Of the tolerance. The loss then rises by a hundred thousandth.
+SNAPPED_SHARE = 0.07  # Of the tolerance. The loss then rises by a hundred thousandth.
 MAX_HALVINGS = 30
 
 

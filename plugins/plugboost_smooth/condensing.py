@@ -17,7 +17,7 @@ from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.landmarks import Landmarks
 
 FEWEST = 600  # Landmarks of all folds together. Fewer cost little time as they are.
-MOST = 768  # Kept landmarks. The work grows with their cube.
+MOST = 1024  # Kept landmarks. The work grows with their cube.
 MOST_SHARE = 0.55  # Of the landmarks. Saving less is not worth that work.
 BLOCK_ROWS = 768  # The first block checks the fit to the others.
 ROWS_A_LANDMARK = 3.5
