@@ -5,6 +5,7 @@ The bundled comparison, plots, checks and command line use nothing else beyond `
 
 from plugboost.base.component import keywords, parse
 from plugboost.base.seeds import read_seed
+from plugboost.base.weights import weight_cap
 from plugboost.explaining.explanation import explain
 from plugboost.learners.estimator import as_learner, capabilities, fit_estimator, weight_keyword
 from plugboost.learners.outputs import Placed, placed_parts
@@ -99,6 +100,7 @@ __all__ = [
     "read_weights",
     "resolve_loss",
     "sample_rows",
+    "weight_cap",
     "weight_keyword",
     "with_remedied_link",
     "write_whole",

@@ -76,3 +76,27 @@ def test_a_large_model_keeps_only_the_digits_that_matter(monkeypatch, learner):
     steps = [getattr(term.step, "trees", term.step) for term in model.ensemble_.terms]
     leaves = [s.coef if learner == "spline" else s.values for s in steps]
     assert len(np.unique(np.concatenate(leaves))) < len(np.concatenate(leaves)) / 2
+
+
+@pytest.mark.parametrize("error", [0, 5])
+def test_one_very_heavy_row_does_not_cost_the_others_their_kernel(monkeypatch, error):
+    X, y = table(0.3, 3000)
+    weight, y[0] = np.append(1e8, np.ones(1499)), y[0] + error
+    model, whole = both(monkeypatch, X[:1500], y[:1500], weight=weight)
+    assert np.std(model.predict(X[1500:]) - whole.predict(X[1500:])[:, 0]) < 0.06 * 0.3
+
+
+@pytest.mark.parametrize("learner", ["stump", "spline"])
+def test_tiny_steps_that_are_all_alike_are_not_rounded_away(monkeypatch, learner):
+    X, y = table(0.5, 500)
+    params = {"base_estimator": learner, "learning_rate": 3e-4, "n_estimators": 1000}
+    model, whole = both(monkeypatch, X, y, early_stopping_rounds=None, **params)
+    before = whole.predict(X)[:, 0]
+    assert np.abs(model.predict(X) - before).mean() < 0.02 * np.abs(y - before).mean()
+
+
+def test_the_errors_of_many_groups_of_columns_do_not_add_up(monkeypatch):
+    X, y = table(0.3, 3000)
+    params = {"interactions": [[0, 1, 2], [0, 2, 3], [1, 2, 3]], "n_estimators": 80}
+    model, whole = both(monkeypatch, X[:1500], y[:1500], **params)
+    assert np.std(model.predict(X[1500:]) - whole.predict(X[1500:])[:, 0]) < 0.04 * 0.3

@@ -1,18 +1,22 @@
 """Putting a CV estimator's model together: learners may say in fewer steps what their folds did."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from plugboost.base.arrays import Matrix
 from plugboost.base.seeds import spawn_seed
+from plugboost.base.weights import weight_cap
 from plugboost.ensemble import Ensemble, Term
 from plugboost.estimators.job import Job
 from plugboost.learners.step import Step
 from plugboost.objective.scores import Scores
 from plugboost.table.rows import Rows
+from plugboost.table.targets import Targets
 
 # Of a typical Newton step on a held-out row, which is the residual itself without a link. The loss
 # rises by about the square. Under a link, boosting leaves more undone, and an error costs more.
@@ -23,24 +27,27 @@ STRANGE = 3.0  # Such rows are further from the table than new ones, and may err
 N_ROWS, MAX_CELLS = 4096, 2**21
 MANY_TERMS = 1000  # A file of so many may be megabytes long, and much of it their last digits.
 SNAPPED_SHARE = 0.07  # Of the tolerance. The loss then rises by a hundred thousandth.
+CHECKED_PARTS = 8  # One is tried. If errors cancel, it has a third of what it is allowed.
+GRID_SHARES = 1, 2**-4, 2**-8  # A finer grid would leave no digits to save.
+CHECKED_ROWS = 32  # Errors that add up do so on all rows alike.
+FEW_LEARNERS = 2  # So many, as in the default mix, may each use the tolerance. More share it.
 MAX_HALVINGS = 30
 
 
 def condensed(model: Ensemble, job: Job, held: Sequence[Scores]) -> Ensemble:
     """Nearly the same model, quicker and smaller: see `Step.condense` and `Step.snapped`."""
-    by_learner = defaultdict(list)
-    for position, terms in enumerate(model.rounds):
-        kind, *others = {type(term.step) for term in terms}
-        is_plain = not others and all(term.shift is None for term in terms)
-        if is_plain and kind.condenses([term.step for term in terms]):
-            by_learner[kind, *(term.view for term in terms)].append(position)
-    is_large = len(model.terms) >= MANY_TERMS
+    by_learner, is_large = _condensable(model), len(model.terms) >= MANY_TERMS
     if not (by_learner or is_large) or not job.team.is_local:
         return model
-    rng = np.random.default_rng(spawn_seed(job.plan.seed, "condensing"))
+    rng, rows = np.random.default_rng(spawn_seed(job.plan.seed, "condensing")), job.rows
+    if rows.targets.weight is not None:  # A model must suit more than its few heaviest rows.
+        cap = weight_cap(rows.targets.weight, job.team)
+        rows = replace(rows, targets=_capped(rows.targets, cap))
+        held = [replace(part, targets=_capped(part.targets, cap)) for part in held]
     allowed, hessian = _allowed_error(job, held, rng)
     if by_learner:
-        X, factors = _sample(job.rows, hessian, rng)
+        X, factors = _sample(rows, hessian, rng)
+        factors *= min(FEW_LEARNERS / len(by_learner), 1) ** 0.5
 
     def condense(key: tuple[type[Step], ...]) -> Sequence[Sequence[Term]]:
         return key[0].condense([model.rounds[i] for i in by_learner[key]], X, allowed * factors)
@@ -52,8 +59,45 @@ def condensed(model: Ensemble, job: Job, held: Sequence[Scores]) -> Ensemble:
     if is_large:
         # An error of up to half a grid either way has a twelfth of its square as variance.
         grid = SNAPPED_SHARE * allowed * np.sqrt(12 / len(model.terms))
-        rounds = [[_snapped(term, grid) for term in terms] for terms in rounds]
+        rounds = _snapped_within(rounds, grid, allowed, rows.X[:: len(rows) // CHECKED_ROWS + 1])
     return replace(model, rounds=rounds)
+
+
+def _condensable(model: Ensemble) -> dict[Any, list[int]]:
+    """The rounds worth condensing together, by their kind of step and each fold's view.
+
+    Under ``interactions``, folds choose their views apart. Nothing is saved on a view that other
+    rounds still need.
+    """
+    found, uses = defaultdict(list), Counter(term.view for term in model.terms)
+    for position, terms in enumerate(model.rounds):
+        kind, *others = {type(term.step) for term in terms}
+        is_plain = not others and all(term.shift is None for term in terms)
+        if is_plain and kind.condenses([term.step for term in terms]):
+            found[kind, *(term.view for term in terms)].append(position)
+    return {key: own for key, own in found.items() if all(uses[v] == len(own) for v in key[1:])}
+
+
+def _capped(targets: Targets, cap: float) -> Targets:
+    weight = targets.weight
+    return targets if weight is None else replace(targets, weight=np.minimum(weight, cap))
+
+
+def _snapped_within(
+    rounds: list[Sequence[Term]], grid: np.ndarray, allowed: np.ndarray, X: Matrix
+) -> list[Sequence[Term]]:
+    """On the `grid`, or on one so much finer that the scores of `X` keep the `allowed` error.
+
+    Steps that are much alike, as at a low learning rate, round the same way, so errors add up.
+    Only the last steps are tried. They are the smallest, and all others are taken to err alike.
+    """
+    last = [term for own in rounds[-(len(rounds) // CHECKED_PARTS + 1) :] for term in own]
+    for own_grid in np.outer(GRID_SHARES, grid):
+        moved = {t: new for t in last if (new := _snapped(t, own_grid)).step is not t.step}
+        before, after = (Ensemble(0 * grid, [*own]).predict(X) for own in (moved, moved.values()))
+        if np.square((after - before) * CHECKED_PARTS / allowed).mean(axis=0).max() <= 1:
+            return [[_snapped(term, own_grid) for term in terms] for terms in rounds]
+    return rounds
 
 
 @np.errstate(all="ignore")

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 import plugboost as pb
+from plugboost.toolkit import weight_cap
 
 SAMPLE_ROWS = 20_000  # Enough for the quantiles of a column.
 # Five folds of a smaller table each leave out less than a crowd, and the difference between two
@@ -28,23 +29,13 @@ class FoldRows:
         self.data, self.count = data, int(data.team.sum(data.X.shape[0]))
         self.weight = self.capped = np.ones(data.X.shape[0])
         if data.weight is not None:
-            capped = np.minimum(data.weight, self._cap(data.weight))
+            capped = np.minimum(data.weight, weight_cap(data.weight, data.team))
             average = data.team.sum(capped.sum()) / self.count
             heaviest = data.team.max(data.weight.max(initial=0))
             self.weight = data.weight / max(average, heaviest / MAX_WEIGHT)
             self.capped = capped / average
         # No cached_property: in Python 3.11 its one lock would deadlock workers that are threads.
         self.is_tiny = self._is_tiny()
-
-    def _cap(self, weight: np.ndarray) -> float:
-        """The weight at which a row has just its share of the total, once all are cut to it."""
-        fewest, cap, n_over = min(max(self.count**0.5, pb.CROWD), self.count), np.inf, -1
-        while True:
-            is_over = weight > cap
-            now, rest = self.data.team.sum(np.array([is_over.sum(), weight[~is_over].sum()]))
-            if now <= n_over or now >= fewest:
-                return cap
-            cap, n_over = rest / (fewest - now), now
 
     def _is_tiny(self) -> bool:
         X, team = self.data.X, self.data.team
