@@ -15,6 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from skops.io import dumps, get_untrusted_types
@@ -174,6 +175,21 @@ def test_a_pipelines_own_requests_for_weights_are_followed(scales_with_weights):
         model = regressor(init_estimator=pipeline, n_estimators=0)
         found = model.fit(NUMBERS, Y, sample_weight=weight).predict(NUMBERS)
         assert_allclose(found, pipeline.fit(NUMBERS, Y, sample_weight=weight).predict(NUMBERS))
+
+
+@pytest.mark.parametrize("sizes", [[1.0], [1e-3, 1e6]])
+def test_a_start_under_a_logarithm_keeps_its_small_predictions(sizes):
+    y = np.squeeze(np.exp(4 * NUMBERS[:, :1]) * sizes)
+    neighbours = KNeighborsRegressor(3)
+    model = regressor(loss="gamma", init_estimator=neighbours, n_estimators=0).fit(NUMBERS, y)
+    assert_allclose(model.predict(NUMBERS), neighbours.fit(NUMBERS, y).predict(NUMBERS), rtol=1e-5)
+
+
+def test_a_start_is_the_same_whichever_class_is_rare():
+    rare, start = NUMBERS[:, 0] > 1.8, LogisticRegression(C=100, tol=1e-9)
+    model = pb.BoostingClassifier(init_estimator=start, n_estimators=0)
+    last, first = (model.fit(NUMBERS, y).predict_proba(NUMBERS) for y in (rare, ~rare))
+    assert_allclose(first[:, ::-1], last, rtol=1e-3)
 
 
 # An init_estimator that reads the table

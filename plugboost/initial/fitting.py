@@ -26,8 +26,8 @@ from plugboost.table.rows import Rows
 from plugboost.table.view import View
 from plugboost.training.plan import Member, Plan, read_members, view_for
 
-# The least prediction under a logarithm, as a share of the mean target. The first is low enough
-# to change no sound prediction; the others are tried where the estimator predicts zero or less.
+# The least prediction under a logarithm, as a share of the mean target. The first changes few
+# sound predictions; the others are tried where the estimator predicts zero or less.
 FLOORS = (1e-3, 0.03, 0.3)
 BY_SCALE = {"target": "identity", "log": "log", "logit": "sigmoid"}
 # How estimators fail on a kind of table that they cannot read.
@@ -190,15 +190,7 @@ class _InitialFit:
         outputs = ones if link.is_log_odds else link.located(len(ones)) * 1.0
         # Where its scale says all, raw scores need no link that a model file might lack.
         inverse = link if link.has_own_inverse else links.get(BY_SCALE[link.scale])
-        start, sizes = objective.calibration.start * (1 - outputs), np.abs(self.y).mean(axis=0)
-        if link.in_units or (link.scale == "other" and self.y.min() < 0):
-            floors = [-np.inf]
-        elif self.is_constant:  # Rare classes keep their shares.
-            floors = [FLOORS[0] * np.min(sizes, where=sizes > 0, initial=sizes.max())]
-        elif hasattr(fitted, "predict_proba") or np.min(fitted.predict(X)) > 0:
-            floors = [FLOORS[0] * sizes.mean()]
-        else:  # It knows nothing of the link, so its predictions near zero are far too low.
-            floors = [share * sizes.mean() for share in FLOORS]
+        start = objective.calibration.start * (1 - outputs)
 
         def model_from(floor: float) -> Ensemble:
             step = Guess(fitted, inverse, outputs, floor, classes)
@@ -209,7 +201,8 @@ class _InitialFit:
             return Ensemble(start, [Term(reader, step, ones)])
 
         # Predicting also shows whether a frozen estimator can read this form of the table.
-        scored = [(model, model.scores(rows, link)) for model in map(model_from, floors)]
+        models = map(model_from, self._floors(fitted, X))
+        scored = [(model, model.scores(rows, link)) for model in models]
         if len(scored) > 1:
             scored.sort(key=lambda pair: objective.mean(rows.targets, pair[1], self.team))
         model, raw = scored[0]
@@ -218,6 +211,23 @@ class _InitialFit:
         # Under a link the offset cannot be taken off the target exactly, so the level is refitted.
         shift = best_constant(objective, rows.targets, raw, self.team)
         return replace(model, start=model.start + shift)
+
+    def _floors(self, fitted: BaseEstimator, X: Any) -> list[float]:
+        """The values of `Guess.floor` to try."""
+        link, sizes = self.plan.loss.link, np.abs(self.y).mean(axis=0)
+        if link.in_units or (link.scale == "other" and self.y.min() < 0):
+            return [-np.inf]
+        # The smallest target sets the floor, and so does the rarest class, which may be the first.
+        sizes = np.append(sizes, 1 - sizes) if link.scale == "logit" else sizes
+        size = np.min(sizes, where=sizes > 0, initial=sizes.max())
+        floor = FLOORS[0] * size
+        if self.is_constant or hasattr(fitted, "predict_proba"):
+            return [floor]
+        least = np.min(fitted.predict(X))
+        if least > 0:  # Amounts may span more orders of magnitude than the floor allows for.
+            return [floor] if least >= floor else [floor, FLOORS[0] * least]
+        # It knows nothing of the link, so its predictions near zero are far too low.
+        return [share * size for share in FLOORS]
 
     def _as_learner(self, member: Member) -> Ensemble:
         """One full step towards the target, so that adapters make plain data of it."""
