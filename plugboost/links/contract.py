@@ -115,6 +115,11 @@ class Link(Component):
         return self.is_identity or self.orders_outputs
 
     @property
+    def is_softmax(self) -> bool:
+        """Whether the scores are log-odds between classes, so that one alone would say nothing."""
+        return self.is_log_odds and self.joint
+
+    @property
     def has_own_inverse(self) -> bool:
         return type(self).inverse is not Link.inverse
 

@@ -49,7 +49,7 @@ def read_layout(
     n_outputs = needed or (usual if asked is None else asked)
     check_number("The number of outputs", n_outputs, 1, MAX_OUTPUTS, integer=True)
     is_multilabel = bool(n_classes) and y.ndim == 2
-    if type(link) is links.Softmax and (n_outputs == 1 or is_multilabel):
+    if link.is_softmax and (n_outputs == 1 or is_multilabel):
         link = links.Sigmoid()
     positions = _positions(shared, n_outputs, f"shared outputs of {who[0].lower()}{who[1:]}")
     if len(positions) == n_outputs:

@@ -144,7 +144,8 @@ def _from_class(
     resolved = _blank(loss, name, asked, targets.y, n_classes)
     resolved.traits = loss
     # A loss that names the softmax tells two classes from more by the shape of the scores.
-    by_label = resolved.multilabel and type(links.of_loss(loss)) is links.Softmax
+    named = links.of_loss(loss)
+    by_label = resolved.multilabel and named is not None and named.is_softmax
     for method in ("value", "derivatives"):
         if defines(loss, method):
             caller = Caller(getattr(loss, method), targets, who, weighs=loss.scope != "row")
