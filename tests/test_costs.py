@@ -93,6 +93,14 @@ def test_a_signal_far_wider_than_the_loss(loss, cost):
     assert regret(fit(loss, y, "tree"), cost, y) < 1.3
 
 
+@pytest.mark.parametrize("plus", [1e7, 1e9])
+def test_whole_costs_far_from_zero_are_not_taken_for_float32(plus):
+    def stairs(y, p):
+        return np.ceil(np.maximum(3 * (y - p), p - y))
+
+    assert regret(fit(stairs, Y + plus), stairs, Y + plus) < 1.15
+
+
 def test_a_start_on_a_plateau():
     def newsvendor(y, p):
         order = np.maximum(p, 0)
@@ -267,6 +275,25 @@ def test_only_a_rough_loss_is_blurred(loss, kind, scale):
     objective, targets = calibrated(loss, scale * Y)
     blur = objective.surrogate(targets, pb.Team(1))
     assert (blur and blur.rough.kind) == kind
+
+
+@pytest.mark.parametrize(("usual", "rare"), [(0.0, 1.0), (0.0, -1.0), ("usual", "key")])
+def test_a_fee_on_a_few_rows_is_found(usual, rare):
+    def loss(y, p, account):
+        return abs(y - p) + 400 * (account == rare) * (p < y)
+
+    accounts = np.full(N, usual, dtype=object if isinstance(usual, str) else float)
+    accounts[[1001, 2002, 4004]] = rare
+    targets = Targets(Y, range(N), extra={"account": accounts})
+    objective = calibrate(resolve_loss(loss, targets, None), targets, pb.Team(1))
+    assert objective.surrogate(targets, pb.Team(1)).rough.kind == "jumps"
+
+
+def test_a_cost_that_reads_the_group_can_stop_early():
+    table = pd.DataFrame(X).add_prefix("x").assign(shop=np.arange(N) // 20)
+    params = {"X": table, "group": "shop", "early_stopping_rounds": 5}
+    model = fit(lambda y, p, group: (1 + group % 2) * (y - p) ** 2, **params)
+    assert np.mean((model.predict(table[TEST]) - Y[TEST]) ** 2) < 1.5 * NOISE.var()
 
 
 def test_in_a_long_fit_the_blur_fades_to_the_losss_own_slope():

@@ -197,10 +197,12 @@ def is_single(objective: Objective, sample: Targets, raw: np.ndarray) -> bool:
     finite = np.isfinite(here)
     if not finite.any() or not np.isfinite(rounded).all():
         return False
-    if not (here == here.astype(np.float32))[finite].all():
-        same = here == checks.answer(objective, sample, rounded.astype(np.float64))
-        if not same[finite].all() or (rounded == raw).all():
-            return False
-    # A loss of steps gives round numbers too, but does not notice so small a move.
-    move = np.maximum(4 * np.spacing(np.abs(rounded)), objective.calibration.spread / 4096)
+    is_blind = (here == checks.answer(objective, sample, rounded.astype(np.float64)))[finite].all()
+    is_round = (here == here.astype(np.float32))[finite].all()
+    if not is_round and (not is_blind or (rounded == raw).all()):
+        return False
+    # A loss of steps gives round numbers too, but does not notice so small a move. Far from zero,
+    # float32's own spacing is not small, so only a loss that is blind to less gets that.
+    spacing = np.spacing(np.abs(rounded)) * is_blind
+    move = np.maximum(4 * spacing, objective.calibration.spread / 4096)
     return bool((checks.answer(objective, sample, raw + move) != here)[finite].mean() > 0.25)

@@ -36,7 +36,8 @@ class Blurring(Remedy):
         team: Team,
         exact: bool,
     ) -> Objective | None:
-        rough = find_roughness(objective, sample, at_constant(objective, sample, origin))
+        raw = at_constant(objective, sample, origin)
+        rough = find_roughness(objective, targets, sample, raw, team)
         if rough is None:
             return None
         if not rough.is_convex:

@@ -53,7 +53,7 @@ def find_judge(objective: Objective, train: Targets, held: Targets, team: Team) 
     if objective.scope != "row" or objective.loss.n_classes:
         return None
     start = objective.calibration.start
-    rows = Targets.join([replace(part, weight=None, group=None) for part in (train, held)])
+    rows = Targets.join([replace(part, weight=None) for part in (train, held)])
     gradient = objective.gradient(rows, at_constant(objective, rows, start))
     outliers = np.column_stack([find_outliers(np.abs(column), team) for column in gradient.T])
     has_outliers = bool(team.sum(outliers.any()))

@@ -1,17 +1,20 @@
 """Probes for what derivatives cannot show: kinks, jumps and plateaus."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
 import numpy as np
 
+from plugboost import Team
 from plugboost.remedies import MAX_PROBED_OUTPUTS, refuse_sign, usual_size
 from plugboost.toolkit import Objective, Targets
 from plugboost_costs import ideals
 from plugboost_costs.ideals import SCAN, Ideals, along
 
 SCANNED_ROWS = 128  # Each costs a whole scan, and rows share one formula.
+RARE_TEXTS = 16  # Of a column: all levels of one that names kinds of rows, and few of any other.
 ZOOM, MAX_ZOOMS = 16, 6  # In the end a kink stands out from a curve that is 1e-7 scales wide.
 _WINDOW = np.arange(-2 * ZOOM, 2 * ZOOM + 1.0)[:, None]  # The five points around a suspect.
 # Shares of a row's usual slope: a change that is worth a closer look, and one that matters.
@@ -45,7 +48,9 @@ class Roughness:
         return self.kind == "kinks"
 
 
-def find_roughness(objective: Objective, sample: Targets, raw: np.ndarray) -> Roughness | None:
+def find_roughness(
+    objective: Objective, targets: Targets, sample: Targets, raw: np.ndarray, team: Team
+) -> Roughness | None:
     """What is rough about the loss, if anything is that a blur can help with."""
     loss = objective.loss
     if objective.scope != "row" or loss.traits.trust_hessian:
@@ -63,6 +68,10 @@ def find_roughness(objective: Objective, sample: Targets, raw: np.ndarray) -> Ro
     scans = _scans(objective, sample, some, ideal)
     is_ideal = all(scan.is_least_at_centre() for scan in scans)
     found = {scan.kind(is_ideal) for scan in scans}
+    if "jumps" not in found and loss.derivatives is None:  # A fee may be for a few rows only.
+        odd = Targets.join(team.gather(targets[_odd_rows(targets)]))
+        if any(scan.zoom()[1].any() for scan in _scans(objective, sample, odd, ideal)):
+            found.add("jumps")
     kind = next((kind for kind in ("jumps", "nonconvex", "kinks") if kind in found), None)
     if kind is None or (loss.link.gives_probabilities and kind != "jumps"):
         return None
@@ -79,6 +88,19 @@ def find_roughness(objective: Objective, sample: Targets, raw: np.ndarray) -> Ro
     ends = [(scan.slopes[[0, -1]] == 0).mean(axis=1) > 0.9 for scan in scans]
     level_sides = np.resize(ends, (loss.n_outputs, 2)) & (kind == "jumps")
     return Roughness(kind, ideal, _scales(objective, ideal(sample), sample), plateau, level_sides)
+
+
+def _odd_rows(targets: Targets) -> np.ndarray:
+    """Those with the extremes of each column that a loss sees, or with its rarest texts."""
+    rows = []
+    for column in (*targets.y.reshape(len(targets), -1).T, *targets.extra.values()):
+        if column.dtype == object:
+            cells = column.tolist()
+            rows += [cells.index(text) for text, _ in Counter(cells).most_common()[-RARE_TEXTS:]]
+        else:
+            numbers = np.nan_to_num(column)
+            rows += [int(numbers.argmin()), int(numbers.argmax())]
+    return np.unique(rows)
 
 
 def _refuse_jumps(objective: Objective) -> NoReturn:
