@@ -69,7 +69,8 @@ def _condensable(model: Ensemble) -> dict[Any, list[int]]:
     Under ``interactions``, folds choose their views apart. Nothing is saved on a view that other
     rounds still need.
     """
-    found, uses = defaultdict(list), Counter(term.view for term in model.terms)
+    found: dict[Any, list[int]] = defaultdict(list)
+    uses = Counter(term.view for term in model.terms)
     for position, terms in enumerate(model.rounds):
         kind, *others = {type(term.step) for term in terms}
         is_plain = not others and all(term.shift is None for term in terms)
