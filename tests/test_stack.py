@@ -1,8 +1,8 @@
 """``effort="high"``: several mixes on shared folds, as one ordinary model."""
 
+import _thread
 import itertools
 import pickle
-import signal
 import threading
 import time
 
@@ -117,17 +117,21 @@ def test_mixes_at_once_give_the_model_of_mixes_in_turn(monkeypatch, rows, spare)
 
 
 def test_ctrl_c_ends_mixes_that_run_at_once_and_keeps_their_rounds():
-    calls = itertools.count()
+    calls, unheard = itertools.count(), threading.Event()
 
     def rate(round):
         if round == 30 and not next(calls):
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            _thread.interrupt_main()  # This wakes no thread that waits without a time limit.
+        if round == 5000:
+            unheard.set()
+            raise KeyboardInterrupt
         return 0.2
 
     endless = {"n_estimators": 10**9, "early_stopping_rounds": None}
     model, before = high(n_jobs=2, learning_rate=rate, **endless), threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
+    assert not unheard.is_set()
     assert threading.active_count() == before
     assert model.score(X_new, y_new) > 0.7
 

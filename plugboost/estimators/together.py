@@ -14,6 +14,8 @@ from plugboost.estimators.callbacks import Report
 
 # Boosts one mix on a team, and adds it to a list even after Ctrl-C.
 Work = Callable[[Team, Report, list[Boosted]], None]
+# A wait without a limit is deaf to Ctrl-C on Windows, and once Polars or CatBoost is imported.
+WAKE_SECONDS = 0.05
 
 
 def boost_together(
@@ -42,6 +44,8 @@ def boost_together(
             for work, own in zip(works, found, strict=True):
                 futures.append(team.submit(work, team, report, own))
             for future, own in zip(futures, found, strict=True):
+                while not future.done():
+                    wait([future], WAKE_SECONDS)
                 future.result()
                 if own[0].n_run > n_rounds:
                     break
