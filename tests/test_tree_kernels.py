@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import plugboost as pb
 from plugboost_trees import Tree
-from plugboost_trees.binning import bundles, coding
+from plugboost_trees.binning import binned, bundles, coding
 
 
 def propose(tree, X, gradient, hessian, levels=None, n_jobs=1, sample=None):
@@ -66,6 +67,27 @@ def test_neither_bundles_nor_threads_change_a_tree(seed, monkeypatch):
     for other in found:
         assert other.step.splits.tobytes() == plain.step.splits.tobytes()
         np.testing.assert_array_equal(other.direction(), plain.direction())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("sizes", [[24], [1000], [2, 3, 4], [24, 1000], [200] * 3, [2] * 9 + [90]])
+def test_more_threads_than_columns_change_no_tree(sizes, form, monkeypatch):
+    monkeypatch.setattr(binned, "THREAD_WORK", 1)  # All threads join, as on a long table.
+    rng = np.random.default_rng(0)
+    X = rng.integers(sizes, size=(9000, len(sizes))).astype(float)
+    gradient = np.sin(X @ rng.normal(size=(len(sizes), 3)))  # A tree meets what the last one left.
+    hessian = np.broadcast_to(1.0, (len(X), 1))
+
+    def grow_in_turn(n_jobs):
+        free = np.zeros(len(sizes), int)
+        with pb.Team(n_jobs) as team:
+            data = pb.Data(form(X), free, free, None, np.ones(1), gradient[:, :1], hessian, 0, team)
+            proposer = Tree().prepare(data)
+            steps = [proposer.propose(g[:, None], hessian, pb.Sample()).step for g in gradient.T]
+        return [(step.splits.tobytes(), step.values.tobytes()) for step in steps]
+
+    alone = grow_in_turn(1)
+    assert not [n_jobs for n_jobs in (2, 3, 8) if grow_in_turn(n_jobs) != alone]
 
 
 def test_of_equal_splits_the_first_column_wins_though_it_has_more_bins():

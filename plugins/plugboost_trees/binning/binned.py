@@ -68,9 +68,10 @@ class Binned:
         self.n_tallies = int(np.diff(self.features["tally"][firsts[ends]]).max())
         self._by_row = self._store_sparse(data) if self.sparse else self._store_dense(data.team)
         self.blocks = self.arrays["blocks"] = self._blocks(narrow_ends, firsts)
+        within = np.searchsorted(ends, narrow_ends[:-1], side="right") - 1
         for name in "data", "width", "starts":
-            self.blocks[name] = np.repeat(self.wide[name], self.n_parts)
-        self.blocks["data"] += narrow_ends[:-1] - np.repeat(ends[:-1], self.n_parts)
+            self.blocks[name] = self.wide[name][within]
+        self.blocks["data"] += narrow_ends[:-1] - ends[within]
 
     def recode(self, feature: int, bins: np.ndarray) -> None:
         """Give a dense, pooled feature's rows other bins, none above ``n_edges + 1``."""
@@ -107,7 +108,8 @@ class Binned:
         work = np.cumsum(np.append(0, scans))[firsts] + 150 * np.arange(len(firsts))
         parts = np.arange(n_wide * self.n_parts + 1) / self.n_parts
         shares = np.interp(parts, range(len(ends)), work[ends])
-        return ends, np.rint(np.interp(shares, work, range(len(work)))).astype(np.int64)
+        cuts = np.rint(np.interp(shares, work, range(len(work)))).astype(np.int64)
+        return ends, np.unique(cuts)  # Parts may outnumber bundles, and no block may be empty.
 
     def _blocks(self, ends: np.ndarray, firsts: np.ndarray) -> np.ndarray:
         blocks = np.zeros(len(ends) - 1, BLOCK)

@@ -22,7 +22,7 @@ FEATURE = record(
 
 # Features `start` to `stop` are stored and summed together, from this `tally` on. A dense block has
 # a row's `n_bytes` bundles side by side, `width` bytes a row. A sparse one is CSR, with the tallies
-# to add to as its `data`.
+# to add to as its `data`. A block has at least one feature.
 # Where threads outnumber the stored, wide blocks, each is shared `n_parts` ways: a large leaf by
 # rows, so that no two threads fetch the same row; a small one by features, as narrower blocks.
 BLOCK = record("start stop tally n_bytes data width starts")

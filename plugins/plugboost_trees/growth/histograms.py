@@ -106,7 +106,7 @@ def fill_dense(work: int, block: int, shard: int, scratch: int) -> None:
         scratch + w.tallies,
     )
     data, width, n = b.data, b.width, b.n_bytes
-    for i in range(span.start, span.stop if n else 0):
+    for i in range(span.start, span.stop):
         coming, row = np.int64(rows[i + AHEAD]), np.int64(rows[i])
         prefetch(data + coming * width)
         prefetch(packed + 8 * coming)

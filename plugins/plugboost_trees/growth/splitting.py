@@ -98,7 +98,7 @@ def scan(work: int, block: int, side: int, scratch: int) -> None:
     histogram, bounds = w.histograms + 8 * leaf.slot * w.n_cells, scratch + w.bounds - 8 * b.start
     likeliest = _bound_features(w, b, leaf, t, histogram, bounds)
     t.scores, scanned = scratch + _SCORES, -1
-    for turn in range(b.start - 1, b.stop if b.stop > b.start else 0):
+    for turn in range(b.start - 1, b.stop):
         feature = likeliest if turn < b.start else turn
         if turn == likeliest or f64(bounds)[feature] < best.score:
             continue

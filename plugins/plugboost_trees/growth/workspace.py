@@ -60,10 +60,11 @@ class Workspace:
             "levels": np.zeros((n_outputs, max_leaves * most_levels), np.int32),
         }
         apart = binned.n_trees_at_once > 1
+        most_tasks = max(len(binned.wide) * binned.n_parts, shape["n_shards"])
         self._crew = threads.Crew(
             team,
             binned.n_trees_at_once * binned.n_threads,
-            n_outputs if apart else max(len(binned.blocks), shape["n_shards"]),
+            n_outputs if apart else most_tasks,
             LINGER * (binned.n_rows * n_outputs <= LINGER_SCORES),
         )
         among_trees, within_tree = (self._crew.run, threads.run_alone)[:: 1 if apart else -1]
