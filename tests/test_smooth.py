@@ -12,7 +12,7 @@ from sklearn.linear_model import Lasso, LinearRegression, PoissonRegressor, Ridg
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import plugboost as pb
-from plugboost_smooth import Coefficients, LinearModel
+from plugboost_smooth import Coefficients, LinearModel, projection
 from plugboost_smooth.blas import serial_blas
 
 SMOOTH = ["linear", "spline", "kernel", "kernel(shape='laplace')"]
@@ -119,6 +119,27 @@ def test_rows_of_next_to_no_weight_take_no_knots_or_landmarks(learner):
     x = np.append(np.linspace(0, 1, 200), np.linspace(2, 100, 3800))
     X, y = np.c_[x, np.random.default_rng(0).random(len(x))], np.sin(6 * x)
     assert fit(learner, X, y, np.where(x <= 1, 1, 1e-9)).score(X[:200], y[:200]) > 0.95
+
+
+@pytest.mark.parametrize("sizes", [[2], [5], [2, 2, 3], [3, 4]])
+@pytest.mark.parametrize("share", [1, 0.3, 0.02])
+def test_single_precision_serves_a_kernel_on_rows_that_recur(sizes, share, monkeypatch):
+    rng, n_rows = np.random.default_rng(1), 12_000
+    X = rng.integers(sizes, size=(n_rows, len(sizes))) * (rng.random((n_rows, 1)) < share)
+    between, y = rng.uniform(0, np.subtract(sizes, 1), (500, len(sizes))), np.sin(X.sum(axis=1))
+    single = fit("kernel", X, y, n_estimators=5, learning_rate=1)
+    monkeypatch.setattr(projection, "SMALL_CELLS", np.inf)
+    double = fit("kernel", X, y, n_estimators=5, learning_rate=1)
+    assert single.score(X, y) == pytest.approx(double.score(X, y), abs=0.005)
+    assert np.abs(single.predict(between) - double.predict(between)).mean() < 0.1
+
+
+@pytest.mark.parametrize("lowest", [-40, -1.001, -0.999, -0.6, -0.4, 0, 3])
+def test_jitter_leaves_no_system_close_to_singular(lowest):
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(30, 30)))[0]
+    system = turn * np.r_[lowest, np.full(29, 1e4)] @ turn.T
+    jitter = projection._jitter(system, np.ones(30))
+    assert (max(-2 * lowest, 1) <= jitter).all() and (jitter <= max(-4 * lowest, 1)).all()
 
 
 def test_weights_of_any_ratio_give_a_model():

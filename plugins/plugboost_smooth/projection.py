@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 import plugboost as pb
-from plugboost_smooth.basis import Basis, blocks, dense
+from plugboost_smooth.basis import BLOCK_ROWS, Basis, blocks, dense
 from plugboost_smooth.blas import serial_blas
 from plugboost_smooth.monotone import Chain, Constraints
 from plugboost_smooth.rows import FoldRows
@@ -106,6 +106,21 @@ def _cholesky(system: np.ndarray) -> np.ndarray:
     return linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)[0]
 
 
+def _jitter(system: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """What to add to the diagonal: the `usual`, doubled until half of it would do.
+
+    Rounding errors mostly cancel, but add up where rows recur. A system that is only just definite
+    gives huge coefficients, which cancel on the training rows and not on others.
+    """
+    jitter = usual
+    for _ in range(BLOCK_ROWS.bit_length()):  # At worst, every row of a block rounds one way.
+        trial = system + np.diag(jitter / 2)
+        if not linalg.lapack.dpotrf(trial.T, lower=True, clean=False, overwrite_a=True)[1]:
+            break
+        jitter = 2 * jitter
+    return jitter
+
+
 def _cholesky_solve(factor: np.ndarray, values: np.ndarray) -> np.ndarray:
     if values.shape[1] > 1 or not len(values):
         return linalg.cho_solve((factor, True), values, check_finite=False)
@@ -154,7 +169,7 @@ class Projection(pb.Proposer):
         rounding += 2 * np.finfo(np.float64).eps * self.total * size * size.sum()
         own = penalty[self.joint][:, self.joint]
         system += own.toarray() if sparse.issparse(own) else own
-        system[np.diag_indices_from(system)] += rounding
+        system[np.diag_indices_from(system)] += _jitter(system, rounding)
         self.factor = _cholesky(system)
         self.chains = basis.chains(rows.data.monotone)
 
