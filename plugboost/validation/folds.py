@@ -62,14 +62,20 @@ class Folds:
         """
         rows, team, alone, splits = self.rows, self.team, self.team.is_local, self.splits
         own_team = Team(1) if self.take_a_thread_each else team
+        began, n_ready = time.perf_counter(), 0
 
         def prepare(position: int) -> Fold | None:
-            if position and alone and time.perf_counter() > until:
+            nonlocal n_ready
+            now = time.perf_counter()
+            if position and alone and now > until:
                 return None
-            progress.stage(f"preparing fold {position + 1} of {len(splits)}")
+            seconds = (now - began) / n_ready * (len(splits) - n_ready) if n_ready else None
+            progress.stage(f"preparing fold {position + 1} of {len(splits)}", seconds)
             own = replace(plan, rows_change=True, seed=spawn_seed(plan.seed, "fold", position))
             train, held = (rows[p].expand_counts() if alone else rows[p] for p in splits[position])
-            return prepare_fold(adapt(own, train, own_team), train, held, own_team)
+            fold = prepare_fold(adapt(own, train, own_team), train, held, own_team)
+            n_ready += 1
+            return fold
 
         places = range(len(splits))
         folds = team.map(prepare, places) if alone else [*map(prepare, places)]
