@@ -1,8 +1,5 @@
 """The estimators that boost on folds and average them."""
 
-import itertools
-import time
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,9 +118,7 @@ def test_neither_threads_nor_an_eval_set_change_the_model():
     assert two.history_["eval_loss"][two.n_rounds_] == pytest.approx(two.evaluate(X, -y), rel=1e-4)
 
 
-def test_a_time_limit_leaves_the_best_model_so_far(monkeypatch):
-    ticks = itertools.count()
-    monkeypatch.setattr(time, "perf_counter", lambda: float(next(ticks)))
+def test_a_time_limit_leaves_the_best_model_so_far(round_clock):
     model = quick(time_limit=40, n_estimators=1000, n_jobs=1).fit(X, y)
     assert 5 < len(model.history_["round"]) < 40
     assert model.score(X, y) > 0.5

@@ -4,7 +4,6 @@ import _thread
 import itertools
 import pickle
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -58,11 +57,9 @@ def test_ones_own_learners_get_no_company_and_ordered_splits_a_refit():
 
 
 @pytest.mark.parametrize("cv", [2, TimeSeriesSplit(2)])
-def test_all_mixes_share_the_time_limit(cv, monkeypatch):
-    ticks = itertools.count()
-    monkeypatch.setattr(time, "perf_counter", lambda: float(next(ticks)))
+def test_all_mixes_share_the_time_limit(cv, round_clock):
     model = high(time_limit=200, n_estimators=1000, cv=cv).fit(X, y)
-    assert 100 < next(ticks) < 220
+    assert 100 < round_clock.now < 220
     assert model.score(X_new, y_new) > 0.7
 
 
